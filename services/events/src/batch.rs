@@ -1,0 +1,155 @@
+//! What every source hands to the store, to be committed whole or not at all.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CloudContext, Event, Reading, Receipt, Rejection, Text, Timestamp};
+
+/// Where a record stands in Kafka.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub topic: Text,
+    pub partition: i32,
+    pub offset: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Accepted {
+    pub event: Event,
+    pub received_at: Timestamp,
+    pub position: Option<Position>,
+}
+
+/// Refused input, with all that is needed to read it again.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rejected {
+    pub rejection: Rejection,
+    pub payload: Vec<u8>,
+    pub cloud: Option<CloudContext>,
+    pub receipt: Receipt,
+    /// Where it came from, for people: `http item 3`, `runs.jsonl:12`, `kafka events/0@57`.
+    pub source: String,
+    pub position: Option<Position>,
+}
+
+/// The Kafka log that a store follows, and how far it has got.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Following {
+    pub cluster_id: String,
+    /// The partitions of a shard; `None` for all.
+    pub partitions: Option<Vec<i32>>,
+    pub topics: BTreeMap<String, FollowedTopic>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FollowedTopic {
+    /// Changes when a topic is deleted and made again under its name.
+    pub id: Option<String>,
+    /// The next offset to read, by partition.
+    pub next_offsets: BTreeMap<i32, i64>,
+}
+
+/// Counts of what leaves no row behind.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Oddities {
+    /// Records that Kafka deleted before they were read.
+    pub skipped_records: u64,
+    /// Events that were not on the partition of their `job_id`.
+    pub wrong_partition_records: u64,
+    pub tombstones: u64,
+    pub unknown_fields: BTreeMap<String, u64>,
+}
+
+impl Oddities {
+    /// Names beyond this many are counted as `other`, since each becomes a metric label.
+    const MAX_FIELD_NAMES: usize = 50;
+
+    pub fn count_unknown_field(&mut self, name: &str, times: u64) {
+        if let Some(count) = self.unknown_fields.get_mut(name) {
+            *count += times;
+        } else {
+            let name =
+                if self.unknown_fields.len() < Self::MAX_FIELD_NAMES { name } else { "other" };
+            *self.unknown_fields.entry(name.to_owned()).or_default() += times;
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.skipped_records += other.skipped_records;
+        self.wrong_partition_records += other.wrong_partition_records;
+        self.tombstones += other.tombstones;
+        for (name, times) in &other.unknown_fields {
+            self.count_unknown_field(name, *times);
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    events: Vec<Accepted>,
+    rejects: Vec<Rejected>,
+    footprint: usize,
+    pub oddities: Oddities,
+    /// The positions after this batch, if it came from Kafka.
+    pub following: Option<Following>,
+}
+
+impl Batch {
+    pub fn accept(&mut self, reading: Reading, received_at: Timestamp, position: Option<Position>) {
+        for name in &reading.unknown_fields {
+            self.oddities.count_unknown_field(name, 1);
+        }
+        let event = reading.event;
+        self.footprint += event.footprint() + size_of::<Accepted>() - size_of::<Event>();
+        self.events.push(Accepted { event, received_at, position });
+    }
+
+    pub fn reject(&mut self, rejected: Rejected) {
+        let text = rejected.source.len() + rejected.rejection.message.len();
+        self.footprint += size_of::<Rejected>() + rejected.payload.len() + text;
+        self.rejects.push(rejected);
+    }
+
+    /// Adds a batch that came after this one.
+    pub fn append(&mut self, mut later: Self) {
+        self.events.append(&mut later.events);
+        self.rejects.append(&mut later.rejects);
+        self.footprint += later.footprint;
+        self.oddities.add(&later.oddities);
+        self.following = later.following.or(self.following.take());
+    }
+
+    pub fn events(&self) -> &[Accepted] {
+        &self.events
+    }
+
+    pub fn into_events(self) -> Vec<Accepted> {
+        self.events
+    }
+
+    pub fn rejects(&self) -> &[Rejected] {
+        &self.rejects
+    }
+
+    /// How many events and rejects the batch holds.
+    pub fn records(&self) -> usize {
+        self.events.len() + self.rejects.len()
+    }
+
+    /// About how much memory the batch holds.
+    pub fn footprint(&self) -> usize {
+        self.footprint
+    }
+}
+
+impl FromIterator<Event> for Batch {
+    fn from_iter<I: IntoIterator<Item = Event>>(events: I) -> Self {
+        let (mut batch, now) = (Self::default(), Timestamp::now());
+        for event in events {
+            batch.accept(Reading { event, unknown_fields: Vec::new() }, now, None);
+        }
+        batch
+    }
+}

@@ -1,0 +1,189 @@
+//! An event under construction, and the rules that span its fields.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use crate::rejection::{check_size, quoted};
+use crate::{Cause, Event, EventType, Field, Input, Rejection, Text, Timestamp, Value};
+
+const MAX_CLOCK_LEAD: Duration = Duration::from_secs(24 * 3600);
+/// Enough to notice a misspelling; the rest of an event's unknown fields go unnamed.
+const MAX_UNKNOWN_FIELDS: usize = 16;
+
+/// When input arrived, and the time that an event without its own takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    pub received_at: Timestamp,
+    pub default_time: Timestamp,
+}
+
+impl Receipt {
+    pub fn at(received_at: Timestamp) -> Self {
+        Self { received_at, default_time: received_at }
+    }
+
+    pub fn now() -> Self {
+        Self::at(Timestamp::now())
+    }
+}
+
+/// An accepted event, with the names of the fields that were ignored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reading {
+    pub event: Event,
+    pub unknown_fields: Vec<Text>,
+}
+
+/// Collects fields, and reports the first fault when it is finished.
+///
+/// ```
+/// use lasthop_events::{Draft, EventType, Field};
+///
+/// let event = Draft::new(EventType::Delivered, "r-1").with(Field::Surface, " Panel").build()?;
+/// assert_eq!(event.text(Field::Surface), Some("panel"));
+/// # Ok::<(), lasthop_events::Rejection>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Draft {
+    event_type: EventType,
+    job_id: Option<Text>,
+    occurred_at: Option<Timestamp>,
+    fields: Vec<(Field, Value)>,
+    unknown_fields: Vec<Text>,
+    fault: Option<Box<Rejection>>,
+}
+
+impl Draft {
+    pub fn new<'a>(event_type: EventType, job_id: impl Into<Input<'a>>) -> Self {
+        let mut draft = Self {
+            event_type,
+            job_id: None,
+            occurred_at: None,
+            fields: Vec::new(),
+            unknown_fields: Vec::new(),
+            fault: None,
+        };
+        draft.set_named("job_id", job_id.into());
+        draft
+    }
+
+    /// A draft of named values, `type` among them. Of two with one name, the later holds.
+    pub fn from_pairs(pairs: Vec<(Cow<'_, str>, Input<'_>)>) -> Result<Self, Rejection> {
+        let given = pairs.iter().rev().find(|(name, value)| name == "type" && !value.is_absent());
+        let Some((_, given)) = given else {
+            return Err(Cause::MissingField.because("type: missing"));
+        };
+        let given = given.clone().words().unwrap_or_default();
+        let event_type = EventType::named(&given).ok_or_else(|| {
+            let known = EventType::ALL.map(EventType::name).join(", ");
+            Cause::UnknownType.because(format!("type: {} is not one of {known}", quoted(&given)))
+        })?;
+        let mut draft = Self::new(event_type, Input::Null);
+        for (name, value) in pairs.into_iter().filter(|(name, _)| name != "type") {
+            draft.set_named(&name, value);
+        }
+        Ok(draft)
+    }
+
+    /// Sets `occurred_at`. Without it the event takes the time at which it is built.
+    #[must_use]
+    pub fn at<'a>(mut self, time: impl Into<Input<'a>>) -> Self {
+        self.set_named("occurred_at", time.into());
+        self
+    }
+
+    #[must_use]
+    pub fn with<'a>(mut self, field: Field, value: impl Into<Input<'a>>) -> Self {
+        self.set(field, value.into());
+        self
+    }
+
+    /// Sets a field. An absent value changes nothing; a field of another type is unknown.
+    pub fn set(&mut self, field: Field, value: Input<'_>) {
+        if !self.event_type.fields().contains(&field) {
+            return self.ignore(field.name(), &value);
+        }
+        let Some(value) = self.check(field.name(), value.read(field.shape())).flatten() else {
+            return;
+        };
+        match self.fields.binary_search_by_key(&field, |(stated, _)| *stated) {
+            Ok(index) => self.fields[index].1 = value,
+            Err(index) => {
+                if self.fields.is_empty() {
+                    self.fields.reserve_exact(2);
+                }
+                self.fields.insert(index, (field, value));
+            }
+        }
+    }
+
+    pub fn set_named(&mut self, name: &str, value: Input<'_>) {
+        match name {
+            _ if value.is_absent() => {}
+            "job_id" => self.job_id = self.check(name, value.id()),
+            "occurred_at" => self.occurred_at = self.check(name, value.time()),
+            _ => match Field::named(name) {
+                Some(field) => self.set(field, value),
+                None => self.ignore(name, &value),
+            },
+        }
+    }
+
+    fn ignore(&mut self, name: &str, value: &Input<'_>) {
+        if !value.is_absent() && self.unknown_fields.len() < MAX_UNKNOWN_FIELDS {
+            self.unknown_fields.push(name.chars().take(64).collect());
+        }
+    }
+
+    fn check<T>(&mut self, name: &str, read: Result<T, Rejection>) -> Option<T> {
+        read.map_err(|Rejection { cause, message }| {
+            self.fault.get_or_insert_with(|| cause.because(format!("{name}: {message}")).into());
+        })
+        .ok()
+    }
+
+    /// Finishes a producer's own event, stamping it now if it has no time, so that it is safe
+    /// to send twice. A field that the type does not have is an error here.
+    pub fn build(self) -> Result<Event, Rejection> {
+        let Reading { event, unknown_fields } = self.finish(Receipt::now())?;
+        match unknown_fields.first() {
+            None => Ok(event),
+            Some(name) => Err(Cause::InvalidField
+                .because(format!("{name}: not a field of {}", event.event_type.name()))),
+        }
+    }
+
+    /// Finishes an event that was received.
+    pub fn finish(self, receipt: Receipt) -> Result<Reading, Rejection> {
+        if let Some(fault) = self.fault {
+            return Err(*fault);
+        }
+        let event = Event {
+            event_type: self.event_type,
+            job_id: self.job_id.ok_or_else(|| Cause::MissingField.because("job_id: missing"))?,
+            occurred_at: self.occurred_at.unwrap_or(receipt.default_time),
+            fields: self.fields,
+        };
+        if event.occurred_at > receipt.received_at + MAX_CLOCK_LEAD {
+            return Err(Cause::FutureTime.because(format!(
+                "occurred_at: {} is more than 24 hours ahead; check the producer's clock",
+                event.occurred_at
+            )));
+        }
+        check_parts(&event)?;
+        check_size(event.fields.iter().map(|(_, value)| value.size()).sum())?;
+        Ok(Reading { event, unknown_fields: self.unknown_fields })
+    }
+}
+
+fn check_parts(event: &Event) -> Result<(), Rejection> {
+    let problem = match (event.count(Field::Part), event.count(Field::Parts)) {
+        (Some(part), Some(parts)) if part > parts => format!("part: {part} is outside 1..{parts}"),
+        (None, Some(_)) => "part: missing, although parts is given".to_owned(),
+        (Some(_), None) if event.event_type == EventType::Delivered => {
+            "parts: missing, although part is given".to_owned()
+        }
+        _ => return Ok(()),
+    };
+    Err(Cause::InvalidField.because(problem))
+}

@@ -1,0 +1,210 @@
+//! An accepted event.
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::{Field, Timestamp};
+
+/// A string that needs no allocation when it is as short as most surfaces and threads are.
+pub type Text = compact_str::CompactString;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum EventType {
+    JobStarted,
+    Heartbeat,
+    JobFinished,
+    DeliveryAttempted,
+    Delivered,
+    DeliveryFailed,
+    Seen,
+    Dismissed,
+}
+
+macro_rules! envelope_and {
+    ($($field:ident),*) => {
+        &[
+            JobName, Kind, OriginSurface, OriginThread, ParentId, FinalSurface, FinalThread,
+            WorkSurface, FallbackSurface, Notify, FailurePolicy, DeliverBy, Gated, DryRun,
+            $($field),*
+        ]
+    };
+}
+
+impl EventType {
+    pub const ALL: [Self; 8] = [
+        Self::JobStarted,
+        Self::Heartbeat,
+        Self::JobFinished,
+        Self::DeliveryAttempted,
+        Self::Delivered,
+        Self::DeliveryFailed,
+        Self::Seen,
+        Self::Dismissed,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::JobStarted => "job_started",
+            Self::Heartbeat => "heartbeat",
+            Self::JobFinished => "job_finished",
+            Self::DeliveryAttempted => "delivery_attempted",
+            Self::Delivered => "delivered",
+            Self::DeliveryFailed => "delivery_failed",
+            Self::Seen => "seen",
+            Self::Dismissed => "dismissed",
+        }
+    }
+
+    /// The type that `name` spells, in any letter case and with `-` for `_`.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|candidate| spells(name, candidate.name()))
+    }
+
+    /// The optional fields of this type, in the order of its Avro schema.
+    pub fn fields(self) -> &'static [Field] {
+        use Field::*;
+        match self {
+            Self::JobStarted => envelope_and!(Worker, Deadline, Summary, Labels),
+            Self::Heartbeat => &[Worker, Deadline, Labels],
+            Self::JobFinished => {
+                envelope_and!(Worker, Outcome, Summary, ContentHash, ResultRef, DependsOn, Labels)
+            }
+            Self::DeliveryAttempted => &[Surface, Thread, AttemptId, Part, Labels],
+            Self::Delivered => &[
+                Surface,
+                Thread,
+                ContentHash,
+                AttemptId,
+                MessageId,
+                Part,
+                Parts,
+                RelayedBy,
+                Labels,
+            ],
+            Self::DeliveryFailed => &[Surface, Thread, Summary, AttemptId, MessageId, Labels],
+            Self::Seen => &[Surface, Thread, Actor, Labels],
+            Self::Dismissed => &[Summary, Actor, Labels],
+        }
+    }
+}
+
+/// Whether `given` is the enum value `symbol`, allowing for letter case, padding and `-`.
+pub(crate) fn spells(given: &str, symbol: &str) -> bool {
+    let fold = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
+    given.trim().bytes().map(fold).eq(symbol.bytes())
+}
+
+/// The value of a field that is present. It is never empty.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Value {
+    Text(Text),
+    Time(Timestamp),
+    Flag(bool),
+    Count(u16),
+    Ids(Box<[Text]>),
+    /// Sorted by key, each key once.
+    Labels(Box<[(Text, Text)]>),
+}
+
+impl Value {
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    pub fn time(&self) -> Option<Timestamp> {
+        if let Self::Time(time) = self { Some(*time) } else { None }
+    }
+
+    /// About how many bytes the value takes when written out.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Time(_) | Self::Flag(_) | Self::Count(_) => 1,
+            Self::Ids(ids) => ids.iter().map(|id| id.len() + 1).sum(),
+            Self::Labels(labels) => labels.iter().map(|(k, v)| k.len() + v.len() + 2).sum(),
+        }
+    }
+}
+
+/// An event that passed the reading rules. It holds only the fields that it states, since most
+/// events state two or three of thirty.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Event {
+    pub(crate) occurred_at: Timestamp,
+    pub(crate) event_type: EventType,
+    pub(crate) job_id: Text,
+    /// Sorted by field.
+    pub(crate) fields: Vec<(Field, Value)>,
+}
+
+impl Event {
+    pub fn event_type(&self) -> EventType {
+        self.event_type
+    }
+
+    pub fn job_id(&self) -> &str {
+        &self.job_id
+    }
+
+    pub fn occurred_at(&self) -> Timestamp {
+        self.occurred_at
+    }
+
+    pub fn fields(&self) -> &[(Field, Value)] {
+        &self.fields
+    }
+
+    #[inline]
+    pub fn get(&self, field: Field) -> Option<&Value> {
+        self.fields.iter().find(|(stated, _)| *stated == field).map(|(_, value)| value)
+    }
+
+    #[inline]
+    pub fn text(&self, field: Field) -> Option<&str> {
+        self.get(field)?.text()
+    }
+
+    #[inline]
+    pub fn count(&self, field: Field) -> Option<u16> {
+        if let Value::Count(count) = self.get(field)? { Some(*count) } else { None }
+    }
+
+    /// About how much memory the event holds, for bounding queues and caches.
+    pub fn footprint(&self) -> usize {
+        let values = self.fields.iter().map(|(_, value)| match value {
+            Value::Ids(ids) => value.size() + size_of_val(&**ids),
+            Value::Labels(labels) => value.size() + size_of_val(&**labels),
+            _ => value.size(),
+        });
+        let slots = self.fields.capacity() * size_of::<(Field, Value)>();
+        size_of::<Self>() + self.job_id.len() + slots + values.sum::<usize>()
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Text(text) => serializer.serialize_str(text),
+            Self::Time(time) => time.serialize(serializer),
+            Self::Flag(flag) => serializer.serialize_bool(*flag),
+            Self::Count(count) => serializer.serialize_i32(i32::from(*count)),
+            Self::Ids(ids) => serializer.collect_seq(ids.iter().map(Text::as_str)),
+            Self::Labels(labels) => {
+                serializer.collect_map(labels.iter().map(|(k, v)| (k.as_str(), v.as_str())))
+            }
+        }
+    }
+}
+
+/// The event's JSON form.
+impl Serialize for Event {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(3 + self.fields.len()))?;
+        map.serialize_entry("type", self.event_type.name())?;
+        map.serialize_entry("job_id", self.job_id())?;
+        map.serialize_entry("occurred_at", &self.occurred_at)?;
+        for (field, value) in &self.fields {
+            map.serialize_entry(field.name(), value)?;
+        }
+        map.end()
+    }
+}

@@ -1,0 +1,30 @@
+//! Lasthop's eight events, the rules for reading them, and their JSON and Avro forms. No I/O.
+//!
+//! Every reader, and every producer, fills a [`Draft`]; only a draft that passes the rules
+//! becomes an [`Event`].
+
+pub mod avro;
+mod batch;
+mod cloud;
+mod draft;
+mod event;
+mod field;
+mod input;
+pub mod json;
+mod record;
+mod rejection;
+pub mod split;
+mod time;
+
+pub use batch::{Accepted, Batch, FollowedTopic, Following, Oddities, Position, Rejected};
+pub use cloud::CloudContext;
+pub use draft::{Draft, Reading, Receipt};
+pub use event::{Event, EventType, Text, Value};
+pub use field::{Field, Shape};
+pub use input::Input;
+pub use record::{Record, read_record};
+pub use rejection::{Cause, ReadError, Rejection};
+pub use time::Timestamp;
+
+/// The most bytes that one event may take, in any encoding.
+pub const MAX_EVENT_BYTES: usize = 64 * 1024;

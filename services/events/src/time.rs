@@ -1,0 +1,102 @@
+//! Instants, and the spellings in which producers give them.
+
+use std::fmt;
+use std::ops::{Add, RangeInclusive, Sub};
+use std::str::FromStr;
+use std::time::Duration;
+
+use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
+
+/// Microseconds since the Unix epoch, in UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(pub i64);
+
+/// The years 1 to 9999: what RFC 3339 can spell, and far from any overflow in date arithmetic.
+const SPELLABLE: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
+
+impl Timestamp {
+    pub fn now() -> Self {
+        Self(Utc::now().timestamp_micros())
+    }
+
+    pub fn seconds(self) -> f64 {
+        self.0 as f64 / 1e6
+    }
+
+    pub(crate) fn checked(micros: i64) -> Option<Self> {
+        SPELLABLE.contains(&micros).then_some(Self(micros))
+    }
+
+    /// Reads an epoch number whose size tells its unit: 1e11 seconds would be the year 5138,
+    /// while 1e11 milliseconds is 1973.
+    fn from_epoch(text: &str) -> Option<Self> {
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+        if !digits(whole) || !digits(fraction) {
+            return None;
+        }
+        let whole: i128 = whole.parse::<u64>().ok()?.into();
+        let nanos_per_unit = match whole {
+            ..100_000_000_000 => 1_000_000_000,
+            100_000_000_000..100_000_000_000_000 => 1_000_000,
+            100_000_000_000_000..100_000_000_000_000_000 => 1_000,
+            _ => 1,
+        };
+        let billionths: i128 = format!("{fraction:0<9.9}").parse().ok()?;
+        let nanos = whole * nanos_per_unit + billionths * nanos_per_unit / 1_000_000_000;
+        Self::checked(i64::try_from(nanos / 1_000).ok()?)
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        let micros =
+            DateTime::parse_from_rfc3339(text).map(|time| time.timestamp_micros()).or_else(|_| {
+                NaiveDateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f")
+                    .map(|time| time.and_utc().timestamp_micros())
+            });
+        micros.map_or_else(|_| Self::from_epoch(text), Self::checked).ok_or(
+            "not a time: use RFC 3339 (2026-09-01T10:00:00Z), 2026-09-01 10:00:00 in UTC, \
+             or an epoch number",
+        )
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match DateTime::from_timestamp_micros(self.0) {
+            Some(time) => f.write_str(&time.to_rfc3339_opts(SecondsFormat::AutoSi, true)),
+            None if self.0 < 0 => f.write_str("-infinity"),
+            None => f.write_str("infinity"),
+        }
+    }
+}
+
+impl serde::Serialize for Timestamp {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+fn micros(duration: Duration) -> i64 {
+    i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(micros(duration)))
+    }
+}
+
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(micros(duration)))
+    }
+}
