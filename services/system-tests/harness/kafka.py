@@ -1,0 +1,96 @@
+"""Runs a real Kafka broker through scripts/kafka, and administers it."""
+
+import os
+import random
+import signal
+import socket
+import subprocess
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from harness.lasthop import ROOT, wait_for
+
+
+def free_ports(count: int) -> int:
+    """The first of `count` free ports in a row. They lie below the range that outgoing
+    connections take theirs from, so that they are still free when a broker restarts."""
+
+    def try_some() -> int | None:
+        first = random.SystemRandom().randrange(20_000, 32_000)
+        try:
+            for port in range(first, first + count):
+                socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            return None
+        return first
+
+    return wait_for(try_some, "free ports")
+
+
+def topic_name() -> str:
+    """A name that no other test on the shared broker has."""
+    return f"test-{uuid.uuid4().hex[:12]}"
+
+
+class Broker:
+    """A one-node cluster, started at once. It keeps its port and its data across restarts."""
+
+    def __init__(
+        self,
+        directory: Path,
+        properties: Mapping[str, str] | None = None,
+        heap: str = "512m",
+        port: int | None = None,
+    ) -> None:
+        self.directory = directory
+        self.port = port or free_ports(2)
+        self.address = f"127.0.0.1:{self.port}"
+        self._options = ["--port", str(self.port), "--heap", heap]
+        for key, value in (properties or {}).items():
+            self._options += ["--property", f"{key}={value}"]
+        self._admin: AdminClient | None = None
+        self.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def _script(self, *args: str) -> None:
+        command = [str(ROOT / "scripts/kafka"), *args, "--dir", str(self.directory)]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+    def start(self) -> None:
+        self._script("start", *self._options)
+
+    def stop(self) -> None:
+        self._admin = None
+        self._script("stop")
+
+    def kill(self) -> None:
+        if (pid := self.directory / "pid").exists():
+            os.kill(int(pid.read_text()), signal.SIGKILL)
+        self.stop()
+
+    @property
+    def admin(self) -> AdminClient:
+        if self._admin is None:
+            self._admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+        return self._admin
+
+    def partitions(self, topic: str) -> int:
+        """How many partitions of the topic have a leader; 0 if there is no such topic."""
+        found = self.admin.list_topics(timeout=60).topics.get(topic)
+        return sum(part.leader >= 0 for part in found.partitions.values()) if found else 0
+
+    def create_topic(self, name: str | None = None, partitions: int = 4) -> str:
+        topic = name or topic_name()
+        self.admin.create_topics([NewTopic(topic, partitions)])[topic].result()
+        wait_for(lambda: self.partitions(topic) == partitions, f"topic {topic}")
+        return topic
