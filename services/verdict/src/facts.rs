@@ -1,0 +1,168 @@
+//! What the fold finds out about a job.
+
+use lasthop_events::{Timestamp, Value};
+
+/// A job's state, except that only the clock can tell `running` from `abandoned`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Unmatched,
+    Exempt,
+    Unfinished,
+    Seen,
+    DeliveredNotSeen,
+    NeverDelivered,
+}
+
+impl Stage {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unmatched => "unmatched",
+            Self::Exempt => "exempt",
+            Self::Unfinished => "unfinished",
+            Self::Seen => "seen",
+            Self::DeliveredNotSeen => "delivered_not_seen",
+            Self::NeverDelivered => "never_delivered",
+        }
+    }
+}
+
+/// Why a job is exempt, or why it was never delivered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    DryRun,
+    Private,
+    NoNews,
+    Unknown,
+    Partial,
+    RelayedApproval,
+    WrongContent,
+    Misrouted,
+    SendFailed,
+    NotAttempted,
+}
+
+impl Reason {
+    /// The reasons that an orphan can have.
+    pub const UNDELIVERED: [Self; 7] = [
+        Self::Unknown,
+        Self::Partial,
+        Self::RelayedApproval,
+        Self::WrongContent,
+        Self::Misrouted,
+        Self::SendFailed,
+        Self::NotAttempted,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DryRun => "dry_run",
+            Self::Private => "private",
+            Self::NoNews => "no_news",
+            Self::Unknown => "unknown",
+            Self::Partial => "partial",
+            Self::RelayedApproval => "relayed_approval",
+            Self::WrongContent => "wrong_content",
+            Self::Misrouted => "misrouted",
+            Self::SendFailed => "send_failed",
+            Self::NotAttempted => "not_attempted",
+        }
+    }
+}
+
+/// The position of each is its bit in [`Findings`], which `queries/views.sql` reads too. The views
+/// add `LateDelivery` and `UncheckedHandoff`; the fold never does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finding {
+    BlindResend,
+    DuplicateDelivery,
+    DuplicateWork,
+    LateDelivery,
+    Leaked,
+    RelayedApproval,
+    UncheckedHandoff,
+    UndeclaredOutcome,
+}
+
+impl Finding {
+    pub const ALL: [Self; 8] = [
+        Self::BlindResend,
+        Self::DuplicateDelivery,
+        Self::DuplicateWork,
+        Self::LateDelivery,
+        Self::Leaked,
+        Self::RelayedApproval,
+        Self::UncheckedHandoff,
+        Self::UndeclaredOutcome,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BlindResend => "blind_resend",
+            Self::DuplicateDelivery => "duplicate_delivery",
+            Self::DuplicateWork => "duplicate_work",
+            Self::LateDelivery => "late_delivery",
+            Self::Leaked => "leaked",
+            Self::RelayedApproval => "relayed_approval",
+            Self::UncheckedHandoff => "unchecked_handoff",
+            Self::UndeclaredOutcome => "undeclared_outcome",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Findings(pub u8);
+
+impl Findings {
+    pub fn has(self, finding: Finding) -> bool {
+        self.0 & (1 << finding as u8) != 0
+    }
+
+    pub(crate) fn add_if(&mut self, finding: Finding, holds: bool) {
+        self.0 |= u8::from(holds) << finding as u8;
+    }
+}
+
+/// Borrows its text from the events that it was folded from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Facts<'a> {
+    pub stage: Stage,
+    pub reason: Option<Reason>,
+    pub findings: Findings,
+    pub surface: &'a str,
+    pub thread: Option<&'a str>,
+
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub delivered_at: Option<Timestamp>,
+    pub seen_at: Option<Timestamp>,
+    pub dismissed_at: Option<Timestamp>,
+    /// The latest event of a job that has not finished.
+    pub last_heard_at: Option<Timestamp>,
+    /// When an unfinished job last renewed its lease.
+    pub leased_at: Option<Timestamp>,
+    /// What the job itself set: the end of its lease while unfinished, then `deliver_by`.
+    pub deadline: Option<Timestamp>,
+
+    pub is_question: bool,
+    pub dry_run: bool,
+    pub may_retry: bool,
+    /// Whether the job says which surface it is owed to; if not, its routing goes unchecked.
+    pub has_address: bool,
+    pub copies_whole: bool,
+    /// Whether the result is known to have reached `surface`, in whichever thread.
+    pub landed_home: bool,
+    /// The other surfaces that have a standing copy, sorted.
+    pub strayed_to: Vec<&'a str>,
+
+    pub outcome: Option<&'a str>,
+    pub parent_id: Option<&'a str>,
+    /// Sorted.
+    pub depends_on: Vec<&'a str>,
+    pub job_name: Option<&'a str>,
+    pub summary: Option<&'a str>,
+    pub result_ref: Option<&'a str>,
+    pub origin_surface: Option<&'a str>,
+    pub work_surface: Option<&'a str>,
+    pub fallback_surface: Option<&'a str>,
+    pub labels: Option<Value>,
+}
