@@ -1,0 +1,135 @@
+"""The Pipeline health dashboard: whether Lasthop hears of everything, and keeps up."""
+
+from grafana_foundation_sdk.models import dashboard as model
+from panels import AMBER, BLUE, RED, SURFACE, bars, board, lines, number
+
+
+def across_shards(value: str, by: str = "") -> str:
+    """Sums a value over the shards, taking the highest of each shard's replicas."""
+    labelled = f"{value} * on (job, instance) group_left (shard) lasthop_info"
+    per_shard = f"shard, {by}" if by else "shard"
+    return f"sum by ({by}) (max by ({per_shard}) ({labelled}))"
+
+
+def rate(counter: str) -> str:
+    return f"rate(lasthop_{counter}_total[$__rate_interval])"
+
+
+def build() -> model.Dashboard:
+    newest_delivery = f"lasthop:shard:newest_delivery_timestamp_seconds{{{SURFACE}}}"
+    alerts = 'ALERTS{about="auditor"}'
+    none = 'label_replace(0 * min(lasthop:shard:believed), "alertname", "none", "", "")'
+    panels = [
+        number(
+            "Shards not believed",
+            "Shards with no replica that is caught up and fresh, including those that vanished.",
+            "sum(1 - lasthop:shard:believed)",
+            RED,
+        ),
+        number(
+            "Since the last event",
+            "How long ago any shard last received an event. No data if none ever has.",
+            "time() - max(lasthop_last_event_timestamp_seconds > 0)",
+            BLUE,
+            "s",
+        ),
+        number(
+            "Skipped records",
+            "Records that Kafka deleted before they were read, over the life of the stores.",
+            across_shards("lasthop_skipped_records_total"),
+            RED,
+        ),
+        number(
+            "On the wrong partition",
+            "Events that a shard found off their job's partition, over the life of the stores.",
+            across_shards("lasthop_wrong_partition_records_total"),
+            AMBER,
+        ),
+        number(
+            "Unmatched jobs",
+            "Jobs with receipts but no start or finish: a producer is silent, or the ids differ.",
+            across_shards("lasthop_unmatched"),
+            AMBER,
+        ),
+        number(
+            "Ignored fields",
+            "Fields that Lasthop does not know, over the life of the stores. Look for a misspelt "
+            "name in lasthop_unknown_fields_total.",
+            across_shards(
+                "(sum by (job, instance) (lasthop_unknown_fields_total)"
+                " or 0 * sum by (job, instance) (lasthop_info))"
+            ),
+            AMBER,
+        ),
+        lines(
+            "Alerts on Lasthop itself",
+            "The health alerts that are pending or firing. docs/runbook.md has an entry for each.",
+            {"{{alertname}}": f"count by (alertname) ({alerts}) or {none} unless on () {alerts}"},
+        ).decimals(0),
+        lines(
+            "Caught up",
+            "1 while a process is caught up and its counts are fresh. A gap is a failed scrape.",
+            {"{{instance}}, shard {{shard}}": "lasthop:replica:believed"},
+            "bool_yes_no",
+        ).max(1),
+        lines(
+            "Events in",
+            "Accepted events a second, by type.",
+            {"{{type}}": across_shards(rate("events"), "type")},
+            "cps",
+            8,
+        ),
+        lines(
+            "Rejected",
+            "Rejected events a second, by cause. They are kept in the relation named rejected.",
+            {"{{cause}}": across_shards(rate("rejected"), "cause")},
+            "cps",
+            8,
+        ),
+        lines(
+            "Answers to POST /v1/events",
+            "Requests a second by status, gateways included. After a 503 the sender must retry.",
+            {"{{status}}": f"sum by (status) ({rate('ingest_requests')})"},
+            "reqps",
+            8,
+        ),
+        lines(
+            "Waiting to be counted",
+            "Records in Kafka that are not yet stored, and stored jobs that await their verdict.",
+            {
+                "{{instance}} records": "lasthop_consumer_lag_records",
+                "{{instance}} jobs": "lasthop_stale_jobs",
+            },
+            width=8,
+        ),
+        lines(
+            "Age of the counts",
+            "How long ago each process computed its counts. Past 3 minutes they are not believed.",
+            {"{{instance}}": "time() - lasthop_refreshed_timestamp_seconds"},
+            "s",
+            8,
+        ),
+        lines(
+            "Writer busy",
+            "The share of its time that each writer spends committing.",
+            {"{{instance}}": rate("commit_seconds")},
+            "percentunit",
+            8,
+        ),
+        lines(
+            "Store size",
+            "The size of each store's files. Without a retention setting it only grows.",
+            {"{{instance}}": "lasthop_store_bytes"},
+            "bytes",
+        ),
+        bars(
+            "Since the last delivery",
+            "How long ago each surface last delivered a result. One that never has is left out.",
+            f"time() - max by (surface) ({newest_delivery} > 0)",
+            "surface",
+            BLUE,
+            "s",
+        ).span(12),
+    ]
+    about = "Is Lasthop hearing of everything, and keeping up?"
+    return board("lasthop-health", "Lasthop: Pipeline health", about, panels)

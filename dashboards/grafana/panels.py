@@ -1,0 +1,204 @@
+"""The kinds of panel and the frame that both dashboards share."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from grafana_foundation_sdk.builders import (
+    barchart,
+    bargauge,
+    common,
+    dashboard,
+    prometheus,
+    stat,
+    timeseries,
+)
+from grafana_foundation_sdk.cog.builder import Builder
+from grafana_foundation_sdk.models import common as option
+from grafana_foundation_sdk.models import dashboard as model
+
+RED, AMBER, GREEN, BLUE, GREY = "#d64545", "#e0a030", "#2f9e6b", "#4a7fc1", "#8a8f98"
+# The same as on the built-in page.
+STATE_COLOURS = {"never_delivered": RED, "delivered_not_seen": AMBER, "seen": GREEN}
+
+SOURCE = model.DataSourceRef("prometheus", "${datasource}")
+SURFACE = 'surface=~"$surface"'
+
+AnyPanel = TypeVar("AnyPanel", stat.Panel, bargauge.Panel, barchart.Panel, timeseries.Panel)
+
+
+def query(expr: str, legend: str = "__auto", ref: str = "A") -> prometheus.Dataquery:
+    return prometheus.Dataquery().datasource(SOURCE).expr(expr).legend_format(legend).ref_id(ref)
+
+
+def fixed(colour: str) -> dashboard.FieldColor:
+    return dashboard.FieldColor().mode(model.FieldColorModeId.FIXED).fixed_color(colour)
+
+
+def described(panel: AnyPanel, title: str, about: str, unit: str, width: int) -> AnyPanel:
+    # Grafana's default thresholds paint both a zero and "No data" green.
+    grey = dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE)
+    return (
+        panel.title(title)
+        .description(about)
+        .unit(unit)
+        .span(width)
+        .height(8)
+        .datasource(SOURCE)
+        .no_value("No data")
+        .thresholds(grey.steps([model.Threshold(None, GREY)]))
+    )
+
+
+def coloured(panel: AnyPanel, colours: Mapping[str, str]) -> AnyPanel:
+    for name, colour in colours.items():
+        panel.override_by_name(name, [model.DynamicConfigValue("color", fixed(colour).build())])
+    return panel
+
+
+def above_zero(colour: str) -> dashboard.ThresholdsConfig:
+    steps = [model.Threshold(None, GREY), model.Threshold(1e-9, colour)]
+    return dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps)
+
+
+def latest() -> common.ReduceDataOptions:
+    return common.ReduceDataOptions().calcs(["last"])
+
+
+def number(title: str, about: str, expr: str, colour: str, unit: str = "short") -> stat.Panel:
+    """One value as of now. An instant query cannot show a value from before an outage."""
+    return (
+        described(stat.Panel(), title, about, unit, 4)
+        .height(4)
+        .with_target(query(expr).instant())
+        .reduce_options(latest())
+        .graph_mode(option.BigValueGraphMode.NONE)
+        .color_mode(option.BigValueColorMode.VALUE)
+        .thresholds(above_zero(colour))
+    )
+
+
+def bars(
+    title: str, about: str, expr: str, label: str, colour: str, unit: str = "short"
+) -> bargauge.Panel:
+    """One bar for each value of `label`, as of now."""
+    return (
+        described(bargauge.Panel(), title, about, unit, 8)
+        .with_target(query(expr).instant())
+        .display_name(f"${{__field.labels.{label}}}")
+        .reduce_options(latest())
+        .orientation(option.VizOrientation.HORIZONTAL)
+        .display_mode(option.BarGaugeDisplayMode.BASIC)
+        .min(0)
+        .thresholds(above_zero(colour))
+    )
+
+
+def legend() -> common.VizLegendOptions:
+    return (
+        common.VizLegendOptions()
+        .show_legend(True)
+        .display_mode(option.LegendDisplayMode.LIST)
+        .placement(option.LegendPlacement.BOTTOM)
+    )
+
+
+def lines(
+    title: str, about: str, series: Mapping[str, str], unit: str = "short", width: int = 12
+) -> timeseries.Panel:
+    """Values over time, from legend to query. A gap stays a gap."""
+    panel = described(timeseries.Panel(), title, about, unit, width)
+    for index, (name, expr) in enumerate(series.items()):
+        panel.with_target(query(expr, name, chr(ord("A") + index)).range())
+    return (
+        panel.min(0)
+        .span_nulls(False)
+        .legend(legend())
+        .color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.PALETTE_CLASSIC))
+    )
+
+
+def status() -> stat.Panel:
+    """Says in words whether the rest of the dashboard can be believed."""
+    # The first that holds is shown.
+    cases = [
+        ("absent(lasthop_info)", "Lasthop is not being scraped", RED),
+        ("absent(lasthop:shard:believed)", "Prometheus has not loaded Lasthop's rules", RED),
+        ("lasthop:shard:believed == 0", "Behind, or a shard is missing: counts are old", RED),
+        ("absent(lasthop:shard:results > 0)", "No finished jobs: nothing is audited", AMBER),
+        ('ALERTS{about="auditor"}', "Up to date, but see the alerts in Pipeline health", AMBER),
+        ("lasthop:shard:believed", "Up to date", BLUE),
+    ]
+    expr = " or ".join(f"(vector({code}) and on () {case[0]})" for code, case in enumerate(cases))
+    words = {
+        str(code): model.ValueMappingResult(text, colour, index=code)
+        for code, (_, text, colour) in enumerate(cases)
+    }
+    about = "Whether every shard has a replica that is caught up, and there is anything to audit."
+    return (
+        number("Can these numbers be believed?", about, expr, GREY, "none")
+        .mappings([model.ValueMap(words)])
+        .color_mode(option.BigValueColorMode.BACKGROUND)
+        .span(24)
+        .height(3)
+    )
+
+
+def link(title: str, path: str) -> dashboard.DashboardLink:
+    """A link into Lasthop's built-in page."""
+    return (
+        dashboard.DashboardLink(title)
+        .type(model.DashboardLinkType.LINK)
+        .url("${lasthop_url:raw}" + path)
+        .target_blank(True)
+    )
+
+
+def board(
+    uid: str, title: str, about: str, panels: Sequence[Builder[model.Panel]]
+) -> model.Dashboard:
+    surface = (
+        dashboard.QueryVariable("surface")
+        .label("Surface")
+        .datasource(SOURCE)
+        .query("label_values(lasthop_results, surface)")
+        .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .sort(model.VariableSort.ALPHABETICAL_ASC)
+        .multi(True)
+        .include_all(True)
+        .all_value(".+")
+        .current(model.VariableOption(True, "All", "$__all"))
+    )
+    address = "http://127.0.0.1:19470"
+    frame = (
+        dashboard.Dashboard(title)
+        .uid(uid)
+        .description(about)
+        .tags(["lasthop"])
+        .time("now-6h", "now")
+        .refresh("30s")
+        .tooltip(model.DashboardCursorSync.CROSSHAIR)
+        .with_variable(
+            dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
+        )
+        .with_variable(surface)
+        .with_variable(
+            dashboard.TextBoxVariable("lasthop_url")
+            .label("Lasthop's address")
+            .default_value(address)
+            .current(model.VariableOption(False, address, address))
+        )
+        .link(link("Orphan list", "/?view=orphans"))
+        .link(
+            dashboard.DashboardLink("Lasthop")
+            .type(model.DashboardLinkType.DASHBOARDS)
+            .tags(["lasthop"])
+            .include_vars(True)
+            .keep_time(True)
+        )
+    )
+    for panel in [status(), *panels]:
+        frame.with_panel(panel)
+    built = frame.build()
+    for index, placed in enumerate(built.panels or [], 1):
+        placed.id_val = index
+    return built

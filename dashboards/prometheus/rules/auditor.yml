@@ -1,0 +1,137 @@
+# Alerts on Lasthop itself. While one of these fires, silence about results proves nothing.
+groups:
+  - name: lasthop.auditor
+    rules:
+      - alert: LasthopAbsent
+        expr: absent(lasthop_info)
+        for: 2m
+        labels: {severity: critical, about: auditor}
+        annotations:
+          summary: Lasthop is not being scraped
+          description: >-
+            No Lasthop has answered Prometheus for 2 minutes. New orphans go unnoticed, and alerts
+            on results keep their last state.
+          runbook: docs/runbook.md#lasthopabsent
+
+      - alert: LasthopShardMissing
+        expr: (lasthop:shard:believed unless on (shard) lasthop_info) and on () lasthop_info
+        for: 2m
+        labels: {severity: critical, about: auditor}
+        annotations:
+          summary: A shard has vanished
+          description: >-
+            No replica of shard {{ $labels.shard }} has answered for 2 minutes. New orphans among
+            its jobs go unnoticed, and its counts keep their last values.
+          runbook: docs/runbook.md#lasthopshardmissing
+
+      # Catches what lasthop_info cannot: a standby, a gateway, or a shard that never came up.
+      - alert: LasthopTargetDown
+        expr: up{job=~".*lasthop.*"} == 0
+        for: 5m
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: A Lasthop process does not answer
+          description: Prometheus has failed to scrape {{ $labels.instance }} for 5 minutes.
+          runbook: docs/runbook.md#lasthoptargetdown
+
+      # Looking back 3 minutes keeps the clock running through a crash loop, in which the shard
+      # is never gone for long enough to count as missing.
+      - alert: LasthopBehind
+        expr: lasthop:shard:believed == 0 and on (shard) last_over_time(lasthop_info[3m])
+        for: 5m
+        labels: {severity: critical, about: auditor}
+        annotations:
+          summary: Lasthop is behind its log
+          description: >-
+            For 5 minutes no replica of shard {{ $labels.shard }} has been caught up with fresh
+            counts. New orphans among its jobs go unnoticed, and its counts keep their last values.
+          runbook: docs/runbook.md#lasthopbehind
+
+      - alert: LasthopReplicaBehind
+        expr: lasthop:replica:believed == 0 and on (shard) lasthop:shard:believed == 1
+        for: 15m
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: A replica is behind its twin
+          description: >-
+            {{ $labels.instance }} has been behind for 15 minutes. Another replica of shard
+            {{ $labels.shard }} is up to date, and the alerts follow that one.
+          runbook: docs/runbook.md#lasthopreplicabehind
+
+      - alert: LasthopStale
+        expr: time() - lasthop_refreshed_timestamp_seconds > 180
+        for: 1m
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: Lasthop serves old counts
+          description: >-
+            {{ $labels.instance }} answers, but last computed its counts
+            {{ humanizeDuration $value }} ago. The alerts ignore them.
+          runbook: docs/runbook.md#lasthopstale
+
+      - alert: LasthopRejecting
+        expr: |
+          sum by (cause) (
+            max by (shard, cause) (
+              (lasthop_rejected_total - min_over_time(lasthop_rejected_total[15m]))
+              * on (job, instance) group_left (shard) lasthop_info
+            )
+          ) > 0
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: Lasthop is rejecting events
+          description: >-
+            Events rejected as {{ $labels.cause }} in the last 15 minutes: {{ $value }}. A rejected
+            finish hides an orphan, and a rejected delivery makes a false one.
+          runbook: docs/runbook.md#lasthoprejecting
+
+      # Not increase(): a gap is found at start-up, often after so long an outage that Prometheus
+      # has no earlier sample to compare with.
+      - alert: LasthopRecordsSkipped
+        expr: |
+          lasthop_skipped_records_total > 0
+          unless lasthop_skipped_records_total
+            == last_over_time(lasthop_skipped_records_total[1d] offset 1h)
+        labels: {severity: critical, about: auditor}
+        annotations:
+          summary: Kafka deleted events before Lasthop read them
+          description: >-
+            Records that {{ $labels.instance }} will never read: {{ $value }}. It may miss real
+            orphans and report false ones.
+          runbook: docs/runbook.md#lasthoprecordsskipped
+
+      - alert: LasthopWrongPartition
+        expr: |
+          lasthop_wrong_partition_records_total > 0
+          unless lasthop_wrong_partition_records_total
+            == last_over_time(lasthop_wrong_partition_records_total[1d] offset 1h)
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: Events are reaching the wrong shard
+          description: >-
+            Events that {{ $labels.instance }} found off their job's partition: {{ $value }}. A job
+            that is split over two shards can be a false orphan.
+          runbook: docs/runbook.md#lasthopwrongpartition
+
+      - alert: LasthopProducersSilent
+        expr: |
+          time() - max(lasthop_last_event_timestamp_seconds > 0) > 3600
+          unless on () lasthop:shard:believed == 0
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: No events are arriving
+          description: >-
+            The last event arrived {{ humanizeDuration $value }} ago. Lasthop cannot audit a result
+            that it never heard of.
+          runbook: docs/runbook.md#lasthopproducerssilent
+
+      - alert: LasthopNothingToAudit
+        expr: min(lasthop:shard:believed) == 1 unless on () lasthop:shard:results > 0
+        for: 10m
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: Lasthop knows of no finished job
+          description: >-
+            Lasthop is up to date, but no job that owes a result finished within its window. Having
+            no orphans says nothing until one does.
+          runbook: docs/runbook.md#lasthopnothingtoaudit

@@ -1,0 +1,85 @@
+# Alerts on what became of results. None has a `for`: Lasthop's own deadlines are the grace period.
+groups:
+  - name: lasthop.results
+    rules:
+      - alert: LasthopNewOrphan
+        expr: |
+          sum by (surface, reason) (lasthop:shard:orphans)
+          and on (surface, reason) lasthop:shard:reason_has_new_orphan
+        labels: {severity: critical, about: results}
+        annotations:
+          summary: A finished result has not reached whoever asked
+          description: >-
+            A job finished, and its result was not delivered on {{ $labels.surface }} in time.
+            Orphans there with reason {{ $labels.reason }}: {{ $value }}.
+            {{- if eq $labels.reason "unknown" }} A send may have got through: do not resend.{{ end }}
+          orphans_url: &orphans_url >-
+            http://127.0.0.1:19470/?view=orphans&surface={{ urlquery $labels.surface }}&reason={{ $labels.reason }}
+          runbook: docs/runbook.md#lasthopneworphan
+
+      - alert: LasthopOrphanBacklog
+        expr: |
+          sum by (surface, reason) (lasthop:shard:orphans) > 0
+          and on (surface) lasthop:shard:oldest_orphan_age_seconds > 1800
+        labels: {severity: warning, about: results}
+        annotations:
+          summary: Undelivered results are still waiting
+          description: >-
+            The oldest orphan on {{ $labels.surface }} finished over 30 minutes ago.
+            Orphans there with reason {{ $labels.reason }}: {{ $value }}.
+          orphans_url: *orphans_url
+          runbook: docs/runbook.md#lasthoporphanbacklog
+
+      # Measured from the newest orphan and not from now, so a surface that is merely idle is fine.
+      - alert: LasthopSurfaceDeliversNothing
+        expr: |
+          sum by (surface) (lasthop:shard:orphans) >= 3
+          and
+            max by (surface) (lasthop:shard:newest_orphan_timestamp_seconds)
+            - max by (surface) (lasthop:shard:newest_delivery_timestamp_seconds) > 3600
+        labels: {severity: warning, about: results}
+        annotations:
+          summary: A surface delivers nothing that it owes
+          description: >-
+            {{ $labels.surface }} has {{ $value }} orphans. It delivered nothing in the hour before
+            the newest fell due, and has delivered nothing since.
+          runbook: docs/runbook.md#lasthopsurfacedeliversnothing
+
+      - alert: LasthopResultsUnseen
+        expr: sum by (surface) (lasthop:shard:unseen_overdue) > 0
+        labels: {severity: warning, about: results}
+        annotations:
+          summary: Delivered results are overdue to be seen
+          description: >-
+            Results delivered on {{ $labels.surface }} that nobody looked at within see_within:
+            {{ $value }}.
+          runbook: docs/runbook.md#lasthopresultsunseen
+
+      - alert: LasthopWorkAbandoned
+        expr: sum by (surface) (lasthop:shard:unfinished{kind="task", state="abandoned"}) > 0
+        labels: {severity: warning, about: results}
+        annotations:
+          summary: Work started and went quiet
+          description: >-
+            Jobs for {{ $labels.surface }} that passed their deadline with no finish and no
+            heartbeat: {{ $value }}.
+          runbook: docs/runbook.md#lasthopworkabandoned
+
+      - alert: LasthopQuestionUnanswered
+        expr: sum by (surface) (lasthop:shard:unfinished{kind="question", state="abandoned"}) > 0
+        labels: {severity: warning, about: results}
+        annotations:
+          summary: A question has gone unanswered
+          description: >-
+            Questions past their deadline whose askers wait on {{ $labels.surface }}: {{ $value }}.
+          runbook: docs/runbook.md#lasthopquestionunanswered
+
+      # Every recovered orphan is a late_delivery: alerting on it would punish the repair.
+      - alert: LasthopFindings
+        expr: sum by (surface, finding) (lasthop:shard:findings{finding!="late_delivery"}) > 0
+        labels: {severity: warning, about: results}
+        annotations:
+          summary: Jobs broke a rule of delivery
+          description: >-
+            Jobs on {{ $labels.surface }} with the finding {{ $labels.finding }}: {{ $value }}.
+          runbook: docs/runbook.md#lasthopfindings

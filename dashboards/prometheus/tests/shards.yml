@@ -1,0 +1,185 @@
+# Shards add up, replicas do not, and alerts hold while a shard cannot be believed.
+# The clock starts at 0 and there is a sample a minute: `0x9 1x5` turns 1 at 10m.
+rule_files: [../rules/*.yml]
+evaluation_interval: 1m
+group_eval_order: [lasthop.shards, lasthop.results, lasthop.auditor]
+
+tests:
+  - name: two shards are summed, and a replica is counted once
+    interval: 1m
+    input_series:
+      - &a_info {series: 'lasthop_info{instance="a", shard="0"}', values: 1x200}
+      - &a_caught_up {series: 'lasthop_caught_up{instance="a"}', values: 1x200}
+      - &a_fresh {series: 'lasthop_refreshed_timestamp_seconds{instance="a"}', values: 0+60x200}
+      - &twin_info {series: 'lasthop_info{instance="twin", shard="0"}', values: 1x200}
+      - &twin_caught_up {series: 'lasthop_caught_up{instance="twin"}', values: 1x200}
+      - &twin_fresh {series: 'lasthop_refreshed_timestamp_seconds{instance="twin"}', values: 0+60x200}
+      - &b_info {series: 'lasthop_info{instance="b", shard="1"}', values: 1x200}
+      - &b_caught_up {series: 'lasthop_caught_up{instance="b"}', values: 1x200}
+      - &b_fresh {series: 'lasthop_refreshed_timestamp_seconds{instance="b"}', values: 0+60x200}
+      - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: 2x5}
+      - {series: 'lasthop_orphans{instance="twin", surface="chat", reason="not_attempted"}', values: 2x5}
+      - {series: 'lasthop_orphans{instance="b", surface="chat", reason="not_attempted"}', values: 3x5}
+      - {series: 'lasthop_oldest_orphan_age_seconds{instance="a", surface="chat"}', values: 9000x5}
+    alert_rule_test:
+      - alertname: LasthopOrphanBacklog
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, about: results, surface: chat, reason: not_attempted}
+            exp_annotations:
+              summary: Undelivered results are still waiting
+              description: >-
+                The oldest orphan on chat finished over 30 minutes ago. Orphans there with reason
+                not_attempted: 5.
+              orphans_url: http://127.0.0.1:19470/?view=orphans&surface=chat&reason=not_attempted
+              runbook: docs/runbook.md#lasthoporphanbacklog
+
+  - name: a replica that is behind neither hides its twin's orphan nor adds its own
+    interval: 1m
+    input_series:
+      - *a_info
+      - *a_caught_up
+      - *a_fresh
+      - *twin_info
+      - {series: 'lasthop_caught_up{instance="twin"}', values: 0x200}
+      - *twin_fresh
+      - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: 0x9 1x20}
+      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: 0x9 600x20}
+      - {series: 'lasthop_orphans{instance="twin", surface="chat", reason="not_attempted"}', values: 0x30}
+      - {series: 'lasthop_orphans{instance="twin", surface="chat", reason="unknown"}', values: 7x30}
+      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="twin", surface="chat"}', values: 0+60x30}
+    alert_rule_test:
+      - {alertname: LasthopNewOrphan, eval_time: 9m, exp_alerts: []}
+      - {alertname: LasthopBehind, eval_time: 20m, exp_alerts: []}
+      - {alertname: LasthopReplicaBehind, eval_time: 14m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: count by (surface, reason) (ALERTS{alertname="LasthopNewOrphan", alertstate="firing"})
+        exp_samples: [{labels: '{surface="chat", reason="not_attempted"}', value: 1}]
+      - eval_time: 15m
+        expr: count by (instance) (ALERTS{alertname="LasthopReplicaBehind", alertstate="firing"})
+        exp_samples: [{labels: '{instance="twin"}', value: 1}]
+
+  - name: orphans seen while behind page only if they are still there once caught up
+    interval: 1m
+    input_series:
+      - *a_info
+      - {series: 'lasthop_caught_up{instance="a"}', values: 1x9 0x89 1x20}
+      - *a_fresh
+      - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: 0x11 9x87 1x20}
+      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: 0x11 700x108}
+      - {series: 'lasthop_oldest_orphan_age_seconds{instance="a", surface="chat"}', values: 0x11 5000x108}
+    alert_rule_test:
+      - {alertname: LasthopBehind, eval_time: 14m, exp_alerts: []}
+      - {alertname: LasthopNewOrphan, eval_time: 15m, exp_alerts: []}
+      - {alertname: LasthopNewOrphan, eval_time: 99m, exp_alerts: []}
+      - {alertname: LasthopOrphanBacklog, eval_time: 99m, exp_alerts: []}
+      - {alertname: LasthopReplicaBehind, eval_time: 99m, exp_alerts: []}
+      - {alertname: LasthopBehind, eval_time: 100m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 15m
+        expr: count by (shard) (ALERTS{alertname="LasthopBehind", alertstate="firing"})
+        exp_samples: [{labels: '{shard="0"}', value: 1}]
+      - eval_time: 100m
+        expr: count by (surface, reason) (ALERTS{alertname="LasthopNewOrphan", alertstate="firing"})
+        exp_samples: [{labels: '{surface="chat", reason="not_attempted"}', value: 1}]
+
+  - name: firing alerts outlast a store that is being refilled from nothing
+    interval: 1m
+    input_series:
+      - *a_info
+      - {series: 'lasthop_caught_up{instance="a"}', values: 1x14 0x84 1x20}
+      - *a_fresh
+      - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: 0x9 1x4 0x105}
+      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: 0x9 600x4 0x105}
+      - {series: 'lasthop_oldest_orphan_age_seconds{instance="a", surface="chat"}', values: 0x9 2000x4 0x105}
+      - {series: 'lasthop_unseen_overdue{instance="a", surface="chat"}', values: 1x14 0x105}
+      - {series: 'lasthop_unfinished{instance="a", surface="chat", kind="task", state="abandoned"}', values: 1x14 0x105}
+      - {series: 'lasthop_findings{instance="a", surface="chat", finding="leaked"}', values: 1x14 0x105}
+    alert_rule_test:
+      - {alertname: LasthopNewOrphan, eval_time: 100m, exp_alerts: []}
+      - {alertname: LasthopOrphanBacklog, eval_time: 100m, exp_alerts: []}
+      - {alertname: LasthopWorkAbandoned, eval_time: 100m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 99m
+        expr: count by (surface, reason) (ALERTS{alertname="LasthopNewOrphan", alertstate="firing"})
+        exp_samples: [{labels: '{surface="chat", reason="not_attempted"}', value: 1}]
+      - eval_time: 99m
+        expr: count by (surface, reason) (ALERTS{alertname="LasthopOrphanBacklog", alertstate="firing"})
+        exp_samples: [{labels: '{surface="chat", reason="not_attempted"}', value: 1}]
+      - eval_time: 99m
+        expr: count by (surface) (ALERTS{alertname="LasthopResultsUnseen", alertstate="firing"})
+        exp_samples: [{labels: '{surface="chat"}', value: 1}]
+      - eval_time: 99m
+        expr: count by (surface) (ALERTS{alertname="LasthopWorkAbandoned", alertstate="firing"})
+        exp_samples: [{labels: '{surface="chat"}', value: 1}]
+      - eval_time: 99m
+        expr: count by (surface) (ALERTS{alertname="LasthopFindings", alertstate="firing"})
+        exp_samples: [{labels: '{surface="chat"}', value: 1}]
+
+  - name: a shard that vanishes pages and keeps its orphans, while the other is still audited
+    interval: 1m
+    input_series:
+      - *a_info
+      - *a_caught_up
+      - *a_fresh
+      - {series: 'lasthop_info{instance="b", shard="1"}', values: 1x9 stale}
+      - {series: 'lasthop_caught_up{instance="b"}', values: 1x9 stale}
+      - {series: 'lasthop_refreshed_timestamp_seconds{instance="b"}', values: 0+60x9 stale}
+      - {series: 'lasthop_orphans{instance="b", surface="chat", reason="not_attempted"}', values: 2x9 stale}
+      - {series: 'lasthop_oldest_orphan_age_seconds{instance="b", surface="chat"}', values: 9000x9 stale}
+      - {series: 'lasthop_orphans{instance="a", surface="chat", reason="unknown"}', values: 0x59 1x9 0x9}
+      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: 0x59 3600x9 0x9}
+    alert_rule_test:
+      - {alertname: LasthopShardMissing, eval_time: 11m, exp_alerts: []}
+      - {alertname: LasthopBehind, eval_time: 20m, exp_alerts: []}
+      - {alertname: LasthopAbsent, eval_time: 20m, exp_alerts: []}
+      - {alertname: LasthopNewOrphan, eval_time: 70m, exp_alerts: []}
+      - alertname: LasthopOrphanBacklog
+        eval_time: 190m
+        exp_alerts:
+          - exp_labels: {severity: warning, about: results, surface: chat, reason: not_attempted}
+            exp_annotations:
+              summary: Undelivered results are still waiting
+              description: >-
+                The oldest orphan on chat finished over 30 minutes ago. Orphans there with reason
+                not_attempted: 2.
+              orphans_url: http://127.0.0.1:19470/?view=orphans&surface=chat&reason=not_attempted
+              runbook: docs/runbook.md#lasthoporphanbacklog
+    promql_expr_test:
+      - eval_time: 12m
+        expr: count by (shard) (ALERTS{alertname="LasthopShardMissing", alertstate="firing"})
+        exp_samples: [{labels: '{shard="1"}', value: 1}]
+      - eval_time: 190m
+        expr: count by (shard) (ALERTS{alertname="LasthopShardMissing", alertstate="firing"})
+        exp_samples: [{labels: '{shard="1"}', value: 1}]
+      - eval_time: 60m
+        expr: count by (surface, reason) (ALERTS{alertname="LasthopNewOrphan", alertstate="firing"})
+        exp_samples: [{labels: '{surface="chat", reason="unknown"}', value: 1}]
+
+  - name: losing one of two replicas does not page
+    interval: 1m
+    input_series:
+      - *a_info
+      - *a_caught_up
+      - *a_fresh
+      - {series: 'lasthop_info{instance="twin", shard="0"}', values: 1x9 stale}
+      - {series: 'lasthop_caught_up{instance="twin"}', values: 1x9 stale}
+      - {series: 'lasthop_refreshed_timestamp_seconds{instance="twin"}', values: 0+60x9 stale}
+    alert_rule_test:
+      - {alertname: LasthopShardMissing, eval_time: 20m, exp_alerts: []}
+      - {alertname: LasthopBehind, eval_time: 20m, exp_alerts: []}
+
+  - name: a crash loop pages
+    interval: 1m
+    input_series:
+      - {series: 'lasthop_info{instance="a", shard="0"}', values: 1 stale 1 stale 1 stale 1 stale}
+      - {series: 'lasthop_caught_up{instance="a"}', values: 0 stale 0 stale 0 stale 0 stale}
+      - {series: 'lasthop_refreshed_timestamp_seconds{instance="a"}', values: 0 stale 120 stale 240 stale 360 stale}
+    alert_rule_test:
+      - {alertname: LasthopAbsent, eval_time: 5m, exp_alerts: []}
+      - {alertname: LasthopBehind, eval_time: 4m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (shard) (ALERTS{alertname="LasthopBehind", alertstate="firing"})
+        exp_samples: [{labels: '{shard="0"}', value: 1}]

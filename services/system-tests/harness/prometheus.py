@@ -1,0 +1,163 @@
+"""Runs Prometheus and Alertmanager on loopback, from the files that docker-compose.yml mounts."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+import threading
+import urllib.parse
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from harness.lasthop import ROOT, Service, free_port, request, wait_for
+
+PROMETHEUS = ROOT / "dashboards/prometheus"
+ALERTMANAGER = ROOT / "dashboards/alertmanager"
+TOKENS = {"LASTHOP_READ_TOKEN": "token-that-reads", "LASTHOP_WRITE_TOKEN": "token-that-writes"}
+
+
+def load(path: Path) -> Any:
+    return yaml.safe_load(path.read_text())
+
+
+def tool(*command: object, stdin: str = "") -> str:
+    """Runs a checker such as promtool, which must succeed, and gives its output."""
+    done = subprocess.run(
+        list(map(str, command)), input=stdin, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@contextmanager
+def _webhook(received: list[dict[str, Any]]) -> Iterator[str]:
+    """Keeps each alert that is posted, with the path that it came to."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            received.extend(alert | {"path": self.path} for alert in message["alerts"])
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def _running(program: str, log: Path, *flags: str) -> Iterator[str]:
+    address = f"127.0.0.1:{free_port()}"
+    command = [program, f"--web.listen-address={address}", *flags]
+    with log.open("wb") as sink:
+        process = subprocess.Popen(command, stdout=sink, stderr=sink)
+
+    def ready() -> bool:
+        assert process.poll() is None, f"{program} exited"
+        try:
+            return request(f"http://{address}/-/ready").status == 200
+        except OSError:
+            return False
+
+    try:
+        wait_for(ready, f"{program} to be ready")
+        yield address
+    finally:
+        process.kill()
+        process.wait()
+        print(log.read_text()[-1500:])
+
+
+class Monitoring:
+    """Scrapes services that have TOKENS. Only addresses and intervals differ from compose's."""
+
+    def __init__(self, *services: Service) -> None:
+        self.received: list[dict[str, Any]] = []
+        with ExitStack() as stack:
+            self._dir = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            webhook = stack.enter_context(_webhook(self.received))
+            self.alertmanager = stack.enter_context(
+                _running(
+                    "prometheus-alertmanager",
+                    self._dir / "alertmanager.log",
+                    f"--config.file={self._alertmanager_file(webhook)}",
+                    f"--storage.path={self._dir / 'alertmanager'}",
+                    "--cluster.listen-address=",
+                )
+            )
+            self.prometheus = stack.enter_context(
+                _running(
+                    "prometheus",
+                    self._dir / "prometheus.log",
+                    f"--config.file={self._prometheus_file(services)}",
+                    f"--storage.tsdb.path={self._dir / 'prometheus'}",
+                    "--rules.alert.resend-delay=2s",
+                )
+            )
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _alertmanager_file(self, webhook: str) -> Path:
+        config = load(ALERTMANAGER / "alertmanager.yml")
+        config["route"] |= {"group_wait": "0s", "group_interval": "1s"}
+        for receiver in config["receivers"]:
+            assert set(receiver) == {"name", "webhook_configs"}, "cannot point this at loopback"
+            for hook in receiver["webhook_configs"]:
+                hook["url"] = f"http://{webhook}{urllib.parse.urlsplit(hook['url']).path}"
+        path = self._dir / "alertmanager.yml"
+        path.write_text(yaml.safe_dump(config))
+        return path
+
+    def _prometheus_file(self, services: Sequence[Service]) -> Path:
+        config = load(PROMETHEUS / "prometheus.yml")
+        assert set(config) == {"global", "rule_files", "alerting", "scrape_configs"}
+        config["global"] |= {"scrape_interval": "2s", "evaluation_interval": "1s"}
+        (alerting,) = config["alerting"]["alertmanagers"]
+        alerting["static_configs"] = [{"targets": [self.alertmanager]}]
+        (scrape,) = config["scrape_configs"]
+        # Naming the instances lets a test list one service twice, as two replicas.
+        scrape["static_configs"] = [
+            {"targets": [f"127.0.0.1:{service.port}"], "labels": {"instance": f"lasthop-{index}"}}
+            for index, service in enumerate(services)
+        ]
+        token = self._dir / "token"
+        token.write_text(TOKENS["LASTHOP_READ_TOKEN"])
+        scrape["authorization"]["credentials_file"] = str(token)
+        shutil.copytree(PROMETHEUS / "rules", self._dir / "rules")
+        path = self._dir / "prometheus.yml"
+        path.write_text(yaml.safe_dump(config))
+        return path
+
+    def api(self, path: str, **parameters: object) -> Any:
+        query = urllib.parse.urlencode(parameters)
+        answer = request(f"http://{self.prometheus}/api/v1/{path}?{query}")
+        assert answer.status == 200, f"{parameters}: {answer.text}"
+        return answer.json()["data"]
+
+    def query(self, expr: str) -> list[tuple[dict[str, str], float]]:
+        """The labels and value of each series, as of now."""
+        series = self.api("query", query=expr)["result"]
+        return [(one["metric"], float(one["value"][1])) for one in series]
+
+    def notified(self, status: str, alertname: str, **labels: str) -> Any:
+        """Waits until the last word that the webhook had of this alert is `status`."""
+        wanted = (labels | {"alertname": alertname}).items()
+
+        def last() -> Any:
+            alerts = [alert for alert in self.received if wanted <= alert["labels"].items()]
+            return alerts[-1] if alerts and alerts[-1]["status"] == status else None
+
+        return wait_for(last, f"{alertname} {labels} to be {status}", 180)
