@@ -1,0 +1,84 @@
+//! Fills a topic with the workload, and measures how fast a topic can be read at all.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use lasthop_events::avro;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use serde_json::{Value as Json, json};
+
+use crate::workload::Workload;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+pub struct Topic {
+    #[arg(long)]
+    brokers: String,
+    /// A topic that exists
+    #[arg(long = "topic")]
+    name: String,
+}
+
+/// Lost records are not noticed here: the driver compares the topic's size with the workload's.
+pub fn produce(topic: &Topic, mut workload: Workload) -> Result<Json> {
+    let producer: BaseProducer = ClientConfig::new()
+        .set("bootstrap.servers", &topic.brokers)
+        .set("partitioner", "murmur2_random")
+        .set("compression.type", "lz4")
+        .set("enable.idempotence", "true")
+        .set("linger.ms", "50")
+        .set("delivery.report.only.error", "true")
+        .create()?;
+    let mut payload = Vec::new();
+    for event in &mut workload {
+        payload.clear();
+        avro::write(&event, None, &mut payload);
+        let mut record = BaseRecord::to(&topic.name).key(event.job_id()).payload(&payload);
+        // The queue empties at the latest when its records time out.
+        while let Err((error, unsent)) = producer.send(record) {
+            if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
+                return Err(error).with_context(|| format!("produce to {}", topic.name));
+            }
+            producer.poll(Duration::from_millis(5));
+            record = unsent;
+        }
+    }
+    producer.flush(PATIENCE).with_context(|| format!("flush the records of {}", topic.name))?;
+    Ok(workload.truth())
+}
+
+pub fn discard(topic: &Topic) -> Result<Json> {
+    let started = Instant::now();
+    let consumer: BaseConsumer = ClientConfig::new()
+        .set("bootstrap.servers", &topic.brokers)
+        .set("group.id", "bench-discard")
+        .set("enable.auto.commit", "false")
+        .set("enable.auto.offset.store", "false")
+        .set("enable.partition.eof", "true")
+        // By default a full queue stops fetching for a second, which would be all that is measured.
+        .set("fetch.queue.backoff.ms", "5")
+        .set("fetch.wait.max.ms", "10")
+        .create()?;
+    let metadata = consumer
+        .fetch_metadata(Some(&topic.name), PATIENCE)
+        .with_context(|| format!("list the partitions of {}", topic.name))?;
+    let mut partitions = TopicPartitionList::new();
+    for partition in metadata.topics().iter().flat_map(|topic| topic.partitions()) {
+        partitions.add_partition_offset(&topic.name, partition.id(), Offset::Beginning)?;
+    }
+    consumer.assign(&partitions)?;
+    let (mut unfinished, mut events) = (partitions.count(), 0u64);
+    while unfinished > 0 {
+        match consumer.poll(PATIENCE) {
+            Some(Ok(_)) => events += 1,
+            Some(Err(KafkaError::PartitionEOF(_))) => unfinished -= 1,
+            Some(Err(error)) => return Err(error).with_context(|| format!("read {}", topic.name)),
+            None => bail!("read {}: nothing came for {PATIENCE:?}; is the broker up?", topic.name),
+        }
+    }
+    Ok(json!({"events": events, "seconds": started.elapsed().as_secs_f64()}))
+}
