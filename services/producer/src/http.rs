@@ -1,0 +1,110 @@
+//! Posts events to `lasthop serve` or `lasthop gateway`.
+
+use std::collections::BTreeSet;
+use std::thread;
+use std::time::Duration;
+
+use lasthop_events::Event;
+use serde::Deserialize;
+
+use crate::Error;
+use crate::endpoint::Endpoint;
+
+/// Far enough under the server's 16 MiB that several clients fit in its memory at once.
+const REQUEST_BYTES: usize = 2 * 1024 * 1024;
+const MAX_ANSWER_BYTES: u64 = 64 * 1024 * 1024;
+const MAX_PAUSE: Duration = Duration::from_secs(30);
+
+/// A blocking client. Clones share their connections.
+#[derive(Clone, Debug)]
+pub struct HttpProducer {
+    server: Endpoint,
+    retries: u32,
+}
+
+/// What the server made of the events. Those that it accepted are durable.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[must_use = "the server may have rejected some events"]
+pub struct Outcome {
+    pub accepted: usize,
+    pub rejected: Vec<Refusal>,
+    /// Fields that the server ignored, as an older release would.
+    #[serde(default)]
+    pub unknown_fields: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Refusal {
+    /// Which of the events given to `send`, from 0.
+    pub index: usize,
+    pub error: String,
+}
+
+impl HttpProducer {
+    /// `url` is the server's root, such as `http://127.0.0.1:19470`.
+    pub fn new(url: &str) -> Result<Self, Error> {
+        let timeout = Duration::from_secs(60);
+        let server = Endpoint::new("the Lasthop server", url, timeout, MAX_ANSWER_BYTES)?;
+        Ok(Self { server, retries: 5 })
+    }
+
+    /// Sets the write token.
+    #[must_use]
+    pub fn token(mut self, token: &str) -> Self {
+        self.server.authorization = Some(format!("Bearer {token}"));
+        self
+    }
+
+    /// Sets how long one request may take; 60 seconds by default.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.server.timeout = timeout;
+        self
+    }
+
+    /// Sets how often a request is repeated after a 503; 5 by default.
+    #[must_use]
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.retries = retries;
+        self
+    }
+
+    /// Sends any number of events, in as many requests as they need.
+    pub fn send<'a>(&self, events: impl IntoIterator<Item = &'a Event>) -> Result<Outcome, Error> {
+        let mut events = events.into_iter().peekable();
+        let (mut total, mut body) = (Outcome::default(), Vec::new());
+        while events.peek().is_some() {
+            body.clear();
+            let mut count = 0;
+            while let Some(event) = events.next_if(|_| body.len() < REQUEST_BYTES) {
+                serde_json::to_writer(&mut body, event).expect("an event is always JSON");
+                body.push(b'\n');
+                count += 1;
+            }
+            let Outcome { accepted, rejected, unknown_fields } = self.post(&body, count)?;
+            let before = total.accepted + total.rejected.len();
+            let renumber = |one: Refusal| Refusal { index: before + one.index, ..one };
+            total.accepted += accepted;
+            total.rejected.extend(rejected.into_iter().map(renumber));
+            total.unknown_fields.extend(unknown_fields);
+        }
+        Ok(total)
+    }
+
+    fn post(&self, body: &[u8], count: usize) -> Result<Outcome, Error> {
+        let post = || self.server.post("/v1/events", "application/x-ndjson", body);
+        let mut answer = post()?;
+        for _ in 0..self.retries {
+            if answer.status != 503 {
+                break;
+            }
+            thread::sleep(answer.retry_after.unwrap_or(Duration::from_secs(1)).min(MAX_PAUSE));
+            answer = post()?;
+        }
+        let outcome: Outcome = answer.json(&[200, 422])?;
+        match outcome.accepted + outcome.rejected.len() {
+            answered if answered == count => Ok(outcome),
+            answered => Err(answer.error(format!("it accounts for {answered} of {count} events"))),
+        }
+    }
+}

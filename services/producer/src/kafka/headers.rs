@@ -1,0 +1,66 @@
+//! Record headers that carry to the store what a gateway, which has none, found in its input.
+
+use std::collections::BTreeMap;
+
+use lasthop_events::{Cause, CloudContext, Position, Receipt, Rejected, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// Marks a record whose value is refused input.
+pub const REJECTED: &str = "lasthop_rejected";
+/// A JSON object that counts the ignored fields of a whole batch, on its first record.
+pub const UNKNOWN_FIELDS: &str = "lasthop_unknown_fields";
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    cause: String,
+    message: String,
+    source: String,
+    cloud: Option<CloudContext>,
+    /// Microseconds since the epoch. A replay gives it to an event with no time of its own.
+    default_time: i64,
+}
+
+pub(super) fn write_rejected(rejected: &Rejected) -> Vec<u8> {
+    let note = Note {
+        cause: rejected.rejection.cause.name().to_owned(),
+        message: rejected.rejection.message.clone(),
+        source: rejected.source.clone(),
+        cloud: rejected.cloud.clone(),
+        default_time: rejected.receipt.default_time.0,
+    };
+    serde_json::to_vec(&note).expect("strings and numbers are always JSON")
+}
+
+/// The reject that a record carries, or `None` if the header is not one of ours.
+pub fn read_rejected(
+    header: &[u8],
+    payload: &[u8],
+    received_at: Timestamp,
+    position: Position,
+) -> Option<Rejected> {
+    let note: Note = serde_json::from_slice(header).ok()?;
+    // A newer gateway may know more causes.
+    let cause = Cause::ALL.into_iter().find(|cause| cause.name() == note.cause);
+    Some(Rejected {
+        rejection: cause.unwrap_or(Cause::Malformed).because(note.message),
+        payload: payload.to_vec(),
+        cloud: note.cloud,
+        receipt: Receipt {
+            received_at,
+            default_time: Timestamp(note.default_time.max(0)).min(received_at),
+        },
+        source: note.source,
+        position: Some(position),
+    })
+}
+
+pub(super) fn write_unknown_fields(counts: &BTreeMap<String, u64>) -> Vec<u8> {
+    serde_json::to_vec(counts).expect("strings and numbers are always JSON")
+}
+
+/// Counts fit 32 bits, so that no header can overflow a total.
+pub fn read_unknown_fields(header: &[u8]) -> BTreeMap<String, u32> {
+    let mut counts: BTreeMap<String, u32> = serde_json::from_slice(header).unwrap_or_default();
+    counts.retain(|name, _| name.chars().count() <= 64);
+    counts
+}

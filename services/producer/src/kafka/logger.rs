@@ -1,0 +1,52 @@
+//! Receives librdkafka's logs and errors.
+
+use std::fmt::Display;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+
+/// How long a connection's failure may still be the cause of a timeout.
+const RELEVANT_FOR: Duration = Duration::from_secs(60);
+
+/// Keeps the latest connection failure, since an operation itself reports only "timed out".
+#[derive(Debug, Default)]
+pub struct Logger {
+    latest: Mutex<Option<(Instant, String)>>,
+}
+
+impl Logger {
+    /// The error, with what probably lies behind it, such as a refused password.
+    pub fn explain(&self, error: impl Display) -> String {
+        match &*self.latest.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some((when, reason)) if when.elapsed() < RELEVANT_FOR => format!("{error} ({reason})"),
+            _ => error.to_string(),
+        }
+    }
+}
+
+impl ClientContext for Logger {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        match (facility, level) {
+            // Every client gets every property, and `error` hears of each failure too.
+            ("CONFWARN" | "FAIL", _) | (_, RDKafkaLogLevel::Info | RDKafkaLogLevel::Notice) => {
+                tracing::debug!("librdkafka: {message}");
+            }
+            // Only the `debug` property brings these, so whoever set it wants to see them.
+            (_, RDKafkaLogLevel::Debug) => tracing::info!("librdkafka: {facility} {message}"),
+            _ => tracing::warn!("librdkafka: {message}"),
+        }
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            let latest = Some((Instant::now(), reason.to_owned()));
+            *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = latest;
+        }
+    }
+}
+
+impl ConsumerContext for Logger {}

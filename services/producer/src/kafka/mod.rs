@@ -1,0 +1,14 @@
+//! Produces events to Kafka, and holds what Lasthop's consumer shares with the producer.
+
+mod config;
+pub mod headers;
+mod logger;
+mod pending;
+mod producer;
+mod topic;
+
+pub use config::{DEFAULT_TOPIC, KafkaConfig};
+pub use logger::Logger;
+pub use pending::Pending;
+pub use producer::KafkaProducer;
+pub use topic::{create_topic, partition_of};

@@ -1,0 +1,81 @@
+//! Waits for the acknowledgements of many records at once.
+
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll, ready};
+
+use futures_channel::oneshot;
+use rdkafka::producer::{DeliveryResult, ProducerContext};
+
+use super::{KafkaConfig, Logger};
+use crate::Error;
+
+/// Records on their way. Await it, or [`wait`](Self::wait), to learn whether all arrived.
+#[derive(Debug)]
+#[must_use = "records are not durable until this has succeeded"]
+pub struct Pending {
+    verdict: oneshot::Receiver<Result<(), String>>,
+    config: Arc<KafkaConfig>,
+}
+
+/// Each record in flight holds a reference, so it is dropped with the last acknowledgement.
+pub struct Tally {
+    verdict: Mutex<Option<oneshot::Sender<Result<(), String>>>>,
+    failed: AtomicBool,
+}
+
+impl Pending {
+    pub(super) fn new(config: Arc<KafkaConfig>) -> (Self, Arc<Tally>) {
+        let (sender, verdict) = oneshot::channel();
+        let tally = Tally { verdict: Mutex::new(Some(sender)), failed: AtomicBool::new(false) };
+        (Self { verdict, config }, Arc::new(tally))
+    }
+
+    /// Blocks until every record is acknowledged, or one has failed.
+    pub fn wait(self) -> Result<(), Error> {
+        pollster::block_on(self)
+    }
+}
+
+impl Future for Pending {
+    type Output = Result<(), Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let verdict = ready!(Pin::new(&mut self.verdict).poll(context));
+        let verdict = verdict.unwrap_or_else(|closed| Err(closed.to_string()));
+        Poll::Ready(verdict.map_err(|cause| self.config.failure("write to", cause)))
+    }
+}
+
+impl Tally {
+    pub(super) fn failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
+    }
+
+    /// Only the first verdict counts.
+    fn decide(&self, verdict: Result<(), String>) {
+        if let Some(sender) = self.verdict.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            // The caller is free to stop waiting.
+            let _ = sender.send(verdict);
+        }
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        self.decide(Ok(()));
+    }
+}
+
+impl ProducerContext for Logger {
+    type DeliveryOpaque = Arc<Tally>;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, tally: Arc<Tally>) {
+        if let Err((error, _)) = result
+            && !tally.failed.swap(true, Ordering::Relaxed)
+        {
+            tally.decide(Err(self.explain(error)));
+        }
+    }
+}

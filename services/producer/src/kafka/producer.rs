@@ -1,0 +1,221 @@
+//! The producer: Avro records, keyed by job, each acknowledged by every in-sync replica.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fmt, panic, thread};
+
+use lasthop_events::{Batch, Event, EventType, avro};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
+
+use super::pending::Tally;
+use super::{KafkaConfig, Logger, Pending, create_topic, headers};
+use crate::Error;
+
+const DEFAULTS: [(&str, &str); 5] = [
+    ("enable.idempotence", "true"),
+    ("compression.type", "lz4"),
+    ("message.timeout.ms", "9000"),
+    ("queue.buffering.max.kbytes", "65536"),
+    // Producers that disagree on the number of partitions disagree on where a job belongs.
+    ("topic.metadata.refresh.interval.ms", "30000"),
+];
+/// How long to wait for the topic's metadata, or for room in the queue.
+const PATIENCE: Duration = Duration::from_secs(9);
+/// Fits a default broker's record, and is still too large for an event when it is replayed.
+const MAX_REJECT_BYTES: usize = 256 * 1024;
+
+type Client = ThreadedProducer<Logger>;
+
+/// Clones share one client, and any number of threads or tasks may send at once.
+#[derive(Clone)]
+pub struct KafkaProducer(Arc<Shared>);
+
+struct Shared {
+    config: Arc<KafkaConfig>,
+    client: Mutex<Arc<Client>>,
+    topic_exists: AtomicBool,
+    schema_ids: [OnceLock<u32>; EventType::ALL.len()],
+}
+
+impl KafkaProducer {
+    /// Checks the settings. The brokers need not be up until the first send, which creates the
+    /// topic if it is missing.
+    pub fn new(config: KafkaConfig) -> Result<Self, Error> {
+        Ok(Self(Arc::new(Shared {
+            client: Mutex::new(Arc::new(config.client(&DEFAULTS)?)),
+            config: Arc::new(config),
+            topic_exists: AtomicBool::new(false),
+            schema_ids: Default::default(),
+        })))
+    }
+
+    /// Blocks until every event is acknowledged.
+    pub fn send<'a>(&self, events: impl IntoIterator<Item = &'a Event>) -> Result<(), Error> {
+        self.enqueue(events)?.wait()
+    }
+
+    /// Like [`send`](Self::send), for a batch's events, its rejects and its ignored fields.
+    pub fn send_batch(&self, batch: &Batch) -> Result<(), Error> {
+        self.enqueue_batch(batch)?.wait()
+    }
+
+    /// Like [`send`](Self::send), within a Tokio runtime.
+    pub async fn send_async(&self, events: Vec<Event>) -> Result<(), Error> {
+        self.send_batch_async(events.into_iter().collect()).await
+    }
+
+    /// Like [`send_batch`](Self::send_batch), within a Tokio runtime.
+    pub async fn send_batch_async(&self, batch: Batch) -> Result<(), Error> {
+        let producer = self.clone();
+        match tokio::task::spawn_blocking(move || producer.enqueue_batch(&batch)).await {
+            Ok(pending) => pending?.await,
+            Err(error) if error.is_panic() => panic::resume_unwind(error.into_panic()),
+            Err(cancelled) => Err(self.0.config.failure("write to", cancelled)),
+        }
+    }
+
+    /// Starts a send, so that the next can be prepared meanwhile. Blocks while the queue is full.
+    pub fn enqueue<'a>(
+        &self,
+        events: impl IntoIterator<Item = &'a Event>,
+    ) -> Result<Pending, Error> {
+        let (pending, mut sending) = self.begin()?;
+        sending.events(events)?;
+        Ok(pending)
+    }
+
+    /// Like [`enqueue`](Self::enqueue), for a whole batch.
+    pub fn enqueue_batch(&self, batch: &Batch) -> Result<Pending, Error> {
+        let (pending, mut sending) = self.begin()?;
+        let unknown = &batch.oddities.unknown_fields;
+        if !unknown.is_empty() {
+            sending.header(headers::UNKNOWN_FIELDS, &headers::write_unknown_fields(unknown));
+        }
+        sending.events(batch.events().iter().map(|accepted| &accepted.event))?;
+        for rejected in batch.rejects() {
+            if sending.tally.failed() {
+                break;
+            }
+            sending.header(headers::REJECTED, &headers::write_rejected(rejected));
+            let payload = &rejected.payload;
+            sending.record(None, payload.get(..MAX_REJECT_BYTES).unwrap_or(payload))?;
+        }
+        Ok(pending)
+    }
+
+    fn begin(&self) -> Result<(Pending, Sending<'_>), Error> {
+        let (shared, client) = (&*self.0, self.0.client()?);
+        if !shared.topic_exists.load(Ordering::Relaxed) {
+            shared.ensure_topic(&client)?;
+            shared.topic_exists.store(true, Ordering::Relaxed);
+        }
+        let (pending, tally) = Pending::new(Arc::clone(&shared.config));
+        Ok((pending, Sending { shared, client, tally, headers: None }))
+    }
+}
+
+impl fmt::Debug for KafkaProducer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("KafkaProducer").field(&self.0.config).finish()
+    }
+}
+
+impl Shared {
+    /// An idempotent client that has met a fatal error refuses all work, so it is replaced.
+    fn client(&self) -> Result<Arc<Client>, Error> {
+        let mut client = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, reason)) = client.client().fatal_error() {
+            tracing::warn!("replacing the Kafka producer after a fatal error: {reason}");
+            *client = Arc::new(self.config.client(&DEFAULTS)?);
+        }
+        Ok(Arc::clone(&client))
+    }
+
+    /// Looks before it creates, since many users may write to a topic but not make one.
+    fn ensure_topic(&self, client: &Client) -> Result<(), Error> {
+        let Self { config, .. } = self;
+        let failure = |cause: String| config.failure("find", client.context().explain(cause));
+        let mut created = None;
+        loop {
+            let metadata = client.client().fetch_metadata(Some(&config.topic), PATIENCE);
+            let metadata = metadata.map_err(|error| failure(error.to_string()))?;
+            let problem = metadata.topics().first().and_then(|topic| topic.error());
+            match (problem.map(RDKafkaErrorCode::from), created) {
+                (None, _) => return Ok(()),
+                (Some(RDKafkaErrorCode::UnknownTopicOrPartition), None) => {
+                    create_topic(config)?;
+                    created = Some(Instant::now());
+                }
+                // News of the topic takes a moment to reach every broker.
+                (_, Some(when)) if when.elapsed() < PATIENCE => {
+                    thread::sleep(Duration::from_millis(50));
+                }
+                (Some(code), _) => return Err(failure(code.to_string())),
+            }
+        }
+    }
+
+    fn schema_id(&self, event_type: EventType) -> Result<Option<u32>, Error> {
+        let Some(registry) = &self.config.registry else { return Ok(None) };
+        let known = &self.schema_ids[event_type as usize];
+        if known.get().is_none() {
+            let id = registry.register(&self.config.topic, event_type)?;
+            known.get_or_init(|| id);
+        }
+        Ok(known.get().copied())
+    }
+}
+
+/// One call's records, as they go into the client's queue.
+struct Sending<'a> {
+    shared: &'a Shared,
+    client: Arc<Client>,
+    tally: Arc<Tally>,
+    /// For the next record.
+    headers: Option<OwnedHeaders>,
+}
+
+impl Sending<'_> {
+    fn header(&mut self, key: &str, value: &[u8]) {
+        let headers = self.headers.take().unwrap_or_default();
+        self.headers = Some(headers.insert(Header { key, value: Some(value) }));
+    }
+
+    fn events<'a>(&mut self, events: impl IntoIterator<Item = &'a Event>) -> Result<(), Error> {
+        let mut bytes = Vec::new();
+        for event in events {
+            if self.tally.failed() {
+                break;
+            }
+            bytes.clear();
+            avro::write(event, self.shared.schema_id(event.event_type())?, &mut bytes);
+            self.record(Some(event.job_id()), &bytes)?;
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, key: Option<&str>, payload: &[u8]) -> Result<(), Error> {
+        let config = &self.shared.config;
+        let record = BaseRecord::with_opaque_to(&config.topic, Arc::clone(&self.tally));
+        let mut record =
+            BaseRecord { key, headers: self.headers.take(), ..record.payload(payload) };
+        let mut full_since = None;
+        loop {
+            match self.client.send(record) {
+                Ok(()) => return Ok(()),
+                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), refused))
+                    if full_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+                {
+                    record = refused;
+                    thread::sleep(Duration::from_millis(2));
+                }
+                Err((error, _)) => {
+                    return Err(config.failure("write to", self.client.context().explain(error)));
+                }
+            }
+        }
+    }
+}
