@@ -1,1 +1,77 @@
+//! Reads event files and existing tables as a stream of bounded batches of events.
 
+mod event_file;
+mod open;
+mod plan;
+mod sink;
+mod table;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+pub use encoding_rs::Encoding;
+use lasthop_events::{Batch, Timestamp};
+
+pub use sink::Progress;
+pub use table::DateOrder;
+
+/// The mappings that ship in the binary, by name.
+pub const MAPPINGS: &[(&str, &str)] =
+    &[("openclaw-cron", include_str!("../../../queries/import/openclaw-cron.sql"))];
+
+/// What to read, and how. A path of `-` is standard input.
+#[derive(Clone, Debug, Default)]
+pub struct Import {
+    /// Event files and SQLite databases; with `mapping`, the files that it maps.
+    pub files: Vec<PathBuf>,
+    pub jobs: Option<PathBuf>,
+    pub deliveries: Option<PathBuf>,
+    pub jobs_sql: Option<String>,
+    pub deliveries_sql: Option<String>,
+    /// A query that turns each of `files` into rows of events.
+    pub mapping: Option<String>,
+    pub origin_surface: Option<String>,
+    pub date_order: Option<DateOrder>,
+    /// The encoding of text with no byte-order mark, if it is not UTF-8.
+    pub encoding: Option<&'static Encoding>,
+    pub delimiter: Option<char>,
+    pub header_line: Option<u64>,
+    pub purpose: Purpose,
+}
+
+/// Decides the time of an event that states none, and how soon batches are handed over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    /// To be judged now.
+    #[default]
+    Audit,
+    /// To be judged at this time, which an event with no time takes.
+    AuditAt(Timestamp),
+    /// To be sent on. An event with no time takes its file's, so that sending the file again
+    /// repeats it exactly, and a pipe's events are handed over before waiting for more.
+    Send,
+}
+
+/// What the reader of the result should know about the input.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Remarks {
+    /// Jobs came with no record of deliveries at all.
+    pub finding: Option<String>,
+    pub notes: Vec<String>,
+}
+
+impl Import {
+    /// Hands each batch to `take`. A bad line or row becomes one of a batch's rejects; an input
+    /// that cannot be read as a whole is an error, after what came before it was handed over.
+    pub fn read(&self, take: &mut dyn FnMut(Batch, Progress<'_>) -> Result<()>) -> Result<Remarks> {
+        let scratch = tempfile::Builder::new()
+            .prefix("lasthop-import-")
+            .tempdir()
+            .context("cannot make a scratch directory; set TMPDIR to a writable one")?;
+        let sink = sink::Sink::new(take);
+        let read = plan::read(self, scratch.path(), &sink);
+        let flushed = sink.flush();
+        read.and(flushed)?;
+        Ok(sink.into_remarks())
+    }
+}

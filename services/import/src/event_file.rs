@@ -1,0 +1,107 @@
+//! Streams a file of events: JSON Lines, JSON or an Avro container.
+
+use std::io::{self, BufReader, Read};
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use lasthop_events::split::Splitter;
+use lasthop_events::{Reading, Receipt, Timestamp, avro, json};
+
+use crate::Purpose;
+use crate::open::{Format, Opened};
+use crate::sink::Sink;
+
+pub(crate) fn read(opened: Opened, purpose: Purpose, sink: &Sink<'_>) -> Result<()> {
+    let Opened { name, format, bytes, read, file, .. } = opened;
+    sink.begin(&name, read, file.as_ref().map(|file| file.len()));
+    let modified = file.as_ref().and_then(|file| {
+        Some(Timestamp(0) + file.modified().ok()?.duration_since(UNIX_EPOCH).ok()?)
+    });
+    let (default_time, which) = match (purpose, modified) {
+        // Just short of it, to tell these events from those that state that very time.
+        (Purpose::AuditAt(time), _) => (Some(time - Duration::from_micros(1)), "the --as-of time"),
+        (Purpose::Send, Some(time)) => (
+            Some(time.min(Timestamp::now())),
+            "the file's modification time; do not send them again once the file has changed",
+        ),
+        (Purpose::Send, None) => (None, ""),
+        (Purpose::Audit, _) => (None, "the time now, and so cannot be overdue"),
+    };
+    let receipt = || {
+        let receipt = purpose.receipt();
+        Receipt { default_time: default_time.unwrap_or(receipt.default_time), ..receipt }
+    };
+    let mut untimed = 0_u64;
+    let mut accept = |reading: Reading, receipt: Receipt| {
+        untimed += u64::from(reading.event.occurred_at() == receipt.default_time);
+        sink.accept(reading, receipt)
+    };
+    let live = purpose == Purpose::Send && file.is_none();
+
+    if format == Format::Avro {
+        let receipt = receipt();
+        let records = avro::Container::new(BufReader::new(bytes), receipt)
+            .with_context(|| format!("cannot read {name} as an Avro container"))?;
+        for (number, record) in (1_u64..).zip(records) {
+            match record {
+                Ok(reading) => accept(reading, receipt)?,
+                Err((rejection, payload)) => {
+                    sink.reject(format!("{name} record {number}"), rejection, payload, receipt)?;
+                }
+            }
+        }
+    } else {
+        let mut items = Splitter::new(Prompt { bytes, sink: live.then_some(sink) });
+        while let Some(item) = items.next_item().map_err(|error| blame(error, &name))? {
+            let receipt = receipt();
+            match json::read(item.bytes, receipt) {
+                Ok(reading) => accept(reading, receipt)?,
+                Err(rejection) => {
+                    let source = format!("{name}:{}", item.line);
+                    sink.reject(source, rejection, item.bytes.to_vec(), receipt)?;
+                }
+            }
+        }
+    }
+    if untimed > 0 && !live {
+        sink.note(format!("{name}: events with no occurred_at ({untimed}) took {which}"));
+    }
+    Ok(())
+}
+
+impl Purpose {
+    /// An audit at a time to come must not refuse events as being from the future.
+    pub(crate) fn receipt(self) -> Receipt {
+        match self {
+            Self::AuditAt(time) => Receipt::at(time.max(Timestamp::now())),
+            Self::Audit | Self::Send => Receipt::now(),
+        }
+    }
+}
+
+/// Hands over what has been gathered before each read, since a pipe may keep it waiting.
+struct Prompt<'a, 'b> {
+    bytes: Box<dyn Read>,
+    sink: Option<&'a Sink<'b>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct NotTaken(anyhow::Error);
+
+impl Read for Prompt<'_, '_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Some(sink) = self.sink {
+            sink.flush().map_err(|error| io::Error::other(NotTaken(error)))?;
+        }
+        self.bytes.read(buffer)
+    }
+}
+
+/// Tells a failure to hand events over from a failure to read them.
+fn blame(error: io::Error, name: &str) -> anyhow::Error {
+    match error.downcast() {
+        Ok(NotTaken(error)) => error,
+        Err(error) => anyhow::Error::new(error).context(format!("cannot read {name} to its end")),
+    }
+}

@@ -1,0 +1,193 @@
+//! Loads files into a private DuckDB, where the user's queries run.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use duckdb::{Config, Connection, params};
+use lasthop_events::json;
+use lasthop_events::split::Splitter;
+
+use super::{Database, LINE, Row, Table, csv};
+use crate::Import;
+use crate::open::{Format, Opened};
+use crate::sink::Sink;
+
+pub(super) const MAX_COLUMNS: usize = 1_000;
+const PAGE_ROWS: u64 = 20_000;
+
+pub(crate) struct Duck {
+    pub(super) connection: Connection,
+    pub(super) scratch: PathBuf,
+}
+
+impl Duck {
+    pub(crate) fn open(scratch: &Path) -> Result<Self> {
+        let scratch = tempfile::tempdir_in(scratch)?.keep();
+        let config = Config::default()
+            .enable_autoload_extension(false)?
+            .max_memory("512MB")?
+            .with("temp_directory", scratch.join("spill").to_string_lossy())?;
+        let connection = Connection::open_in_memory_with_flags(config)?;
+        connection.execute_batch("SET TimeZone = 'UTC'; CREATE SCHEMA staging")?;
+        Ok(Self { connection, scratch })
+    }
+
+    /// Makes a file the relation of this name.
+    pub(crate) fn load(
+        &self,
+        opened: Opened,
+        relation: &str,
+        import: &Import,
+        sink: &Sink<'_>,
+    ) -> Result<()> {
+        let query = match opened.format {
+            Format::Csv => csv::stage(self, opened, relation, import, sink)?,
+            Format::Json => self.stage_json(opened, relation, import, sink)?,
+            Format::Parquet => {
+                // DuckDB would read brackets or a star in the file's own name as a pattern.
+                let link = self.scratch.join(relation);
+                std::os::unix::fs::symlink(opened.into_path(&self.scratch)?, &link)?;
+                let link = literal(&link.to_string_lossy());
+                format!("FROM read_parquet({link}, hive_partitioning = false)")
+            }
+            Format::Avro | Format::Sqlite => {
+                bail!("an Avro file is read only as events; give it as FILE, with no --from")
+            }
+        };
+        Ok(self.connection.execute_batch(&format!("CREATE VIEW {relation} AS {query}"))?)
+    }
+
+    /// Goes through the events' own splitter, which knows lines and steps over a broken one.
+    fn stage_json(
+        &self,
+        opened: Opened,
+        relation: &str,
+        import: &Import,
+        sink: &Sink<'_>,
+    ) -> Result<String> {
+        self.connection.execute_batch(&format!(
+            "CREATE TABLE staging.{relation} (line UBIGINT, record VARCHAR)"
+        ))?;
+        let mut appender = self.connection.appender_to_db(relation, "staging")?;
+        let mut keys = BTreeSet::<String>::new();
+        let mut items = Splitter::new(opened.bytes);
+        while let Some(item) = items.next_item()? {
+            match json::pairs(item.bytes) {
+                Ok(pairs) => {
+                    keys.extend(pairs.into_iter().map(|(key, _)| key.into_owned()));
+                    ensure!(keys.len() <= MAX_COLUMNS, "its rows have over {MAX_COLUMNS} keys");
+                    appender.append_row(params![item.line, str::from_utf8(item.bytes)?])?;
+                }
+                // The line is left out of the reject, as it may hold a result's text.
+                Err(rejection) => {
+                    let source = format!("{}:{}", opened.name, item.line);
+                    sink.reject(source, rejection, Vec::new(), import.purpose.receipt())?;
+                }
+            }
+        }
+        appender.flush()?;
+
+        let pointer = |key: &String| format!("/{}", key.replace('~', "~0").replace('/', "~1"));
+        let pointers: Vec<_> = keys.iter().map(|key| literal(&pointer(key))).collect();
+        let columns: String = (1..)
+            .zip(identifiers(keys.iter().map(String::as_str)))
+            .map(|(index, name)| format!("cells[{index}] AS {name}, "))
+            .collect();
+        Ok(format!(
+            "SELECT {columns} line AS {LINE}, record::JSON AS _record
+             FROM (SELECT *, json_extract_string(record, [{}]::VARCHAR[]) AS cells
+                   FROM staging.{relation})",
+            pointers.join(", ")
+        ))
+    }
+
+    pub(super) fn texts(&self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
+        let mut statement = self.connection.prepare(sql)?;
+        let rows = statement.query_map([], |row| {
+            (0..row.as_ref().column_count()).map(|index| row.get(index)).collect()
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+}
+
+impl Database for Duck {
+    fn relations(&self) -> Result<Vec<String>> {
+        let sql =
+            "SELECT view_name FROM duckdb_views() WHERE NOT internal AND schema_name = 'main'";
+        Ok(self.texts(sql)?.into_iter().flatten().flatten().collect())
+    }
+
+    fn select(&self, label: &str, sql: &str) -> Result<Box<dyn Table + '_>> {
+        let (query, name) = (format!("staging.query_{label}"), format!("staging.result_{label}"));
+        self.connection.execute_batch(&format!("CREATE VIEW {query} AS {sql}"))?;
+        let (mut columns, mut casts) = (Vec::new(), Vec::new());
+        let described = format!("SELECT column_name, column_type FROM (DESCRIBE {query})");
+        for (index, row) in (1..).zip(self.texts(&described)?) {
+            let [Some(column), Some(kind)] = &row[..] else { continue };
+            if column == "_record" {
+                continue;
+            }
+            let nested =
+                kind.ends_with(']') || kind.starts_with("STRUCT") || kind.starts_with("MAP");
+            let value = if nested { format!("to_json(#{index})") } else { format!("#{index}") };
+            casts.push(format!("{value}::VARCHAR AS c{index}"));
+            columns.push(column.clone());
+        }
+        let casts = casts.join(", ");
+        self.connection
+            .execute_batch(&format!("CREATE TABLE {name} AS SELECT {casts} FROM {query}"))?;
+        let count = format!("SELECT count(*) FROM {name}");
+        let rows = self.connection.query_row(&count, [], |row| row.get(0))?;
+        Ok(Box::new(Selected { duck: self, name, columns, rows }))
+    }
+}
+
+struct Selected<'a> {
+    duck: &'a Duck,
+    name: String,
+    columns: Vec<String>,
+    rows: u64,
+}
+
+impl Table for Selected<'_> {
+    fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    fn scan(&self, each: &mut dyn FnMut(&Row) -> Result<()>) -> Result<()> {
+        let mut scanned = 0;
+        for start in (0..self.rows).step_by(PAGE_ROWS as usize) {
+            let end = start + PAGE_ROWS;
+            let page = format!("FROM {} WHERE rowid >= {start} AND rowid < {end}", self.name);
+            for row in self.duck.texts(&page)? {
+                scanned += 1;
+                each(&row)?;
+            }
+        }
+        ensure!(scanned == self.rows, "DuckDB gave {scanned} of {} rows", self.rows);
+        Ok(())
+    }
+}
+
+pub(super) fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// Quoted column names. A repeat gains an underscore, which leaves it meaning the same column,
+/// where DuckDB's own numbering would get it ignored.
+pub(super) fn identifiers<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut taken = HashSet::from([String::new(), LINE.to_owned(), "_record".to_owned()]);
+    let quote = |name: &str| {
+        let mut name = name.trim().to_owned();
+        while !taken.insert(name.to_lowercase()) {
+            name.push('_');
+        }
+        format!("\"{}\"", name.replace('"', "\"\""))
+    };
+    names.map(quote).collect()
+}

@@ -1,0 +1,45 @@
+//! Existing tables: a database runs the query, and its rows, as text, become events.
+
+mod cell;
+mod columns;
+mod convert;
+mod csv;
+mod drafts;
+mod duck;
+mod sqlite;
+mod time;
+
+use anyhow::Result;
+
+pub(crate) use columns::Role;
+pub(crate) use convert::Converter;
+pub(crate) use duck::Duck;
+pub(crate) use sqlite::Sqlite;
+pub use time::DateOrder;
+
+/// The column that carries a row's line in its file through a query.
+const LINE: &str = "_line";
+
+/// Lists and objects are given as JSON.
+type Row = [Option<String>];
+
+pub(crate) trait Database {
+    /// The names that a query can select from.
+    fn relations(&self) -> Result<Vec<String>>;
+
+    /// Runs a query, and keeps its result under a name made from `label`.
+    fn select(&self, label: &str, sql: &str) -> Result<Box<dyn Table + '_>>;
+
+    /// Lets go of the user's data after the last `select`.
+    fn release(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) trait Table {
+    fn columns(&self) -> &[String];
+
+    fn rows(&self) -> u64;
+
+    fn scan(&self, each: &mut dyn FnMut(&Row) -> Result<()>) -> Result<()>;
+}
