@@ -1,0 +1,68 @@
+// Turns clicks and forms into URLs and actions. Views attach no listeners of their own, which is
+// what lets a refresh patch their elements in place.
+
+import { askToDismiss } from "./dismiss.js";
+import { byId, toast } from "./dom.js";
+import { href } from "./parts.js";
+import { refresh, refreshIfWatched, togglePause } from "./screen.js";
+import { forgetToken, keepToken } from "./tokens.js";
+
+/** @param {string} to */
+function go(to) {
+  if (new URL(to, location.href).href !== location.href) history.pushState(null, "", to);
+  refresh(true);
+}
+
+/** @param {Element} source */
+async function copy(source) {
+  getSelection()?.selectAllChildren(source);
+  try {
+    await navigator.clipboard.writeText(source.textContent);
+    toast("Copied.");
+  } catch {
+    // Browsers keep the clipboard from pages that come over plain HTTP from another machine.
+    toast("Selected: press Ctrl+C or ⌘C to copy.");
+  }
+}
+
+addEventListener("click", (click) => {
+  const target = click.target instanceof Element ? click.target.closest("a, button") : null;
+  if (target instanceof HTMLAnchorElement) {
+    if (click.ctrlKey || click.metaKey || click.shiftKey || click.altKey) return;
+    click.preventDefault();
+    if (target.hash) byId("view").focus();
+    else go(target.href);
+  } else if (target instanceof HTMLButtonElement) {
+    const { dismiss, finishedAt } = target.dataset;
+    if (dismiss) askToDismiss(dismiss, finishedAt, () => refresh(true));
+    if ("retry" in target.dataset) refresh(true);
+    if ("copy" in target.dataset) copy(target.previousElementSibling ?? target);
+  }
+});
+
+addEventListener("submit", (submit) => {
+  const form = /** @type {HTMLFormElement} */ (submit.target);
+  const entries = [...new FormData(form)].map(([name, value]) => [name, String(value).trim()]);
+  const fields = Object.fromEntries(entries);
+  submit.preventDefault();
+  if ("navigates" in form.dataset) {
+    go(href(fields));
+  } else if ("token" in form.dataset) {
+    keepToken("read", fields.token, "lasting" in fields);
+    refresh(true);
+  }
+});
+
+addEventListener("change", ({ target }) => {
+  if (target instanceof HTMLSelectElement) target.form?.requestSubmit();
+});
+
+byId("pause").addEventListener("click", togglePause);
+byId("forget").addEventListener("click", () => {
+  forgetToken("read");
+  forgetToken("write");
+  refresh(true);
+});
+addEventListener("popstate", () => refresh(true));
+document.addEventListener("visibilitychange", refreshIfWatched);
+refresh();

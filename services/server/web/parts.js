@@ -1,0 +1,88 @@
+// Pieces that several views share.
+
+import { queryString } from "./api.js";
+import { h } from "./dom.js";
+
+/** @param {Record<string, string | number | null | undefined>} parameters */
+export function href(parameters) {
+  const text = queryString(parameters);
+  return text ? `?${text}` : "./";
+}
+
+/**
+ * Users' text, set apart so that its writing direction cannot reorder ours.
+ * @param {string} text
+ */
+export const theirs = (text) => h("bdi", {}, text);
+
+/** @param {string} id */
+export const jobLink = (id) => h("a.id", { href: href({ job: id }) }, theirs(id));
+
+/** @param {JobRef & {summary?: string | null}} job */
+export function jobCell({ job_id, job_name, summary }) {
+  const about = [
+    job_name && theirs(job_name),
+    job_name && summary && " · ",
+    summary && theirs(summary),
+  ];
+  return [jobLink(job_id), (job_name || summary) && h("div.muted.clamp", {}, about)];
+}
+
+/**
+ * A surface and thread. An agent's thread is the job that waits.
+ * @param {string | null} surface @param {string | null} thread
+ */
+export function place(surface, thread) {
+  const where = thread && (surface === "agent" ? jobLink(thread) : h("bdi.id.muted", {}, thread));
+  return [theirs(surface ?? "unknown"), where && [" ", where]];
+}
+
+/** A term in plain words, over the term itself. @param {string} words @param {string} term */
+export const glossed = (words, term) => [words, h("div.id.muted", {}, term)];
+
+/** @param {Tone} tone @param {Child} text */
+export const tag = (tone, text) => h(`span.tag.${tone}`, {}, text);
+
+/** @param {string} title @param {Child} aside @param {Child[]} body */
+export function card(title, aside, ...body) {
+  return h("section.card", {}, h("header", {}, h("h2", {}, title), aside), body);
+}
+
+/**
+ * @template Row
+ * @typedef {{title: string, cell: (row: Row) => Child, kind?: "figure" | "wide" | "lead"}} Column
+ */
+
+/**
+ * At phone width each row becomes a block, and `data-title` stands in for the column's header.
+ * @template Row @param {Row[]} rows @param {Column<Row>[]} columns
+ */
+export function table(rows, columns) {
+  const titles = columns.map(({ title, kind }) => h("th", { scope: "col", class: kind }, title));
+  const cells = (/** @type {Row} */ row) =>
+    columns.map(({ title, cell, kind }) =>
+      h("td", { class: kind, "data-title": title }, h("div", {}, cell(row))),
+    );
+  const body = rows.map((row) => h("tr", {}, cells(row)));
+  return h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, body));
+}
+
+/**
+ * A menu for one URL parameter. The URL's value is always among its choices.
+ * @param {string} label @param {string} name @param {URLSearchParams} params
+ * @param {[value: string, text: string][]} choices
+ */
+export function menu(label, name, params, choices) {
+  const chosen = params.get(name) ?? "";
+  const all = new Map([["", "All"], [chosen, chosen || "All"], ...choices.slice(0, 200)]);
+  const options = [...all]
+    .sort(([a], [b]) => a.localeCompare(b))
+    .map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  return h("label", {}, label, h("select", { name }, options));
+}
+
+/** A command to copy. @param {string} command */
+export function copyable(command) {
+  const button = h("button", { type: "button", "data-copy": true }, "Copy");
+  return h("div.copyable", {}, h("pre", {}, command), button);
+}

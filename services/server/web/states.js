@@ -1,0 +1,115 @@
+// What the page says about its own evidence. No data, doubtful data and no answer each have their
+// own look, and none of them is the look of "nothing wrong".
+
+import { describe } from "./api.js";
+import { h } from "./dom.js";
+import { count } from "./format.js";
+import { copyable } from "./parts.js";
+
+/** Why the numbers may be incomplete. @param {Status} status @returns {Child[]} */
+export function doubts({ caught_up, lag_records, rejected, skipped_records }) {
+  const lag = lag_records ? ` by ${count(lag_records, "record")}` : "";
+  const reasons = [
+    !caught_up && [
+      h("strong", {}, `Lasthop is behind${lag}.`),
+      " Orphans may be missing from this page, or delivered already. Do not resend yet.",
+    ],
+    rejected > 0 && [
+      h("strong", {}, `${count(rejected, "input was", "inputs were")} rejected.`),
+      " Jobs may be missing or misjudged. See why with ",
+      h("code", {}, 'lasthop sql "FROM rejected"'),
+    ],
+    skipped_records > 0 && [
+      h(
+        "strong",
+        {},
+        `Kafka deleted ${count(skipped_records, "record")} before Lasthop read them.`,
+      ),
+      " Jobs from that time may be missing or misjudged.",
+    ],
+  ];
+  return reasons.filter(Boolean);
+}
+
+/**
+ * Stands above every view. It is there when empty too, so that a refresh keeps what follows.
+ * @param {Status} status
+ */
+export function notices(status) {
+  const each = doubts(status).map((doubt) => h("p.notice", {}, doubt));
+  return h("div.notices", {}, each);
+}
+
+const MARKS = { bad: "!", warn: "?", good: "✓", plain: "–" };
+
+/** @param {Tone} tone @param {string} title @param {Child[]} body */
+export function banner(tone, title, ...body) {
+  const mark = h("span.mark", { "aria-hidden": "true" }, MARKS[tone]);
+  return h(`section.banner.${tone}`, {}, mark, h("div", {}, h("h1", {}, title), body));
+}
+
+/** @param {boolean} usesTokens @returns {Screenful} */
+export function noEvents(usesTokens) {
+  const event = { type: "job_finished", job_id: "hello", origin_surface: "panel" };
+  const command = [
+    `curl ${new URL("v1/events", location.href)}`,
+    usesTokens && '-H "Authorization: Bearer $LASTHOP_WRITE_TOKEN"',
+    `-d '${JSON.stringify(event)}'`,
+  ];
+  const title = "No events yet";
+  const body = h(
+    "section.blank",
+    {},
+    h("h1", {}, title),
+    h("p", {}, "Nothing has been checked, so this is not an all-clear. Report a finished job:"),
+    copyable(command.filter(Boolean).join(" \\\n  ")),
+    h(
+      "p.muted",
+      {},
+      "It shows here as never delivered. Unless a ",
+      h("code", {}, "delivered"),
+      " event follows in time (five minutes by default), it becomes your first orphan.",
+    ),
+  );
+  return { title, body };
+}
+
+/** @param {unknown} error @returns {Screenful} */
+export function unreachable(error) {
+  const title = "Cannot reach the data";
+  const body = h(
+    "section.outage",
+    { role: "alert" },
+    h("h1", {}, title),
+    h("p", {}, "There may be orphans that this page cannot show. Check that Lasthop is running."),
+    h("p.cause", {}, describe(error)),
+    h("button", { type: "button", "data-retry": true }, "Try again"),
+  );
+  return { title, body };
+}
+
+/** @param {import("./api.js").ApiError} error @returns {Screenful} */
+export function tokenNeeded(error) {
+  const title = "Enter the read token";
+  const field = { name: "token", type: "password", pattern: "[ -~]+", autocomplete: "off" };
+  const body = h(
+    "form.card.stack.narrow",
+    { "data-token": true },
+    h("h1", {}, title),
+    h("p.muted", {}, "It is the service's ", h("code", {}, "LASTHOP_READ_TOKEN"), "."),
+    h("label", {}, "Read token", h("input", { ...field, required: true })),
+    h(
+      "label.check",
+      {},
+      h("input", { type: "checkbox", name: "lasting" }),
+      "Remember on this device",
+    ),
+    h(
+      "p.error",
+      { role: "alert" },
+      error.sentToken && `That token was refused. ${describe(error)}`,
+    ),
+    h("button.primary", { type: "submit" }, "Continue"),
+  );
+  return { title, body };
+}

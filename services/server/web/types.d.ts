@@ -1,0 +1,128 @@
+// The shapes of the API's answers, as far as the page reads them. Only the type check uses this.
+
+type Time = string;
+type State = "never_delivered" | "delivered_not_seen" | "seen";
+type Tone = "bad" | "warn" | "good" | "plain";
+type Child = Node | string | false | null | undefined | Child[];
+
+interface Status {
+  version: string;
+  mode: string;
+  caught_up: boolean;
+  lag_records: number | null;
+  events: number;
+  rejected: number;
+  skipped_records: number;
+  last_event_at: Time | null;
+}
+
+type Counts = Record<State | "finished", number>;
+
+interface JobRef {
+  job_id: string;
+  job_name: string | null;
+}
+
+/** The row of each named query. */
+interface Queries {
+  summary: {
+    now: Time;
+    window_seconds: number;
+    owed: number;
+    outside_window: number;
+    no_origin: number;
+    orphans: number;
+    running: number;
+    abandoned: number;
+    unmatched: number;
+    unseen_overdue: number;
+  };
+  report: Counts & { surface: string; orphans: number };
+  daily: Counts & { day: string; surface: string };
+  orphans: JobRef & {
+    surface: string;
+    thread: string | null;
+    reason: string;
+    next_action: string;
+    finished_at: Time;
+    summary: string | null;
+  };
+  waiting: JobRef & {
+    waiting_for: string;
+    waiter_surface: string | null;
+    waiter_thread: string | null;
+    work_surface: string | null;
+    summary: string | null;
+    since: Time | null;
+    due_at: Time | null;
+    overdue: boolean;
+  };
+  routes: {
+    owed_surface: string;
+    landed_surface: string | null;
+    jobs: number;
+    misrouted: number;
+    dead: boolean;
+  };
+  overdue: JobRef & { surface: string; state: string; next_action: string; due_at: Time };
+  findings: JobRef & {
+    surface: string;
+    finding: string;
+    state: string;
+    finished_at: Time | null;
+    dismissed_at: Time | null;
+  };
+  finding_counts: { surface: string; finding: string; jobs: number };
+  latency: { surface: string; deliver_p95_seconds: number | null };
+}
+
+interface Rows<Row> {
+  rows: Row[];
+  /** Whether more rows follow. */
+  more: boolean;
+}
+
+interface JobEvent {
+  type: string;
+  occurred_at: Time;
+  [field: string]: unknown;
+}
+
+interface Job extends JobRef {
+  kind: string | null;
+  summary: string | null;
+  parent_id: string | null;
+  surface: string;
+  thread: string | null;
+  origin_surface: string | null;
+  outcome: string | null;
+  started_at: Time | null;
+  finished_at: Time | null;
+  delivered_at: Time | null;
+  seen_at: Time | null;
+  due_at: Time | null;
+  dismissed_at: Time | null;
+  state: string;
+  reason: string | null;
+  next_action: string;
+  overdue: boolean;
+  findings: string[];
+  result_ref: string | null;
+  caught_up: boolean;
+  events: JobEvent[];
+  events_total: number;
+  explanation: { verdict: string; next_step: string; findings: Record<string, string> };
+}
+
+/** What a view is given. */
+interface Visit {
+  params: URLSearchParams;
+  status: Status;
+  signal: AbortSignal;
+}
+
+/** What a view gives back. */
+interface Screenful {
+  title: string;
+  body: Child;
+}

@@ -1,0 +1,55 @@
+// The overview's first sentence. "Nothing wrong" is the last resort: every other case rules it out.
+
+import { h } from "../dom.js";
+import { count, duration, relative } from "../format.js";
+import { href } from "../parts.js";
+import { banner, doubts } from "../states.js";
+
+/**
+ * @param {Queries["summary"]} summary @param {Status} status @param {number} findings
+ * @returns {Screenful}
+ */
+export function headline(summary, status, findings) {
+  const { abandoned, unseen_overdue, unmatched } = summary;
+  const link = (/** @type {string} */ text, /** @type {Record<string, string>} */ to) =>
+    h("a", { href: href(to) }, text);
+  const concerns = [
+    abandoned > 0 &&
+      link(count(abandoned, "abandoned job"), { view: "overdue", state: "abandoned" }),
+    unseen_overdue > 0 &&
+      link(`${count(unseen_overdue, "result")} overdue to be seen`, {
+        view: "overdue",
+        state: "delivered_not_seen",
+      }),
+    findings > 0 && link(count(findings, "finding"), { view: "findings" }),
+    unmatched > 0 && `${count(unmatched, "job")} with receipts but no start or finish`,
+  ].filter(Boolean);
+  const owed = summary.owed - summary.outside_window;
+  const [tone, title] = judge(
+    summary.orphans,
+    owed,
+    concerns.length > 0,
+    doubts(status).length > 0,
+  );
+  const scope = [
+    `${count(owed, "result was", "results were")} owed in the last `,
+    `${duration(summary.window_seconds)}. Last event: `,
+    relative(status.last_event_at),
+    ".",
+  ];
+  const chips = concerns.map((concern) => h("li", {}, concern));
+  const list = chips.length > 0 && h("ul.concerns", { "aria-label": "Also needs a look" }, chips);
+  return { title, body: banner(tone, title, h("p", {}, scope), list) };
+}
+
+/**
+ * @param {number} orphans @param {number} owed @param {boolean} concerns @param {boolean} doubtful
+ * @returns {[Tone, string]}
+ */
+function judge(orphans, owed, concerns, doubtful) {
+  if (orphans > 0) return ["bad", `${count(orphans, "result")} never reached whoever asked`];
+  if (doubtful) return ["warn", "No orphans found, but the data is incomplete"];
+  if (concerns) return ["warn", "No orphans, but some jobs need a look"];
+  if (owed === 0) return ["plain", "No results to judge"];
+  return ["good", "Nothing wrong"];
+}

@@ -1,0 +1,106 @@
+// One job: its verdict in plain words, what to do next, and its story.
+
+import { readJob } from "../api.js";
+import { h } from "../dom.js";
+import { count, relative } from "../format.js";
+import { card, jobLink, place, tag, theirs } from "../parts.js";
+import { banner } from "../states.js";
+import { STATE_WORDS, say } from "../words.js";
+import { timeline } from "./timeline.js";
+
+/** @param {Visit} visit @returns {Promise<Screenful>} */
+export async function job({ params, signal }) {
+  const id = params.get("job") ?? "";
+  const found = await readJob(id, signal);
+  if (!found) {
+    const about = ["Lasthop has no event of ", h("bdi.id", {}, id), ". An id must match exactly."];
+    return { title: "No such job", body: banner("plain", "No such job", h("p", {}, about)) };
+  }
+  const body = [
+    h(
+      "div.heading",
+      {},
+      h("p.id.job-id", {}, theirs(found.job_id)),
+      found.summary && h("p.muted", {}, theirs(found.summary)),
+    ),
+    verdict(found),
+    h(
+      "div.pair",
+      {},
+      card("Timeline", h("span.muted", {}, count(found.events_total, "event")), timeline(found)),
+      h("div.stack", {}, findings(found), card("Facts", null, facts(found))),
+    ),
+  ];
+  return { title: found.job_id, body };
+}
+
+/** @param {Job} job @returns {Tone} */
+function tone({ state, overdue, dismissed_at, findings, caught_up }) {
+  if (dismissed_at) return "plain";
+  if (overdue) return state === "delivered_not_seen" ? "warn" : "bad";
+  if (!caught_up || state === "unmatched" || findings.length > 0) return "warn";
+  return state === "seen" ? "good" : "plain";
+}
+
+/** @param {Job} job */
+function verdict(job) {
+  const { state, overdue, dismissed_at, explanation } = job;
+  const qualifier = dismissed_at
+    ? " (dismissed)"
+    : overdue && state !== "abandoned"
+      ? " (overdue)"
+      : "";
+  const next = job.caught_up
+    ? theirs(explanation.next_step)
+    : "Do not act yet: Lasthop is behind, so events of this job may be missing.";
+  const open = !dismissed_at && (job.next_action !== "none" || job.findings.length > 0);
+  const dismissal = {
+    type: "button",
+    "data-dismiss": job.job_id,
+    "data-finished-at": job.finished_at,
+  };
+  return banner(
+    tone(job),
+    say(STATE_WORDS, state) + qualifier,
+    h("p", {}, theirs(explanation.verdict)),
+    h("p", {}, h("strong", {}, "Next: "), next),
+    open && h("button", dismissal, "Dismiss…"),
+  );
+}
+
+/** @param {Job} job */
+function findings({ explanation }) {
+  const items = Object.entries(explanation.findings).map(([finding, meaning]) =>
+    h("li", {}, tag("warn", finding), h("p", {}, meaning)),
+  );
+  return items.length > 0 && card("Findings", null, h("ul.findings", {}, items));
+}
+
+/** @param {Job} job */
+function facts(job) {
+  const text = (/** @type {string | null} */ value) => value && theirs(value);
+  const time = (/** @type {Time | null} */ value) => value && relative(value);
+  const known = Object.entries({
+    Name: text(job.job_name),
+    Kind: job.kind,
+    "Came from": text(job.origin_surface),
+    Surface: place(job.surface, job.thread),
+    Parent: job.parent_id && jobLink(job.parent_id),
+    Outcome: job.outcome,
+    Reason: job.reason,
+    "Next action": job.caught_up && job.next_action,
+    Started: time(job.started_at),
+    Finished: time(job.finished_at),
+    Due: time(job.due_at),
+    Delivered: time(job.delivered_at),
+    Seen: time(job.seen_at),
+    Dismissed: time(job.dismissed_at),
+    // Never a link: a producer could make it point anywhere.
+    Result: text(job.result_ref),
+  }).filter(([, value]) => value);
+  return h(
+    "dl.facts",
+    {},
+    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
+}

@@ -1,0 +1,28 @@
+// Every overdue job, whatever its state.
+
+import { relative } from "../format.js";
+import { jobCell, theirs } from "../parts.js";
+import { STATE_WORDS, say } from "../words.js";
+import { list, nextColumn, verbatim } from "./list.js";
+
+const CAN_BE_OVERDUE = ["abandoned", "delivered_not_seen", "never_delivered"];
+
+/** @param {Visit} visit */
+export const overdue = (visit) =>
+  list(visit, "overdue", {
+    title: "Overdue",
+    about: "Jobs past their time to finish, to be delivered or to be seen, longest overdue first.",
+    things: "overdue jobs",
+    filters: [
+      { label: "State", name: "state", choices: verbatim(CAN_BE_OVERDUE) },
+      { label: "Surface", name: "surface" },
+      { label: "Job name", name: "job_name" },
+    ],
+    columns: [
+      { title: "Job", kind: "lead", cell: jobCell },
+      { title: "Surface", cell: (row) => theirs(row.surface) },
+      { title: "State", cell: (row) => say(STATE_WORDS, row.state) },
+      nextColumn(visit.status),
+      { title: "Due", kind: "figure", cell: (row) => relative(row.due_at) },
+    ],
+  });

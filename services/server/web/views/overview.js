@@ -1,0 +1,103 @@
+// The first view: is anything wrong, where, and since when.
+
+import { query } from "../api.js";
+import { h } from "../dom.js";
+import { count, number, relative, sum } from "../format.js";
+import { card, href, jobLink, menu, theirs } from "../parts.js";
+import { REASON_WORDS, say } from "../words.js";
+import { daysOfWindow, surfaceBars, tiles, total, trend } from "./charts.js";
+import { headline } from "./headline.js";
+
+const MOST_SURFACES = 50;
+const OLDEST_SHOWN = 4;
+
+/** @param {Visit} visit @returns {Promise<Screenful>} */
+export async function overview({ params, status, signal }) {
+  const [summary] = (await query("summary", signal)).rows;
+  if (!summary) throw new Error("the summary query gave no row");
+  const report = await query("report", signal);
+  const days = daysOfWindow(summary);
+  const daily = await query("daily", signal, { surface: params.get("surface"), since: days[0] });
+  const latency = await query("latency", signal);
+  const findings = await query("finding_counts", signal);
+  const oldest = summary.orphans > 0 && (await query("orphans", signal, { limit: OLDEST_SHOWN }));
+
+  const worstFirst = report.rows.toSorted(
+    (a, b) => b.orphans - a.orphans || b.finished - a.finished,
+  );
+  const surfaces = worstFirst.slice(0, MOST_SURFACES);
+  const picker = menu(
+    "Surface",
+    "surface",
+    params,
+    surfaces.map(({ surface }) => [surface, surface]),
+  );
+  const { title, body } = headline(
+    summary,
+    status,
+    sum(findings.rows, (row) => row.jobs),
+  );
+  return {
+    title,
+    body: [
+      body,
+      tiles(total(report.rows)),
+      card(
+        "By surface",
+        h("span.muted", {}, "An orphan is never delivered, overdue and not dismissed"),
+        surfaces.length > 0 && surfaceBars(surfaces, latency.rows),
+        footnote(leftOut(summary, report)),
+      ),
+      h(
+        "div.pair",
+        {},
+        card(
+          "By day (UTC)",
+          h("form.inline", { "data-navigates": true }, picker),
+          daily.more
+            ? footnote(["There are too many surfaces to add up here: choose one."])
+            : trend(daily.rows, days),
+        ),
+        oldest && oldestOrphans(oldest.rows, summary.orphans),
+      ),
+    ],
+  };
+}
+
+/**
+ * What the counts do not cover.
+ * @param {Queries["summary"]} summary @param {Rows<unknown>} report
+ */
+function leftOut({ running, outside_window, no_origin }, { rows, more }) {
+  return [
+    running > 0 && `${count(running, "job is", "jobs are")} still running.`,
+    outside_window > 0 &&
+      `${count(outside_window, "older result is", "older results are")} outside the window.`,
+    no_origin > 0 &&
+      `${count(no_origin, "job names", "jobs name")} no origin, so routing went unchecked.`,
+    rows.length > MOST_SURFACES &&
+      `Only ${MOST_SURFACES} surfaces are shown: lasthop report lists all.`,
+    more && `The totals cover only the first ${number(rows.length)} surfaces.`,
+  ];
+}
+
+/** @param {(string | false)[]} sentences */
+function footnote(sentences) {
+  const text = sentences.filter(Boolean).join(" ");
+  return text && h("p.footnote", {}, text);
+}
+
+/** @param {Queries["orphans"][]} rows @param {number} all */
+function oldestOrphans(rows, all) {
+  const items = rows.map(({ job_id, reason, surface, finished_at }) =>
+    h(
+      "li",
+      {},
+      h("div.clamp", {}, jobLink(job_id)),
+      h("span.muted", {}, relative(finished_at)),
+      h("div.muted", {}, theirs(surface), ` · ${say(REASON_WORDS, reason)}`),
+    ),
+  );
+  const link = h("a", { href: href({ view: "orphans" }) }, `See all ${number(all)}`);
+  return card("Oldest orphans", link, h("ul.oldest", {}, items));
+}

@@ -1,0 +1,71 @@
+// The API's terms in plain words.
+
+/** @type {State[]} */
+export const STATES = ["never_delivered", "delivered_not_seen", "seen"];
+
+/** @type {Record<string, string>} */
+export const STATE_WORDS = {
+  never_delivered: "Never delivered",
+  delivered_not_seen: "Delivered, not seen",
+  seen: "Seen",
+  running: "Running",
+  abandoned: "Abandoned",
+  unmatched: "Unmatched",
+  exempt: "Exempt",
+};
+
+/** @type {Record<string, string>} */
+export const REASON_WORDS = {
+  not_attempted: "No send was attempted",
+  send_failed: "The send failed",
+  misrouted: "It went to the wrong place",
+  unknown: "A send's outcome is unknown",
+  partial: "Only some parts arrived",
+  wrong_content: "The wrong content was sent",
+  relayed_approval: "An approval was relayed",
+};
+
+/** @type {Record<string, string>} */
+export const ACTION_WORDS = {
+  deliver: "Deliver it",
+  retry: "Send it again",
+  reconcile: "Check, do not resend",
+  escalate: "Escalate",
+  ask_directly: "Ask directly",
+  inspect: "Inspect, do not rerun",
+  remind: "Remind them",
+};
+
+/** @type {Record<string, string>} */
+export const FINDING_WORDS = {
+  blind_resend: "Resent while a send was unsettled",
+  duplicate_delivery: "Delivered more than once",
+  duplicate_work: "Finished more than once",
+  late_delivery: "Delivered late",
+  leaked: "A private result or dry run was sent",
+  relayed_approval: "An approval was relayed",
+  undeclared_outcome: "A child declared no outcome",
+  unchecked_handoff: "Relied on an unsound result",
+};
+
+/** @type {Record<string, string>} */
+export const WAITING_WORDS = {
+  answer: "An answer",
+  answer_delivery: "An answer that was given but has not arrived",
+  child: "A child job",
+};
+
+/** @type {Record<string, string>} */
+export const EVENT_WORDS = {
+  job_started: "Started",
+  heartbeat: "Heartbeat",
+  job_finished: "Finished",
+  delivery_attempted: "Send attempted",
+  delivered: "Delivered",
+  delivery_failed: "Send failed",
+  seen: "Seen",
+  dismissed: "Dismissed",
+};
+
+/** @param {Record<string, string>} words @param {string} term */
+export const say = (words, term) => words[term] ?? term;
