@@ -1,0 +1,1 @@
+"""Runs the benchmark's sections and prints its table."""
