@@ -23,6 +23,11 @@ impl Timestamp {
         self.0 as f64 / 1e6
     }
 
+    /// Reads a time that a person typed, who may give only the day: that is its start, in UTC.
+    pub fn parse_day_or_time(text: &str) -> Result<Self, &'static str> {
+        text.parse().or_else(|problem| format!("{} 00:00:00", text.trim()).parse().or(Err(problem)))
+    }
+
     pub(crate) fn checked(micros: i64) -> Option<Self> {
         SPELLABLE.contains(&micros).then_some(Self(micros))
     }

@@ -1,1 +1,53 @@
+//! Lasthop's DuckDB store.
+//!
+//! One [`Store`] owns the file and commits batches, usually on the thread of a [`Writer`]. Any
+//! number of [`Reader`]s answer queries meanwhile, and a [`Census`] keeps the metrics' counts.
 
+mod census;
+mod columns;
+mod commit;
+mod counts;
+mod error;
+mod explain;
+mod facts;
+mod index;
+mod job;
+mod ledger;
+mod log;
+mod named;
+mod reader;
+mod rebuild;
+mod recent;
+mod rejects;
+mod retention;
+mod rows;
+mod sandbox;
+mod schema;
+mod settings;
+mod snapshot;
+mod stale;
+mod store;
+mod watchdog;
+mod writer;
+
+pub use census::Census;
+pub use counts::{Counts, Histogram, LATENCY_BOUNDS, SurfaceCounts};
+pub use error::{Error, Result};
+pub use ledger::{Ledger, Mode};
+pub use named::{NamedQuery, Page};
+pub use reader::{Reader, Status};
+pub use rejects::Replayed;
+pub use rows::Rows;
+pub use settings::{Deadlines, Settings};
+pub use snapshot::{SnapshotFormat, StagedSnapshot, publish_snapshot};
+pub use store::{Store, StoreOptions};
+pub use watchdog::Limits;
+pub use writer::{Outcome, Refused, Writer, WriterThread};
+
+use std::sync::PoisonError;
+
+/// Takes a lock whose last holder may have panicked. The writer's panic ends the service by
+/// itself, so nothing is gained by spreading it.
+fn held<T>(lock: Result<T, PoisonError<T>>) -> T {
+    lock.unwrap_or_else(PoisonError::into_inner)
+}

@@ -18,12 +18,14 @@ pub(crate) struct Attempts<'a>(Vec<Attempt<'a>>);
 
 impl<'a> Attempts<'a> {
     pub(crate) fn of(events: &[&'a Event], address: &Address<'_>) -> Self {
-        let mut attempts =
-            of(events, EventType::DeliveryAttempted).filter(|event| address.holds(event)).peekable();
+        let mut attempts = of(events, EventType::DeliveryAttempted)
+            .filter(|event| address.holds(event))
+            .peekable();
         if attempts.peek().is_none() {
             return Self(Vec::new());
         }
-        let outcomes = of(events, EventType::Delivered).chain(of(events, EventType::DeliveryFailed));
+        let outcomes =
+            of(events, EventType::Delivered).chain(of(events, EventType::DeliveryFailed));
         let outcomes = Agreeing::on(Field::AttemptId, outcomes);
         let mut attempts: Vec<_> = attempts
             .map(|event| Attempt {

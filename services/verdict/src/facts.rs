@@ -14,6 +14,16 @@ pub enum Stage {
 }
 
 impl Stage {
+    /// In the order of the `stage` column's enum.
+    pub const ALL: [Self; 6] = [
+        Self::Unmatched,
+        Self::Exempt,
+        Self::Unfinished,
+        Self::Seen,
+        Self::DeliveredNotSeen,
+        Self::NeverDelivered,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Unmatched => "unmatched",
@@ -69,7 +79,7 @@ impl Reason {
     }
 }
 
-/// The position of each is its bit in [`Findings`], which `queries/views.sql` reads too. The views
+/// The position of each is its bit in [`Findings`], which `queries/schema/views.sql` reads too. The views
 /// add `LateDelivery` and `UncheckedHandoff`; the fold never does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Finding {

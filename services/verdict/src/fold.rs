@@ -140,9 +140,9 @@ impl<'e, 'a> Job<'e, 'a> {
         whole_at: Option<Timestamp>,
     ) -> (Option<Timestamp>, Option<Timestamp>) {
         let Some(finished_at) = self.finished_at else { return (None, None) };
-        let mut sightings = self
-            .all(EventType::Seen)
-            .filter(|seen| self.address.holds(seen) && seen.occurred_at() >= finished_at - CLOCK_SKEW);
+        let mut sightings = self.all(EventType::Seen).filter(|seen| {
+            self.address.holds(seen) && seen.occurred_at() >= finished_at - CLOCK_SKEW
+        });
         let seen_at = sightings.clone().map(Event::occurred_at).min();
         let names_thread = sightings.any(|seen| seen.get(Field::Thread).is_some());
         let may_be_seen_instead = |copy: &Copy<'_>| {
@@ -222,12 +222,14 @@ impl<'e, 'a> Job<'e, 'a> {
         let mut finishes = self.all(EventType::JobFinished);
         let worker = finishes.clone().find_map(|finish| finish.text(Field::Worker));
         finishes.any(|finish| {
-            finish.occurred_at() > first_at + CLOCK_SKEW || !agree(finish.text(Field::Worker), worker)
+            finish.occurred_at() > first_at + CLOCK_SKEW
+                || !agree(finish.text(Field::Worker), worker)
         })
     }
 
     fn leaves_parent_guessing(&self) -> bool {
-        let explained = || self.all(EventType::JobFinished).any(|e| e.get(Field::Summary).is_some());
+        let explained =
+            || self.all(EventType::JobFinished).any(|e| e.get(Field::Summary).is_some());
         self.finished_at.is_some()
             && !self.is_question()
             && self.envelope.text(Field::ParentId).is_some()

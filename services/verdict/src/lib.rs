@@ -1,6 +1,6 @@
 //! The fold: the set of one job's events in, its facts out. No I/O, no clock and no settings.
 //!
-//! What needs the time, a setting or another job is left to the views in `queries/views.sql`.
+//! What needs the time, a setting or another job is left to the views in `queries/schema/views.sql`.
 //! No rule here depends on the order of the events or on repeats, and none is quadratic.
 
 mod agreeing;

@@ -1,0 +1,15 @@
+-- The three counts per surface and day (in UTC) of finishing, for every day in the store.
+-- Parameters: surface, since (a day or a time).
+SELECT
+    make_timestamp(epoch_us(finished_at))::DATE AS day,
+    surface,
+    count(*) AS finished,
+    count(*) - count(delivered_at) AS never_delivered,
+    count(delivered_at) - count(seen_at) AS delivered_not_seen,
+    count(seen_at) AS seen
+FROM verdicts
+WHERE owed
+    AND (getvariable('surface') IS NULL OR surface = getvariable('surface'))
+    AND (getvariable('since') IS NULL OR finished_at >= getvariable('since')::TIMESTAMPTZ)
+GROUP BY ALL
+ORDER BY day, surface;

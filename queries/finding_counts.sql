@@ -1,0 +1,9 @@
+-- Findings per surface, on the jobs within the window that are not dismissed: lasthop_findings.
+SELECT surface, finding, count(*) AS jobs
+FROM (
+    SELECT surface, unnest(findings) AS finding
+    FROM jobs
+    WHERE in_window AND dismissed_at IS NULL
+)
+GROUP BY ALL
+ORDER BY surface, finding;

@@ -1,0 +1,10 @@
+-- Every overdue job, whatever its state, longest overdue first: what `lasthop dismiss` closes.
+-- Parameters: surface, job_name, state, before (finished, or last heard of, before that time).
+SELECT job_id, job_name, surface, state, reason, next_action, finished_at, due_at
+FROM verdicts
+WHERE overdue
+    AND (getvariable('surface') IS NULL OR surface = getvariable('surface'))
+    AND (getvariable('job_name') IS NULL OR job_name = getvariable('job_name'))
+    AND (getvariable('state') IS NULL OR state = getvariable('state'))
+    AND (getvariable('before') IS NULL OR dated_at < getvariable('before')::TIMESTAMPTZ)
+ORDER BY due_at, job_id;

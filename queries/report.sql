@@ -1,0 +1,14 @@
+-- The three counts per surface within the window, and the orphans of any age.
+SELECT
+    surface,
+    count(*) FILTER (in_window) AS finished,
+    count(*) FILTER (in_window AND delivered_at IS NULL) AS never_delivered,
+    count(*) FILTER (in_window AND delivered_at IS NOT NULL AND seen_at IS NULL)
+        AS delivered_not_seen,
+    count(seen_at) FILTER (in_window) AS seen,
+    count(*) FILTER (orphan) AS orphans
+FROM verdicts
+WHERE owed
+GROUP BY surface
+HAVING finished + orphans > 0
+ORDER BY surface;

@@ -1,0 +1,17 @@
+-- One row of totals, with what the three counts leave out: owed jobs outside the window, jobs
+-- that name no origin and so went unchecked for routing, and work that has not finished.
+SELECT
+    (SELECT now FROM moment) AS now,
+    (SELECT window_us // 1000000 FROM moment) AS window_seconds,
+    (SELECT count(*) FROM events) AS events,
+    (SELECT count(*) FROM rejected) AS rejected,
+    count(*) AS jobs,
+    count(*) FILTER (owed) AS owed,
+    count(*) FILTER (owed AND NOT in_window) AS outside_window,
+    count(*) FILTER (owed AND in_window AND NOT has_address) AS no_origin,
+    count(*) FILTER (orphan) AS orphans,
+    count(*) FILTER (stage = 'unfinished' AND NOT overdue AND dismissed_at IS NULL) AS running,
+    count(*) FILTER (stage = 'unfinished' AND overdue) AS abandoned,
+    count(*) FILTER (stage = 'unmatched' AND in_window AND dismissed_at IS NULL) AS unmatched,
+    count(*) FILTER (stage = 'delivered_not_seen' AND in_window AND overdue) AS unseen_overdue
+FROM verdicts;

@@ -1,0 +1,33 @@
+-- Who is blocked on what, longest first: an open question (`answer`), an answer that has not
+-- reached its asker (`answer_delivery`), or an unfinished child (`child`).
+--
+-- Parameter: work_surface. With it, only the open questions put there are left: the candidates
+-- for a reply that names no question. One row is a match; several mean that a relay must ask.
+SELECT
+    job_id,
+    CASE
+        WHEN kind = 'task' THEN 'child'
+        WHEN stage = 'unfinished' THEN 'answer'
+        ELSE 'answer_delivery'
+    END AS waiting_for,
+    surface AS waiter_surface,
+    thread AS waiter_thread,
+    parent_id,
+    work_surface,
+    job_name,
+    summary,
+    state,
+    coalesce(started_at, dated_at) AS since,
+    due_at,
+    overdue
+FROM verdicts
+WHERE dismissed_at IS NULL
+    AND (
+        kind = 'question' AND (stage = 'unfinished' OR stage = 'never_delivered')
+        OR parent_id IS NOT NULL AND stage = 'unfinished'
+    )
+    AND (
+        getvariable('work_surface') IS NULL
+        OR work_surface = getvariable('work_surface') AND waiting_for = 'answer'
+    )
+ORDER BY since, job_id;

@@ -1,0 +1,255 @@
+//! Keeps the metrics' counts current at a cost that follows what changed, not the store's size.
+//!
+//! Jobs are counted in slices of `last_seq`, through the same view as every query. A slice is
+//! counted again when a commit touched it, or when time alone changes one of its jobs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use duckdb::{Connection, Row};
+use lasthop_events::Timestamp;
+use lasthop_verdict::{Finding, Findings, Reason, Stage};
+
+use crate::counts::earlier;
+use crate::error::{Doing, Result};
+use crate::facts::{SLICE_BITS, Slices};
+use crate::{Counts, LATENCY_BOUNDS, Reader, SurfaceCounts, held};
+
+const CENSUS: &str = include_str!("../../../queries/internal/census.sql");
+const HANDOFF_CENSUS: &str = include_str!("../../../queries/internal/handoff_census.sql");
+
+/// Each surface is some fifty series, so the rest are summed as `other`.
+const MAX_SURFACES: usize = 200;
+/// Jobs leave the window all the time. They are let go in steps this far apart, in microseconds.
+const WINDOW_STEP: i64 = 5_000_000;
+/// Bounds the memory of one query's groups.
+const SLICES_PER_QUERY: usize = 16;
+/// The count across jobs reads every job that has a parent, so it rests this many times its cost.
+const HANDOFF_REST: u32 = 9;
+
+#[derive(Default)]
+struct Tally {
+    surfaces: BTreeMap<String, SurfaceCounts>,
+    unmatched: u64,
+    /// When time alone will change it.
+    expires: Option<Timestamp>,
+}
+
+impl Tally {
+    fn leaves_window(&mut self, oldest: i64, window: Duration) {
+        let leaves = (Timestamp(oldest) + window).0;
+        let step = Timestamp((leaves.div_euclid(WINDOW_STEP) + 1) * WINDOW_STEP);
+        self.expires = earlier(self.expires, Some(step));
+    }
+}
+
+/// There can be only one for a store, since it consumes the list of changed slices.
+pub struct Census {
+    reader: Reader,
+    db: Connection,
+    query: String,
+    slices: BTreeMap<i64, Tally>,
+    /// Kept across a failed count.
+    to_count: Slices,
+    handoffs: Tally,
+    handoffs_changed: bool,
+    handoffs_rest_until: Instant,
+    named_surfaces: BTreeSet<String>,
+    counted_at: Option<Timestamp>,
+}
+
+impl Census {
+    pub fn new(reader: &Reader) -> Result<Self> {
+        let bucket = |column: &str| {
+            let cases = (0..).zip(LATENCY_BOUNDS).map(|(index, bound): (u8, _)| {
+                format!("WHEN {column} <= {bound}000000 THEN {index}::UTINYINT ")
+            });
+            format!("CASE {}ELSE {}::UTINYINT END", cases.collect::<String>(), LATENCY_BOUNDS.len())
+        };
+        Ok(Self {
+            reader: reader.clone(),
+            db: reader.shared.connect()?,
+            query: CENSUS
+                .replace("{to_deliver}", &bucket("to_deliver"))
+                .replace("{to_see}", &bucket("to_see")),
+            slices: BTreeMap::new(),
+            to_count: Slices::new(),
+            handoffs: Tally::default(),
+            handoffs_changed: true,
+            handoffs_rest_until: Instant::now(),
+            named_surfaces: BTreeSet::new(),
+            counted_at: None,
+        })
+    }
+
+    /// The counts as of one moment that is no earlier than the call.
+    pub fn count(&mut self) -> Result<Counts> {
+        let counted = self.count_in_transaction();
+        // It fails if BEGIN did, which is then the error to report.
+        let ended = self.db.execute_batch("ROLLBACK");
+        counted.and_then(|counts| ended.map(|()| counts)).doing("count the jobs")
+    }
+
+    fn count_in_transaction(&mut self) -> duckdb::Result<Counts> {
+        let mut changed = held(self.reader.shared.changed.lock());
+        self.db.execute_batch("BEGIN TRANSACTION READ ONLY")?;
+        let (now, window) =
+            self.db.query_row("SELECT epoch_us(now), window_us FROM moment", [], |row| {
+                Ok((Timestamp(row.get(0)?), Duration::from_micros(row.get(1)?)))
+            })?;
+        self.handoffs_changed |= !changed.is_empty();
+        self.to_count.append(&mut changed);
+        drop(changed);
+
+        // The first time, and when the clock was set back.
+        if self.counted_at.replace(now).is_none_or(|before| before > now) {
+            self.to_count.extend(0..=self.reader.status().ledger.next_seq >> SLICE_BITS);
+            self.handoffs_changed = true;
+        }
+        let expired = |tally: &Tally| tally.expires.is_some_and(|expires| expires < now);
+        self.to_count
+            .extend(self.slices.iter().filter(|(_, t)| expired(t)).map(|(slice, _)| slice));
+        let to_count: Vec<i64> = self.to_count.iter().copied().collect();
+        for run in
+            to_count.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(SLICES_PER_QUERY))
+        {
+            self.count_slices(run[0], run[run.len() - 1], window)?;
+        }
+        self.to_count.clear();
+        if (self.handoffs_changed || expired(&self.handoffs))
+            && self.handoffs_rest_until <= Instant::now()
+        {
+            self.count_handoffs(window)?;
+        }
+
+        let mut counts = Counts { now, window, surfaces: BTreeMap::new(), unmatched: 0 };
+        for tally in self.slices.values().chain([&self.handoffs]) {
+            counts.unmatched += tally.unmatched;
+            for (surface, own) in &tally.surfaces {
+                counts.surfaces.entry(surface.clone()).or_default().add(own);
+            }
+        }
+        Ok(counts)
+    }
+
+    fn count_slices(&mut self, first: i64, last: i64, window: Duration) -> duckdb::Result<()> {
+        self.slices.retain(|slice, _| !(first..=last).contains(slice));
+        let mut statement = self.db.prepare(&self.query)?;
+        let bounds = [first << SLICE_BITS, ((last + 1) << SLICE_BITS) - 1, SLICE_BITS.into()];
+        let mut groups = statement.query(bounds)?;
+        while let Some(row) = groups.next()? {
+            let surface = label(&mut self.named_surfaces, row.get(1)?);
+            Group::read(row)?.add_to(self.slices.entry(row.get(0)?).or_default(), surface, window);
+        }
+        Ok(())
+    }
+
+    fn count_handoffs(&mut self, window: Duration) -> duckdb::Result<()> {
+        let (began, mut tally) = (Instant::now(), Tally::default());
+        let any = "SELECT EXISTS (FROM job_facts WHERE parent_id IS NOT NULL)
+                       OR EXISTS (FROM job_facts WHERE depends_on IS NOT NULL)";
+        if self.db.query_row(any, [], |row| row.get(0))? {
+            let mut statement = self.db.prepare(HANDOFF_CENSUS)?;
+            let mut surfaces = statement.query([])?;
+            while let Some(row) = surfaces.next()? {
+                let surface = label(&mut self.named_surfaces, row.get(0)?);
+                let findings = &mut tally.surfaces.entry(surface).or_default().findings;
+                findings[Finding::UncheckedHandoff as usize] += row.get::<_, u64>(1)?;
+                tally.leaves_window(row.get(2)?, window);
+            }
+        }
+        (self.handoffs, self.handoffs_changed) = (tally, false);
+        // A count that takes no time worth saving is never put off.
+        let cost = began.elapsed().saturating_sub(Duration::from_millis(50));
+        self.handoffs_rest_until = Instant::now() + cost * HANDOFF_REST;
+        Ok(())
+    }
+}
+
+fn label(named: &mut BTreeSet<String>, surface: String) -> String {
+    if !named.contains(&surface) {
+        if named.len() >= MAX_SURFACES {
+            return "other".to_owned();
+        }
+        named.insert(surface.clone());
+    }
+    surface
+}
+
+/// A row of the census query: jobs that are alike in all that the metrics tell apart.
+struct Group {
+    stage: Stage,
+    orphan_reason: Option<String>,
+    open_question: bool,
+    overdue: bool,
+    dismissed: bool,
+    in_window: bool,
+    findings: Findings,
+    /// Of the time to deliver, and of the time to be seen.
+    buckets: [usize; 2],
+    jobs: u64,
+    micros: [Option<f64>; 2],
+    oldest: i64,
+    first_due: Option<Timestamp>,
+    last_due: Option<Timestamp>,
+    last_delivery: Option<Timestamp>,
+}
+
+impl Group {
+    fn read(row: &Row<'_>) -> duckdb::Result<Self> {
+        let time =
+            |column: usize| row.get::<_, Option<i64>>(column).map(|time| time.map(Timestamp));
+        Ok(Self {
+            stage: Stage::ALL[row.get::<_, usize>(2)?],
+            orphan_reason: row.get(3)?,
+            open_question: row.get(4)?,
+            overdue: row.get(5)?,
+            dismissed: row.get(6)?,
+            in_window: row.get(7)?,
+            findings: Findings(row.get(8)?),
+            buckets: [row.get(9)?, row.get(10)?],
+            jobs: row.get(11)?,
+            micros: [row.get(12)?, row.get(13)?],
+            oldest: row.get(14)?,
+            first_due: time(15)?,
+            last_due: time(16)?,
+            last_delivery: time(17)?,
+        })
+    }
+
+    fn add_to(self, tally: &mut Tally, surface: String, window: Duration) {
+        if self.in_window {
+            tally.leaves_window(self.oldest, window);
+        }
+        if !self.overdue && !self.dismissed {
+            tally.expires = earlier(tally.expires, self.first_due);
+        }
+        let when = |holds: bool| if holds { self.jobs } else { 0 };
+        let (current, open) = (self.in_window, self.in_window && !self.dismissed);
+        let (seen, unseen) = (self.stage == Stage::Seen, self.stage == Stage::DeliveredNotSeen);
+        let orphan = self.orphan_reason.is_some();
+        let mut own = SurfaceCounts {
+            results: [self.stage == Stage::NeverDelivered, unseen, seen]
+                .map(|is| when(is && current)),
+            orphans: Reason::UNDELIVERED
+                .map(|r| when(self.orphan_reason.as_deref() == Some(r.name()))),
+            oldest_orphan_finished_at: orphan.then_some(Timestamp(self.oldest)),
+            newest_orphan_due_at: self.last_due.filter(|_| orphan),
+            newest_delivery_at: self.last_delivery.filter(|_| seen || unseen),
+            unseen_overdue: when(unseen && open && self.overdue),
+            findings: Finding::ALL.map(|finding| when(open && self.findings.has(finding))),
+            ..SurfaceCounts::default()
+        };
+        own.unfinished[usize::from(self.open_question)][usize::from(self.overdue)] =
+            when(self.stage == Stage::Unfinished && !self.dismissed);
+        let histograms = [(&mut own.to_deliver, seen || unseen), (&mut own.to_see, seen)];
+        for (step, (histogram, taken)) in histograms.into_iter().enumerate() {
+            if taken && current {
+                histogram.buckets[self.buckets[step]] = self.jobs;
+                histogram.seconds = self.micros[step].unwrap_or_default() / 1e6;
+            }
+        }
+        tally.unmatched += when(self.stage == Stage::Unmatched && open);
+        tally.surfaces.entry(surface).or_default().add(&own);
+    }
+}

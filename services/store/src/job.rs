@@ -1,0 +1,127 @@
+//! One job's row and story.
+
+use std::collections::BTreeMap;
+
+use duckdb::Connection;
+use lasthop_events::Event;
+use serde_json::{Map, Value};
+
+use crate::error::{Doing, Result};
+use crate::index::job_key;
+use crate::log::{self, Logged};
+use crate::watchdog::fetch;
+use crate::{Limits, Reader, explain};
+
+/// A longer story keeps its first and its last half of this many events.
+const MAX_STORY_EVENTS: usize = 10_000;
+/// And each half gives up events from the middle to stay within this.
+const MAX_HALF_BYTES: usize = 8 << 20;
+
+impl Reader {
+    /// The job's row from `jobs` with `events`, `events_total` and `explanation`; `None` if the
+    /// store has no verdict on it.
+    pub fn job(&self, job_id: &str, limits: Limits) -> Result<Option<Map<String, Value>>> {
+        let job_id = job_id.trim();
+        self.watched(limits, |db| {
+            // The snapshot comes first: the index is never behind it.
+            db.execute_batch("SELECT count(*) FROM clock").doing("read the store")?;
+            let conditions = log::locate(&self.shared.index(), [job_id].into_iter());
+            let mut story = Story::default();
+            for condition in conditions {
+                log::scan(db, &condition, |logged| {
+                    if logged.event.job_id() == job_id {
+                        story.add(logged);
+                    }
+                })?;
+            }
+            let Some(mut job) = self.row(db, job_id, &story, limits)? else { return Ok(None) };
+            let explanation = explain::explanation(&job);
+            job.insert("explanation".to_owned(), explanation);
+            job.insert("events_total".to_owned(), story.total.into());
+            job.insert("events".to_owned(), story.into_json().doing("encode the job's events")?);
+            Ok(Some(job))
+        })
+    }
+
+    /// The row is numbered after the job's last event, or an earlier one if the job is stale.
+    fn row(
+        &self,
+        db: &Connection,
+        job_id: &str,
+        story: &Story,
+        limits: Limits,
+    ) -> Result<Option<Map<String, Value>>> {
+        let Some(last_seq) = story.last_seq else { return Ok(None) };
+        let first_segment = self.shared.index().segments(job_key(job_id)).next();
+        let earliest = *crate::index::seqs_in(first_segment.unwrap_or_default(), 0).start();
+        for from in [last_seq, earliest] {
+            let query = format!(
+                "SELECT * EXCLUDE (last_seq) FROM jobs
+                 WHERE last_seq BETWEEN {from} AND {last_seq} AND job_id = ?"
+            );
+            if let Some(row) = fetch(db, &query, [job_id], limits)?.objects().next() {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// By time; at one instant, in the order in which things happen to a job.
+type Place = (lasthop_events::Timestamp, lasthop_events::EventType, i64);
+
+#[derive(Default)]
+struct Half {
+    events: BTreeMap<Place, Logged>,
+    bytes: usize,
+}
+
+impl Half {
+    fn insert(&mut self, logged: Logged) {
+        self.bytes += logged.event.footprint();
+        let place = (logged.event.occurred_at(), logged.event.event_type(), logged.seq);
+        self.events.insert(place, logged);
+    }
+
+    fn spill(&mut self, latest: bool) -> Option<Logged> {
+        if self.events.len() <= MAX_STORY_EVENTS / 2 && self.bytes <= MAX_HALF_BYTES {
+            return None;
+        }
+        let (_, logged) = if latest { self.events.pop_last() } else { self.events.pop_first() }?;
+        self.bytes -= logged.event.footprint();
+        Some(logged)
+    }
+}
+
+#[derive(Default)]
+struct Story {
+    first: Half,
+    last: Half,
+    total: u64,
+    last_seq: Option<i64>,
+}
+
+impl Story {
+    fn add(&mut self, logged: Logged) {
+        self.total += 1;
+        self.last_seq = self.last_seq.max(Some(logged.seq));
+        self.first.insert(logged);
+        while let Some(later) = self.first.spill(true) {
+            self.last.insert(later);
+        }
+        while self.last.spill(false).is_some() {}
+    }
+
+    fn into_json(mut self) -> serde_json::Result<Value> {
+        #[derive(serde::Serialize)]
+        struct Told {
+            #[serde(flatten)]
+            event: Event,
+            received_at: lasthop_events::Timestamp,
+        }
+        self.first.events.append(&mut self.last.events);
+        let told =
+            |Logged { event, received_at, .. }| serde_json::to_value(Told { event, received_at });
+        self.first.events.into_values().map(told).collect()
+    }
+}

@@ -1,0 +1,89 @@
+//! The writer's own state. It is committed with every batch, which is all there is to
+//! exactly-once: the positions move if and only if the events are stored.
+
+use std::collections::BTreeMap;
+
+use duckdb::Connection;
+use lasthop_events::{Batch, EventType, Following, Oddities};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Doing, Result};
+
+/// Where a store's events come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    Embedded,
+    Kafka,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Embedded => "embedded",
+            Self::Kafka => "kafka",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ledger {
+    pub mode: Option<Mode>,
+    pub following: Option<Following>,
+    /// Accepted events by type, since the store was made.
+    pub events: BTreeMap<String, u64>,
+    /// Rejects by cause, since the store was made.
+    pub rejects: BTreeMap<String, u64>,
+    /// The rows now in `rejected`: replay and retention lower it.
+    pub rejects_kept: u64,
+    pub oddities: Oddities,
+    /// When the latest event was received, in microseconds.
+    pub last_event_at: Option<i64>,
+    pub(crate) next_seq: i64,
+    pub(crate) next_reject_id: i64,
+    pub(crate) fold_version: u32,
+    pub(crate) views_checksum: String,
+}
+
+impl Ledger {
+    pub(crate) fn load(db: &Connection) -> Result<Self> {
+        let state: String = db
+            .query_row("SELECT state FROM ledger", [], |row| row.get(0))
+            .doing("read the ledger")?;
+        serde_json::from_str(&state).doing("parse the ledger")
+    }
+
+    pub(crate) fn save(&self, db: &Connection) -> Result<()> {
+        let state = serde_json::to_string(self).doing("encode the ledger")?;
+        let statement = db.prepare_cached("UPDATE ledger SET state = ?");
+        statement
+            .and_then(|mut update| update.execute([state]))
+            .map(drop)
+            .doing("update the ledger")
+    }
+
+    /// The ledger as it will be once `batch` is stored.
+    pub(crate) fn after(&self, batch: &Batch) -> Self {
+        let mut next = self.clone();
+        let mut by_type = [0; EventType::ALL.len()];
+        for accepted in batch.events() {
+            by_type[accepted.event.event_type() as usize] += 1;
+            next.last_event_at = next.last_event_at.max(Some(accepted.received_at.0));
+        }
+        for (event_type, count) in EventType::ALL.into_iter().zip(by_type).filter(|(_, n)| *n > 0) {
+            *next.events.entry(event_type.name().to_owned()).or_default() += count;
+        }
+        for rejected in batch.rejects() {
+            *next.rejects.entry(rejected.rejection.cause.name().to_owned()).or_default() += 1;
+        }
+        next.next_seq += batch.events().len() as i64;
+        next.next_reject_id += batch.rejects().len() as i64;
+        next.rejects_kept += batch.rejects().len() as u64;
+        next.oddities.add(&batch.oddities);
+        if batch.following.is_some() {
+            next.following.clone_from(&batch.following);
+        }
+        next
+    }
+}

@@ -1,0 +1,68 @@
+//! Derives the projections again from the log.
+
+use duckdb::Connection;
+use foldhash::{HashMap, HashSet};
+use lasthop_events::Text;
+use lasthop_verdict::FOLD_VERSION;
+
+use crate::error::{Doing, Result};
+use crate::facts::{Replacement, SLICE_BITS, Slices};
+use crate::index::{JobIndex, job_key, segment_of, seqs_in};
+use crate::log::{self, History};
+use crate::stale::{self, MAX_STALE_JOBS, StaleJobs};
+use crate::{Ledger, Store, held};
+
+impl Store {
+    /// Replaces every job's facts in one transaction, holding one segment of the log at a time.
+    pub fn rebuild(&mut self) -> Result<()> {
+        let ledger = Ledger { fold_version: FOLD_VERSION, ..self.ledger.clone() };
+        let end = ledger.next_seq;
+        self.transact(ledger, |store, touched| {
+            let (db, index) = (&store.db, store.shared.index());
+            db.execute_batch("DELETE FROM job_facts; DELETE FROM stale_jobs")
+                .doing("clear the projections")?;
+            touched.extend(0..=end >> SLICE_BITS);
+            let mut scattered = HashSet::default();
+            for segment in 0..=segment_of(end) {
+                fold_segment(db, &index, segment, &mut scattered)?;
+                if scattered.len() >= MAX_STALE_JOBS || segment == segment_of(end) {
+                    stale::refold(
+                        db,
+                        &index,
+                        scattered.iter().map(Text::as_str).collect(),
+                        touched,
+                    )?;
+                    scattered.clear();
+                }
+            }
+            Ok(())
+        })?;
+        *held(self.shared.stale.lock()) = StaleJobs::default();
+        self.recent.clear();
+        Ok(())
+    }
+}
+
+/// Folds the jobs that lie wholly in one segment, and adds the others to `scattered`.
+fn fold_segment(
+    db: &Connection,
+    index: &JobIndex,
+    segment: u32,
+    scattered: &mut HashSet<Text>,
+) -> Result<()> {
+    let seqs = seqs_in(segment, segment);
+    let mut jobs = HashMap::<Text, History>::default();
+    log::scan(db, &format!("seq BETWEEN {} AND {}", seqs.start(), seqs.end()), |logged| {
+        let job_id = Text::from(logged.event.job_id());
+        if index.segments(job_key(&job_id)).nth(1).is_some() {
+            scattered.insert(job_id);
+        } else {
+            jobs.entry(job_id).or_default().push(logged);
+        }
+    })?;
+    let mut histories: Vec<History> = jobs.into_values().collect();
+    histories.sort_by_cached_key(History::last_seq);
+    let mut replacement = Replacement::for_jobs(histories.len());
+    histories.iter().try_for_each(|history| replacement.add_history(history))?;
+    replacement.apply(db, &mut Slices::new())
+}

@@ -1,0 +1,253 @@
+//! Opens a store, and runs its transactions.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
+use std::time::{Duration, Instant};
+
+use duckdb::{Config, Connection};
+use lasthop_events::Timestamp;
+use lasthop_verdict::FOLD_VERSION;
+
+use crate::columns::literal;
+use crate::error::{Doing, Error, Result};
+use crate::facts::Slices;
+use crate::index::JobIndex;
+use crate::recent::Recent;
+use crate::stale::{Budget, StaleJobs};
+use crate::{Ledger, Mode, Reader, Settings, held, schema};
+
+/// The database's name in SQL is this file's stem.
+pub(crate) const DATABASE_FILE: &str = "lasthop.duckdb";
+pub(crate) const LOCK_FILE: &str = "lasthop.lock";
+pub(crate) const STAGING_DIR: &str = "lasthop.staging";
+const WRITE_TRIES: u32 = 4;
+
+#[derive(Clone, Debug)]
+pub struct StoreOptions {
+    /// Whether to make the store if there is none.
+    pub create: bool,
+    /// `None` keeps those that the store was last opened with.
+    pub settings: Option<Settings>,
+    /// DuckDB's `memory_limit`, which its cache, the writer and all queries share.
+    pub memory_mib: u64,
+    /// For the events of recent jobs.
+    pub cache_bytes: usize,
+}
+
+impl Default for StoreOptions {
+    fn default() -> Self {
+        Self { create: true, settings: None, memory_mib: 320, cache_bytes: 96 << 20 }
+    }
+}
+
+/// What the writer and the readers share.
+pub(crate) struct Shared {
+    /// Only cloned from. It is dropped before the lock that follows it.
+    root: Mutex<Connection>,
+    _lock: File,
+    pub(crate) dir: PathBuf,
+    pub(crate) index: RwLock<JobIndex>,
+    pub(crate) stale: Mutex<StaleJobs>,
+    pub(crate) committed: Mutex<Committed>,
+    /// The slices changed since the census last looked. Held across a commit, so that the census
+    /// can take it together with a snapshot that matches it.
+    pub(crate) changed: Mutex<Slices>,
+    /// Raised when a write fails, which tells running queries to give up their memory.
+    pub(crate) write_failures: AtomicU64,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Committed {
+    pub(crate) ledger: Ledger,
+    pub(crate) commits: u64,
+    pub(crate) commit_time: Duration,
+}
+
+impl Shared {
+    pub(crate) fn index(&self) -> RwLockReadGuard<'_, JobIndex> {
+        held(self.index.read())
+    }
+
+    pub(crate) fn connect(&self) -> Result<Connection> {
+        held(self.root.lock()).try_clone().doing("connect to the store")
+    }
+}
+
+/// The one handle that can change a store.
+pub struct Store {
+    pub(crate) db: Connection,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) ledger: Ledger,
+    pub(crate) settings: Settings,
+    pub(crate) recent: Recent,
+    pub(crate) budget: Budget,
+}
+
+impl Store {
+    pub fn open(dir: &Path, options: &StoreOptions) -> Result<Self> {
+        if !options.create && !dir.join(DATABASE_FILE).is_file() {
+            return Err(Error::Missing(dir.to_owned()));
+        }
+        let doing = format!("open the store in {}", dir.display());
+        let dir = fs::create_dir_all(dir).and_then(|()| dir.canonicalize()).doing(&doing)?;
+        let lock = File::create(dir.join(LOCK_FILE)).doing(&doing)?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(Error::InUse(dir)),
+            other => other.doing(&doing)?,
+        }
+        let staging = dir.join(STAGING_DIR);
+        if staging.exists() {
+            fs::remove_dir_all(&staging).doing("remove unfinished snapshots")?;
+        }
+        let db = open_database(&dir, options).doing(&doing)?;
+        let ledger = schema::upgrade(&db)?;
+        let stored = Settings::load(&db)?;
+        let shared = Shared {
+            root: Mutex::new(db.try_clone().doing(&doing)?),
+            _lock: lock,
+            dir,
+            index: RwLock::new(JobIndex::load(&db)?),
+            stale: Mutex::new(StaleJobs::load(&db)?),
+            committed: Mutex::new(Committed { ledger: ledger.clone(), ..Committed::default() }),
+            changed: Mutex::default(),
+            write_failures: AtomicU64::new(0),
+        };
+        let mut store = Self {
+            db,
+            shared: Arc::new(shared),
+            ledger,
+            settings: stored.clone().unwrap_or_default(),
+            recent: Recent::with_bytes(options.cache_bytes),
+            budget: Budget::new(),
+        };
+        if options.settings.is_some() || stored.is_none() {
+            store.apply_settings(options.settings.clone().unwrap_or_default())?;
+        }
+        if store.ledger.fold_version < FOLD_VERSION {
+            store.rebuild()?;
+        }
+        Ok(store)
+    }
+
+    /// A handle for queries, once every verdict is up to date.
+    pub fn reader(&mut self) -> Result<Reader> {
+        self.settle()?;
+        Ok(Reader { shared: Arc::clone(&self.shared) })
+    }
+
+    /// Leaves the store as one file with nothing stale. Dropping it loses nothing either, but
+    /// leaves that work to the next opening.
+    pub fn close(mut self) -> Result<()> {
+        self.settle()?;
+        if let Err(error) = self.db.execute_batch("CHECKPOINT") {
+            tracing::warn!(%error, "the write-ahead log will be replayed at the next start");
+        }
+        Ok(())
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn apply_settings(&mut self, settings: Settings) -> Result<()> {
+        self.transact(self.ledger.clone(), |store, _| settings.save(&store.db))?;
+        self.settings = settings;
+        Ok(())
+    }
+
+    /// Makes the views judge at `time` from now on.
+    pub fn freeze_clock(&mut self, time: Timestamp) -> Result<()> {
+        self.transact(self.ledger.clone(), |store, _| {
+            let freeze = "UPDATE clock SET as_of = make_timestamptz(?::BIGINT)";
+            store.db.execute(freeze, [time.0]).map(drop).doing("set the clock")
+        })
+    }
+
+    /// Records where the store's events come from. A change is refused unless `accept_change`,
+    /// since the other log's events would be missing without a sign.
+    pub fn claim(&mut self, mode: Mode, accept_change: bool) -> Result<()> {
+        match self.ledger.mode {
+            Some(known) if known == mode => Ok(()),
+            Some(known) if !accept_change => Err(Error::Incompatible(format!(
+                "the store in {} is {}: {} --brokers, use a new --data directory, or pass \
+                 --accept-new-log to keep its events and switch",
+                self.shared.dir.display(),
+                if known == Mode::Kafka { "fed from Kafka" } else { "embedded" },
+                if known == Mode::Kafka { "give" } else { "leave out" },
+            ))),
+            _ => self.transact(Ledger { mode: Some(mode), ..self.ledger.clone() }, |_, _| Ok(())),
+        }
+    }
+
+    /// Runs `write` and saves `ledger` in one transaction. `write` notes the slices that it
+    /// touches, and is run again if it fails, since analysts' queries may have taken its memory.
+    pub(crate) fn transact<T>(
+        &mut self,
+        ledger: Ledger,
+        mut write: impl FnMut(&Self, &mut Slices) -> Result<T>,
+    ) -> Result<T> {
+        let began = Instant::now();
+        let mut tries = 1;
+        let written = loop {
+            match self.try_transaction(&ledger, &mut write) {
+                Ok(written) => break written,
+                // An unchanged ledger proves that the failed commit left nothing behind.
+                Err(error)
+                    if tries < WRITE_TRIES
+                        && Ledger::load(&self.db).is_ok_and(|stored| stored == self.ledger) =>
+                {
+                    tracing::warn!(%error, "a write failed: stopping queries and trying again");
+                    self.shared.write_failures.fetch_add(1, Ordering::Relaxed);
+                    std::thread::sleep(Duration::from_millis(100) * tries * tries);
+                    tries += 1;
+                }
+                Err(error) => return Err(error),
+            }
+        };
+        self.ledger = ledger;
+        let mut committed = held(self.shared.committed.lock());
+        committed.commits += 1;
+        committed.commit_time += began.elapsed();
+        committed.ledger.clone_from(&self.ledger);
+        Ok(written)
+    }
+
+    fn try_transaction<T>(
+        &self,
+        ledger: &Ledger,
+        write: &mut impl FnMut(&Self, &mut Slices) -> Result<T>,
+    ) -> Result<T> {
+        let transaction = self.db.unchecked_transaction().doing("begin a transaction")?;
+        let mut touched = Slices::new();
+        let written = write(self, &mut touched)?;
+        ledger.save(&self.db)?;
+        let mut changed = held(self.shared.changed.lock());
+        transaction.commit().doing("commit to the store")?;
+        changed.append(&mut touched);
+        Ok(written)
+    }
+}
+
+/// Every setting here is instance-wide and then locked, so that no statement can reach a file
+/// outside the staging directory, load an extension or change a setting.
+fn open_database(dir: &Path, options: &StoreOptions) -> duckdb::Result<Connection> {
+    let config = Config::default()
+        .enable_autoload_extension(false)?
+        .max_memory(&format!("{}MiB", options.memory_mib))?
+        .with("max_temp_directory_size", "8GiB")?;
+    let db = Connection::open_with_flags(dir.join(DATABASE_FILE), config)?;
+    let staging = literal(&dir.join(STAGING_DIR).to_string_lossy());
+    db.execute_batch(&format!(
+        "SET GLOBAL TimeZone = 'UTC';
+         SET allowed_directories = [{staging}];
+         SET enable_external_access = false;
+         SET lock_configuration = true;"
+    ))?;
+    Ok(db)
+}

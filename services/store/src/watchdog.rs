@@ -1,0 +1,110 @@
+//! Runs a query within limits, so that it can never stall ingestion.
+
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use duckdb::{Connection, Params};
+
+use crate::error::{Doing, Error, Result};
+use crate::{Reader, Rows, columns};
+
+const CHECK_EVERY: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub time: Duration,
+    pub rows: usize,
+    /// Of the result.
+    pub bytes: usize,
+    /// How much the process may grow meanwhile. DuckDB's own limit misses some functions.
+    pub growth_bytes: usize,
+}
+
+impl Limits {
+    /// For a store that nobody else is using.
+    pub const NONE: Self =
+        Self { time: Duration::MAX, rows: usize::MAX, bytes: usize::MAX, growth_bytes: usize::MAX };
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            time: Duration::from_secs(30),
+            rows: 100_000,
+            bytes: 32 << 20,
+            growth_bytes: 512 << 20,
+        }
+    }
+}
+
+impl Reader {
+    /// Runs `work` on a connection of its own, in a transaction that cannot write.
+    pub(crate) fn watched<T>(
+        &self,
+        limits: Limits,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
+        let db = self.shared.connect()?;
+        db.execute_batch("BEGIN TRANSACTION READ ONLY").doing("begin a query")?;
+        let (interrupt, began) = (db.interrupt_handle(), Instant::now());
+        let failures = || self.shared.write_failures.load(Ordering::Relaxed);
+        let resident = || memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem);
+        let (failures_before, most) = (failures(), resident().saturating_add(limits.growth_bytes));
+        let breach = move || {
+            if began.elapsed() > limits.time {
+                Some(format!(
+                    "it passed the time limit of {}",
+                    humantime::format_duration(limits.time)
+                ))
+            } else if failures() != failures_before || resident() > most {
+                Some("it took memory that ingestion needs".to_owned())
+            } else {
+                None
+            }
+        };
+        std::thread::scope(|scope| {
+            let (done, ended) = mpsc::channel::<()>();
+            let watchdog = scope.spawn(move || {
+                let mut why = None;
+                // DuckDB forgets an interrupt that falls between two statements, so it is repeated.
+                while ended.recv_timeout(CHECK_EVERY) == Err(RecvTimeoutError::Timeout) {
+                    why = why.or_else(breach);
+                    why.iter().for_each(|_| interrupt.interrupt());
+                }
+                why
+            });
+            let result = work(&db);
+            drop(done);
+            match watchdog.join() {
+                Ok(Some(why)) => Err(Error::Limit(format!(
+                    "the query was stopped because {why}: narrow it, or run it on a snapshot"
+                ))),
+                _ => result,
+            }
+        })
+    }
+}
+
+/// The rows of a query, up to the limits on rows and bytes; `more` says whether that cut any.
+pub(crate) fn fetch(
+    db: &Connection,
+    query: &str,
+    params: impl Params,
+    limits: Limits,
+) -> Result<Rows> {
+    let mut statement = db.prepare(query).doing("prepare a query")?;
+    let (mut rows, mut bytes) = (Rows::default(), 0);
+    columns::stream(&mut statement, params, |batch| {
+        for row in 0..batch.num_rows() {
+            rows.more = rows.len() == limits.rows || bytes > limits.bytes;
+            if rows.more {
+                break;
+            }
+            bytes += rows.push(batch, row)?;
+        }
+        Ok(!rows.more)
+    })?;
+    rows.columns = statement.column_names();
+    Ok(rows)
+}
