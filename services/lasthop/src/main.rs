@@ -1,1 +1,113 @@
-fn main() {}
+//! The `lasthop` command.
+
+mod client;
+mod commands;
+mod config;
+mod kafka;
+mod listening;
+mod output;
+mod report;
+mod source;
+mod traffic;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use commands::{
+    audit, demo, dismiss, emit, explain, gateway, maintain, manual, read, receipt, run, serve,
+    snapshot,
+};
+
+/// Events are allocated on one thread and freed on another, which glibc's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The outside auditor for results that never reach whoever asked.
+#[derive(Parser)]
+#[command(
+    name = "lasthop",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  lasthop demo                  Look around a week of sample traffic
+  lasthop audit events.jsonl    Report on a file, with no server
+  lasthop serve                 Take events on 127.0.0.1:19470
+
+Exit status: 0 success, 1 a failed --fail-on check, 2 an error.
+LASTHOP_LOG sets what is logged to standard error: error, warn, info (the default) or debug."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one, made once")]
+enum Command {
+    Serve(serve::Args),
+    Gateway(gateway::Args),
+    Demo(demo::Args),
+    Audit(audit::Args),
+    Emit(emit::Args),
+    Run(run::Args),
+    Receipt(receipt::Args),
+    Report(read::Report),
+    Orphans(read::Orphans),
+    Waiting(read::Waiting),
+    Explain(explain::Args),
+    Query(read::Query),
+    Sql(read::Sql),
+    Dismiss(dismiss::Args),
+    Snapshot(snapshot::Args),
+    Rebuild(maintain::Rebuild),
+    Replay(maintain::Replay),
+    Completions(manual::Completions),
+    Man(manual::Man),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        let done = match self {
+            Self::Audit(args) => return args.run(),
+            Self::Emit(args) => return args.run(),
+            Self::Run(args) => return args.run(),
+            Self::Serve(args) => args.run(),
+            Self::Gateway(args) => args.run(),
+            Self::Demo(args) => args.run(),
+            Self::Receipt(args) => args.run(),
+            Self::Report(args) => args.run(),
+            Self::Orphans(args) => args.run(),
+            Self::Waiting(args) => args.run(),
+            Self::Explain(args) => args.run(),
+            Self::Query(args) => args.run(),
+            Self::Sql(args) => args.run(),
+            Self::Dismiss(args) => args.run(),
+            Self::Snapshot(args) => args.run(),
+            Self::Rebuild(args) => args.run(),
+            Self::Replay(args) => args.run(),
+            Self::Completions(args) => args.run(),
+            Self::Man(args) => args.run(),
+        };
+        done.map(|()| ExitCode::SUCCESS)
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_env("LASTHOP_LOG").unwrap_or_else(|_| "info".into()))
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false)
+        // A log that cannot be written, as on a full disk, must not end the service.
+        .log_internal_errors(false)
+        .init();
+    command.run().unwrap_or_else(|error| {
+        eprintln!("error: {}", output::printable(&format!("{error:#}"), true));
+        ExitCode::from(2)
+    })
+}

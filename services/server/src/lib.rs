@@ -1,1 +1,67 @@
+//! Lasthop's HTTP service: ingest, queries, metrics and the web page.
 
+mod access;
+mod auditor;
+mod exposition;
+mod ingest;
+mod listen;
+mod metrics;
+mod page;
+mod reads;
+mod receipt;
+mod receive;
+mod respond;
+mod snapshots;
+
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+
+pub use access::Access;
+pub use auditor::{Auditor, AuditorOptions, Background, Upstream, UpstreamStatus};
+pub use axum::Router;
+pub use ingest::{Appending, Ingest, Log};
+pub use listen::listen;
+pub use reads::TABLE_MEDIA_TYPE;
+pub use receipt::*;
+pub use snapshots::Schedule;
+
+use access::Role;
+use respond::ApiError;
+
+/// The routes of `lasthop serve`.
+pub fn service(
+    ingest: Ingest,
+    access: &Access,
+    receipts: ReceiptConfig,
+    auditor: Auditor,
+) -> Router {
+    let (scraped, answers) = (auditor.clone(), ingest.clone());
+    let reads = Router::new()
+        .route("/v1/jobs", get(reads::job_by_parameter))
+        .route("/v1/jobs/{*id}", get(reads::job_by_path))
+        .route("/v1/queries/{name}", get(reads::named_query))
+        .route("/v1/sql", post(reads::sql))
+        .route("/v1/snapshot", post(snapshots::download))
+        .route("/v1/status", get(reads::status))
+        .route("/metrics", get(async move || metrics::scrape(Some(&scraped), &answers)));
+    let own =
+        access.guard(Role::Read, reads).route("/readyz", get(reads::ready)).with_state(auditor);
+    common(ingest, access, receipts).merge(own).merge(page::routes())
+}
+
+/// The routes of `lasthop gateway`, which has no store.
+pub fn gateway(ingest: Ingest, access: &Access, receipts: ReceiptConfig) -> Router {
+    let answers = ingest.clone();
+    let reads = Router::new().route("/metrics", get(async move || metrics::scrape(None, &answers)));
+    let own = access.guard(Role::Read, reads).route("/readyz", get(async || "ready\n"));
+    common(ingest, access, receipts).merge(own)
+}
+
+fn common(ingest: Ingest, access: &Access, receipts: ReceiptConfig) -> Router {
+    let writes = Router::new().route("/v1/events", post(ingest::post)).with_state(ingest.clone());
+    access
+        .guard(Role::Write, writes)
+        .route("/healthz", get(async || "ok\n"))
+        .merge(receipt::routes(receipts, ingest))
+        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
+}

@@ -1,0 +1,143 @@
+//! Reads from a running service.
+
+use std::io::{BufReader, Read};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use lasthop_producer::{Event, HttpProducer};
+use lasthop_server::TABLE_MEDIA_TYPE;
+use lasthop_store::{NamedQuery, Rows, SnapshotFormat};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use ureq::http::Response;
+use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
+use ureq::{Agent, Body, RequestBuilder};
+
+use crate::listening::given;
+
+pub const DEFAULT_URL: &str = "http://127.0.0.1:19470";
+
+const PAGE_ROWS: u32 = 100_000;
+/// A snapshot of a large store takes minutes; a service that hangs must not hang a script for ever.
+const PATIENCE: Duration = Duration::from_secs(3600);
+
+pub struct Client {
+    agent: Agent,
+    url: String,
+    token: Option<String>,
+}
+
+impl Client {
+    pub fn new(url: &str, token: Option<&str>) -> Result<Self> {
+        ensure!(
+            url.starts_with("http://") || url.starts_with("https://"),
+            "--url must start with http:// or https://, as in {DEFAULT_URL}"
+        );
+        let url = url.trim_end_matches('/').to_owned();
+        let tls = TlsConfig::builder()
+            .provider(TlsProvider::NativeTls)
+            .root_certs(RootCerts::PlatformVerifier);
+        let config = Agent::config_builder().tls_config(tls.build()).http_status_as_error(false);
+        let agent = config.timeout_global(Some(PATIENCE)).build().into();
+        Ok(Self { agent, url, token: token.map(str::to_owned) })
+    }
+
+    pub fn status(&self) -> Result<Value> {
+        let request =
+            self.get("status").config().timeout_global(Some(Duration::from_secs(30))).build();
+        parse(self.succeeded(request.call())?)
+    }
+
+    pub fn query(
+        &self,
+        query: NamedQuery,
+        arguments: &[(String, String)],
+        limit: Option<u32>,
+    ) -> Result<Rows> {
+        let mut rows = Rows::default();
+        loop {
+            let wanted = limit.map_or(PAGE_ROWS, |limit| limit - rows.len() as u32);
+            let request = self
+                .get(&format!("queries/{}", query.name))
+                .query_pairs(arguments.iter().map(|(name, value)| (name, value)))
+                .query_pairs([("limit", wanted.to_string()), ("offset", rows.len().to_string())]);
+            rows.extend(parse(self.succeeded(request.call())?)?);
+            if !rows.more || limit.is_some_and(|limit| rows.len() >= limit as usize) {
+                return Ok(rows);
+            }
+        }
+    }
+
+    pub fn sql(&self, statement: &str) -> Result<Rows> {
+        parse(self.succeeded(self.post("sql").send(statement))?)
+    }
+
+    pub fn job(&self, job_id: &str) -> Result<Option<Map<String, Value>>> {
+        match self.get("jobs").query("id", job_id).call() {
+            Ok(response) if response.status() == 404 => Ok(None),
+            answer => parse(self.succeeded(answer)?),
+        }
+    }
+
+    /// The snapshot's file, or a tar archive of its directory.
+    pub fn snapshot(&self, format: SnapshotFormat) -> Result<impl Read + use<>> {
+        let format = if format == SnapshotFormat::Duckdb { "duckdb" } else { "parquet" };
+        let answer = self.post("snapshot").query("format", format).send_empty();
+        Ok(self.succeeded(answer)?.into_reader())
+    }
+
+    fn get(&self, route: &str) -> RequestBuilder<ureq::typestate::WithoutBody> {
+        self.with_headers(self.agent.get(format!("{}/v1/{route}", self.url)))
+    }
+
+    fn post(&self, route: &str) -> RequestBuilder<ureq::typestate::WithBody> {
+        self.with_headers(self.agent.post(format!("{}/v1/{route}", self.url)))
+    }
+
+    fn with_headers<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
+        let request = request.header("Accept", TABLE_MEDIA_TYPE);
+        match &self.token {
+            Some(token) => request.header("Authorization", format!("Bearer {token}")),
+            None => request,
+        }
+    }
+
+    fn succeeded(&self, answer: Result<Response<Body>, ureq::Error>) -> Result<Body> {
+        let response = answer.with_context(|| {
+            format!(
+                "cannot reach {} (start `lasthop serve`, give its --url, or read a stopped store \
+                 with --data)",
+                self.url
+            )
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response.into_body());
+        }
+        let answer: Value = parse(response.into_body()).unwrap_or_default();
+        match answer["error"].as_str() {
+            Some(_) if status == 401 => bail!("set LASTHOP_READ_TOKEN to the service's read token"),
+            Some(error) if status != 404 => bail!("{error}"),
+            _ => bail!("{} answered {status}: is it `lasthop serve`, and not a gateway?", self.url),
+        }
+    }
+}
+
+fn parse<T: DeserializeOwned>(body: Body) -> Result<T> {
+    serde_json::from_reader(BufReader::new(body.into_reader()))
+        .context("the answer is not from Lasthop, or broke off: check --url")
+}
+
+/// A producer to the service at `url`.
+pub fn producer(url: &str, write_token: &Option<String>) -> Result<HttpProducer> {
+    let producer = HttpProducer::new(url)?;
+    Ok(given(write_token).into_iter().fold(producer, HttpProducer::token))
+}
+
+/// Sends events of which none should be refused.
+pub fn post(producer: &HttpProducer, events: &[Event]) -> Result<()> {
+    match producer.send(events)?.rejected.first() {
+        Some(refusal) => bail!("the service rejected an event: {}", refusal.error),
+        None => Ok(()),
+    }
+}

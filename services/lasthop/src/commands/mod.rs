@@ -1,0 +1,15 @@
+//! One module for each command, or for a few that are alike.
+
+pub mod audit;
+pub mod demo;
+pub mod dismiss;
+pub mod emit;
+pub mod explain;
+pub mod gateway;
+pub mod maintain;
+pub mod manual;
+pub mod read;
+pub mod receipt;
+pub mod run;
+pub mod serve;
+pub mod snapshot;

@@ -1,0 +1,148 @@
+//! The commands that print rows: `report`, `orphans`, `waiting`, `query` and `sql`.
+
+use std::io;
+
+use anyhow::{Context, Result};
+use clap::builder::PossibleValuesParser;
+use lasthop_store::NamedQuery;
+
+use crate::output::FormatArgs;
+use crate::report;
+use crate::source::SourceArgs;
+
+/// A named query's arguments, from options that may not have been given.
+pub fn arguments<const N: usize>(options: [(&str, Option<String>); N]) -> Vec<(String, String)> {
+    options.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+}
+
+#[derive(clap::Args)]
+struct Listing {
+    /// Print no more than this many rows
+    #[arg(long, env = "LASTHOP_LIMIT", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+impl Listing {
+    fn print(&self, name: &str, arguments: &[(String, String)]) -> Result<()> {
+        let rows = self.source.read(|source| source.query(name, arguments, self.limit))?;
+        self.format.print(&rows)?;
+        if rows.more {
+            eprintln!("There are more rows than --limit allows.");
+        }
+        Ok(())
+    }
+}
+
+/// Print the three counts and the orphans of each surface
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lasthop report --format json")]
+pub struct Report {
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+impl Report {
+    pub fn run(self) -> Result<()> {
+        self.source.read(|source| report::print(source, self.format))
+    }
+}
+
+/// List the finished jobs whose delivery is overdue, oldest first
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lasthop orphans --surface slack --reason misrouted")]
+pub struct Orphans {
+    /// Only those owed to this surface
+    #[arg(long, env = "LASTHOP_SURFACE")]
+    surface: Option<String>,
+    /// Only those with this reason
+    #[arg(long, env = "LASTHOP_REASON")]
+    reason: Option<String>,
+    /// Only this sort of work
+    #[arg(long, env = "LASTHOP_JOB_NAME", value_name = "NAME")]
+    job_name: Option<String>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+impl Orphans {
+    pub fn run(self) -> Result<()> {
+        let Self { surface, reason, job_name, listing } = self;
+        listing.print(
+            "orphans",
+            &arguments([("surface", surface), ("reason", reason), ("job_name", job_name)]),
+        )
+    }
+}
+
+/// List who is blocked on what: open questions, undelivered answers and unfinished children
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lasthop waiting --work-surface discord")]
+pub struct Waiting {
+    /// Only the open questions put on this surface: the candidates for a reply there
+    #[arg(long, env = "LASTHOP_WORK_SURFACE", value_name = "SURFACE")]
+    work_surface: Option<String>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+impl Waiting {
+    pub fn run(self) -> Result<()> {
+        self.listing.print("waiting", &arguments([("work_surface", self.work_surface)]))
+    }
+}
+
+/// Run a named query
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lasthop query findings --param finding=leaked --format csv")]
+pub struct Query {
+    /// The query
+    #[arg(value_parser = PossibleValuesParser::new(NamedQuery::ALL.iter().map(|query| query.name)))]
+    name: String,
+    /// One of its parameters; repeatable
+    #[arg(long = "param", env = "LASTHOP_PARAM", value_name = "NAME=VALUE", value_parser = pair)]
+    parameters: Vec<(String, String)>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+fn pair(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once('=').context("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+impl Query {
+    pub fn run(self) -> Result<()> {
+        self.listing.print(&self.name, &self.parameters)
+    }
+}
+
+/// Run one read-only SQL statement over jobs, deliveries, events and rejected
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  lasthop sql \"SELECT state, count(*) FROM jobs GROUP BY state\""
+)]
+pub struct Sql {
+    /// The statement, or - to read it from standard input
+    #[arg(allow_hyphen_values = true)]
+    query: String,
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+impl Sql {
+    pub fn run(self) -> Result<()> {
+        let statement = match self.query.as_str() {
+            "-" => io::read_to_string(io::stdin()).context("cannot read the statement")?,
+            _ => self.query,
+        };
+        self.format.print(&self.source.read(|source| source.sql(&statement))?)
+    }
+}

@@ -1,0 +1,60 @@
+//! The options that say where a store is and how to judge it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use lasthop_store::{Settings, Store, StoreOptions};
+
+pub const DEFAULT_DATA: &str = "lasthop-data";
+
+#[derive(clap::Args)]
+pub struct ConfigArgs {
+    /// A TOML file of settings: finish_within, deliver_within, see_within, window, retention, and
+    /// [surfaces.NAME] tables
+    #[arg(long, env = "LASTHOP_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl ConfigArgs {
+    /// `None` if no file was given.
+    pub fn settings(&self) -> Result<Option<Settings>> {
+        let read = |path: &PathBuf| {
+            let parsed = fs::read_to_string(path)
+                .map_err(anyhow::Error::from)
+                .and_then(|text| Ok(text.parse()?));
+            parsed.with_context(|| format!("cannot use the settings in {}", path.display()))
+        };
+        self.config.as_ref().map(read).transpose()
+    }
+}
+
+#[derive(clap::Args)]
+pub struct MemoryArgs {
+    /// DuckDB's share of memory in MiB, for its cache, the writer and all queries
+    #[arg(
+        long,
+        env = "LASTHOP_MEMORY_LIMIT",
+        value_name = "MIB",
+        value_parser = clap::value_parser!(u64).range(256..1 << 30),
+        default_value_t = StoreOptions::default().memory_mib
+    )]
+    memory_limit: u64,
+}
+
+impl MemoryArgs {
+    /// Opens the store in `dir`, or makes it.
+    pub fn open_or_create(&self, dir: &Path, settings: Settings) -> Result<Store> {
+        let options = StoreOptions { settings: Some(settings), ..self.options() };
+        Ok(Store::open(dir, &options)?)
+    }
+
+    /// Opens a stopped store, with the settings that it last ran with.
+    pub fn open(&self, dir: &Path) -> Result<Store> {
+        Ok(Store::open(dir, &StoreOptions { create: false, ..self.options() })?)
+    }
+
+    fn options(&self) -> StoreOptions {
+        StoreOptions { memory_mib: self.memory_limit, ..StoreOptions::default() }
+    }
+}

@@ -1,0 +1,108 @@
+//! What the commands that listen share: the address, the tokens, and stopping on a signal.
+
+use std::net::{TcpListener, ToSocketAddrs};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use lasthop_server::{Access, Router};
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+#[derive(clap::Args)]
+pub struct ListenArgs {
+    /// Where to listen, as HOST:PORT
+    #[arg(long, env = "LASTHOP_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:19470")]
+    listen: String,
+
+    /// The bearer token for posting events. Prefer the variable: others can see a command line
+    #[arg(long, env = "LASTHOP_WRITE_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    pub write_token: Option<String>,
+
+    /// The bearer token for queries and /metrics
+    #[arg(long, env = "LASTHOP_READ_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    read_token: Option<String>,
+
+    /// Listen beyond loopback although a token is not set
+    #[arg(long, env = "LASTHOP_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
+    insecure: bool,
+}
+
+/// Which tokens a service needs before it may listen beyond loopback.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Offers {
+    Writes,
+    ReadsAndWrites,
+}
+
+/// A bound socket that is not yet served.
+pub struct Listening {
+    pub access: Access,
+    pub url: String,
+    /// Cancelled by SIGTERM and SIGINT, and by any part of the service that fails.
+    pub stop: CancellationToken,
+    pub runtime: Runtime,
+    listener: TcpListener,
+}
+
+/// An empty variable is as good as none.
+pub fn given(token: &Option<String>) -> Option<&str> {
+    token.as_deref().map(str::trim).filter(|token| !token.is_empty())
+}
+
+impl ListenArgs {
+    pub fn bind(&self, offers: Offers) -> Result<Listening> {
+        let (read, write, listen) =
+            (given(&self.read_token), given(&self.write_token), &self.listen);
+        ensure!(
+            read.is_none() || read != write,
+            "LASTHOP_READ_TOKEN and LASTHOP_WRITE_TOKEN are the same: give each its own value"
+        );
+        let addresses: Vec<_> = listen
+            .to_socket_addrs()
+            .with_context(|| {
+                format!("--listen {listen} is not an address such as 127.0.0.1:19470")
+            })?
+            .collect();
+        let (guarded, needed) = match offers {
+            Offers::Writes => (write.is_some(), "LASTHOP_WRITE_TOKEN"),
+            Offers::ReadsAndWrites => {
+                (write.and(read).is_some(), "LASTHOP_WRITE_TOKEN and LASTHOP_READ_TOKEN")
+            }
+        };
+        ensure!(
+            guarded || self.insecure || addresses.iter().all(|address| address.ip().is_loopback()),
+            "{listen} is not loopback: set {needed}, or pass --insecure to let anyone in"
+        );
+        let listener = TcpListener::bind(&addresses[..])
+            .with_context(|| format!("cannot listen on {listen}; choose another with --listen"))?;
+        listener.set_nonblocking(true)?;
+        let (runtime, stop) = (Runtime::new()?, CancellationToken::new());
+        for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+            let (mut signals, stop) = (runtime.block_on(async { signal(kind) })?, stop.clone());
+            runtime.spawn(async move {
+                signals.recv().await;
+                tracing::info!("stopping");
+                stop.cancel();
+            });
+        }
+        // A gateway's only open read is its own request counter.
+        let any_host = self.insecure || guarded;
+        let url = format!("http://{}", listener.local_addr()?);
+        Ok(Listening { access: Access::new(read, write, any_host), url, stop, runtime, listener })
+    }
+}
+
+impl Listening {
+    /// Serves until told to stop, and returns once the requests under way are answered.
+    pub fn serve(self, routes: Router) -> Result<()> {
+        tracing::info!("listening on {}", self.url);
+        self.runtime.block_on(async {
+            let listener = tokio::net::TcpListener::from_std(self.listener)?;
+            lasthop_server::listen(listener, routes, self.stop).await;
+            anyhow::Ok(())
+        })?;
+        self.runtime.shutdown_timeout(Duration::from_secs(2));
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! `POST /v1/events`: reads a body into a batch, and answers once the log has it.
+
+use std::collections::BTreeMap;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use lasthop_events::split::Splitter;
+use lasthop_events::{Batch, CloudContext, Reading, Receipt, Rejected, Rejection, json};
+use lasthop_store::Writer;
+use percent_encoding::percent_decode;
+use serde::Serialize;
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::receive::{MAX_BODY_BYTES, receive};
+use crate::respond::{self, ApiError, blocking};
+
+const MAX_REJECTS: usize = 100_000;
+/// A body this short is read on the connection's own thread.
+const INLINE_BYTES: usize = 4096;
+const STATUSES: [u16; 7] = [200, 400, 408, 413, 415, 422, 503];
+
+/// Reading multiplies a body's size, so few are read at once.
+static READING: Semaphore = Semaphore::const_new(2);
+
+pub type Appending<'a> = Pin<Box<dyn Future<Output = Result<(), String>> + Send + 'a>>;
+
+/// Where posted events go.
+pub trait Log: Send + Sync {
+    /// Succeeds only once the whole batch is durable. An error says why it may not be.
+    fn append(&self, batch: Batch) -> Appending<'_>;
+}
+
+impl Log for Writer {
+    fn append(&self, batch: Batch) -> Appending<'_> {
+        let (stored, outcome) = oneshot::channel();
+        let queued = self.offer(batch, Box::new(move || stored.send(()).unwrap_or_default()));
+        Box::pin(async move {
+            queued.map_err(|refused| refused.to_string())?;
+            outcome.await.map_err(|_| "the store could not write the events".to_owned())
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Ingest {
+    log: Arc<dyn Log>,
+    answers: Arc<[AtomicU64; STATUSES.len()]>,
+}
+
+#[derive(Default, Serialize)]
+struct Answer {
+    accepted: usize,
+    rejected: Vec<Refusal>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unknown_fields: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Refusal {
+    index: usize,
+    error: String,
+}
+
+impl Ingest {
+    pub fn new(log: impl Log + 'static) -> Self {
+        Self { log: Arc::new(log), answers: Arc::default() }
+    }
+
+    /// Makes a batch durable; the error is a 503.
+    pub(crate) async fn store(&self, batch: Batch) -> Result<(), ApiError> {
+        self.log.append(batch).await.map_err(ApiError::unavailable)
+    }
+
+    /// How many requests got each status.
+    pub(crate) fn answers(&self) -> BTreeMap<u16, u64> {
+        let counts = self.answers.iter().map(|count| count.load(Ordering::Relaxed));
+        STATUSES.into_iter().zip(counts).collect()
+    }
+
+    async fn take(&self, headers: &HeaderMap, body: Body) -> Result<Response, ApiError> {
+        if headers.get(header::CONTENT_ENCODING).is_some_and(|coding| coding != "identity") {
+            let message = "send the body as it is, with no Content-Encoding";
+            return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+        }
+        let cloud = CloudContext::from_headers(|name| {
+            let value = headers.get(format!("ce-{name}"))?;
+            Some(percent_decode(value.as_bytes()).decode_utf8_lossy().into_owned())
+        });
+        let (bytes, room) = receive(body, MAX_BODY_BYTES).await?;
+        let ((batch, answer), _room) = if bytes.len() <= INLINE_BYTES {
+            (read(&bytes, cloud)?, room)
+        } else {
+            let turn = READING.acquire().await;
+            blocking(move || Ok((read(&bytes, cloud).inspect(|_| drop(turn))?, room))).await?
+        };
+        if batch.records() > 0 {
+            self.store(batch).await?;
+        }
+        let clean = answer.rejected.is_empty();
+        respond::json(
+            if clean { StatusCode::OK } else { StatusCode::UNPROCESSABLE_ENTITY },
+            &answer,
+        )
+    }
+}
+
+pub(crate) async fn post(State(ingest): State<Ingest>, headers: HeaderMap, body: Body) -> Response {
+    let response = ingest.take(&headers, body).await.into_response();
+    if let Some(index) = STATUSES.iter().position(|status| response.status() == *status) {
+        ingest.answers[index].fetch_add(1, Ordering::Relaxed);
+    }
+    response
+}
+
+fn read(body: &[u8], cloud: Option<CloudContext>) -> Result<(Batch, Answer), ApiError> {
+    let receipt = Receipt::now();
+    let (mut batch, mut answer) = (Batch::default(), Answer::default());
+    let mut add = |bytes: &[u8], read: Result<Reading, Rejection>| {
+        let index = batch.records();
+        match read {
+            Ok(reading) => batch.accept(reading, receipt.received_at, None),
+            Err(_) if answer.rejected.len() == MAX_REJECTS => {
+                let first = &answer.rejected[0].error;
+                let message = format!(
+                    "over {MAX_REJECTS} items are bad, so none was stored; the first: {first}"
+                );
+                return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+            }
+            Err(rejection) => {
+                answer.rejected.push(Refusal { index, error: rejection.message.clone() });
+                let (payload, cloud, source) =
+                    (bytes.to_vec(), cloud.clone(), format!("http item {index}"));
+                batch.reject(Rejected {
+                    rejection,
+                    payload,
+                    cloud,
+                    receipt,
+                    source,
+                    position: None,
+                });
+            }
+        }
+        Ok(())
+    };
+    if let Some(cloud) = &cloud {
+        add(body, cloud.read(body, receipt))?;
+    } else if body.trim_ascii().is_empty() {
+        let message = "the body is empty: send a JSON event, an array of them, or JSON Lines";
+        return Err(ApiError::new(StatusCode::BAD_REQUEST, message));
+    } else {
+        let mut items = Splitter::new(body);
+        while let Some(item) = items.next_item()? {
+            add(item.bytes, json::read(item.bytes, receipt))?;
+        }
+    }
+    answer.accepted = batch.events().len();
+    answer.unknown_fields = batch.oddities.unknown_fields.keys().cloned().collect();
+    Ok((batch, answer))
+}

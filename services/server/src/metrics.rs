@@ -1,0 +1,161 @@
+//! The catalogue of metrics. `docs/metrics.md` describes each.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use axum::response::Response;
+use lasthop_events::{Cause, EventType, Timestamp};
+use lasthop_store::{Counts, Ledger, SurfaceCounts};
+use lasthop_verdict::{Finding, Reason};
+use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
+
+use crate::auditor::Refreshed;
+use crate::exposition::Exposition;
+use crate::respond::{self, ApiError};
+use crate::{Auditor, Ingest};
+
+/// Counts older than this are not caught up, whatever the log says.
+const OLDEST_COUNTS: Duration = Duration::from_secs(60);
+
+/// A gateway has no auditor.
+pub(crate) fn scrape(auditor: Option<&Auditor>, ingest: &Ingest) -> Result<Response, ApiError> {
+    let mut out = Exposition::default();
+    if let Some((auditor, refreshed)) = auditor.and_then(|a| Some((a, a.refreshed()?))) {
+        results(&mut out, &refreshed.counts);
+        times(&mut out, &refreshed.counts);
+        intake(&mut out, &refreshed.health.store.ledger);
+        health(&mut out, auditor, &refreshed);
+    }
+    let help = "Answers to POST /v1/events.";
+    let mut requests = out.family(COUNTER, "ingest_requests_total", ["status"], help);
+    for (status, count) in ingest.answers() {
+        requests.set([&status.to_string()], count as f64);
+    }
+    let text = out.encode().map_err(std::io::Error::other)?;
+    respond::body("text/plain; version=0.0.4; charset=utf-8", text)
+}
+
+fn results(out: &mut Exposition, counts: &Counts) {
+    let mut by = |name, label, values: &[&str], help, pick: fn(&SurfaceCounts) -> &[u64]| {
+        let mut family = out.family(GAUGE, name, ["surface", label], help);
+        for (surface, own) in &counts.surfaces {
+            for (value, count) in values.iter().zip(pick(own)) {
+                family.set([surface, value], *count as f64);
+            }
+        }
+    };
+    let help = "Owed jobs that finished within the window.";
+    by("results", "state", &SurfaceCounts::RESULT_STATES, help, |own| &own.results);
+    let help = "Finished jobs of any age whose delivery is overdue.";
+    by("orphans", "reason", &Reason::UNDELIVERED.map(Reason::name), help, |own| &own.orphans);
+    let help = "Findings on jobs within the window that are not dismissed.";
+    by("findings", "finding", &Finding::ALL.map(Finding::name), help, |own| &own.findings);
+
+    let help = "Jobs of any age that have not finished and are not dismissed.";
+    let mut unfinished = out.family(GAUGE, "unfinished", ["surface", "kind", "state"], help);
+    for (surface, own) in &counts.surfaces {
+        for (kind, by_state) in SurfaceCounts::KINDS.into_iter().zip(own.unfinished) {
+            for (state, count) in SurfaceCounts::UNFINISHED_STATES.into_iter().zip(by_state) {
+                unfinished.set([surface, kind, state], count as f64);
+            }
+        }
+    }
+    let help = "Results within the window that are overdue to be seen.";
+    per_surface(out, counts, "unseen_overdue", help, |own| own.unseen_overdue as f64);
+    let help = "Jobs within the window that have no start, heartbeat or finish.";
+    out.family(GAUGE, "unmatched", [], help).set([], counts.unmatched as f64);
+}
+
+fn times(out: &mut Exposition, counts: &Counts) {
+    let help = "How long ago the oldest orphan finished; 0 if there is none.";
+    per_surface(out, counts, "oldest_orphan_age_seconds", help, |own| {
+        own.oldest_orphan_finished_at
+            .map_or(0.0, |at| (counts.now.seconds() - at.seconds()).max(0.0))
+    });
+    let help = "The latest due_at among the orphans; 0 if there is none.";
+    per_surface(out, counts, "newest_orphan_timestamp_seconds", help, |own| {
+        own.newest_orphan_due_at.map_or(0.0, Timestamp::seconds)
+    });
+    let help = "The latest delivery of an owed job; 0 if there is none.";
+    per_surface(out, counts, "newest_delivery_timestamp_seconds", help, |own| {
+        own.newest_delivery_at.map_or(0.0, Timestamp::seconds)
+    });
+    let help = "From finished to delivered, for the jobs within the window. Do not take its rate.";
+    let mut family = out.family(HISTOGRAM, "time_to_deliver_seconds", ["surface"], help);
+    counts.surfaces.iter().for_each(|(name, own)| family.set_histogram([name], &own.to_deliver));
+    let help = "From delivered to seen, for the jobs within the window. Do not take its rate.";
+    let mut family = out.family(HISTOGRAM, "time_to_see_seconds", ["surface"], help);
+    counts.surfaces.iter().for_each(|(name, own)| family.set_histogram([name], &own.to_see));
+}
+
+fn per_surface(
+    out: &mut Exposition,
+    counts: &Counts,
+    name: &str,
+    help: &str,
+    value: impl Fn(&SurfaceCounts) -> f64,
+) {
+    let mut family = out.family(GAUGE, name, ["surface"], help);
+    counts.surfaces.iter().for_each(|(surface, own)| family.set([surface], value(own)));
+}
+
+fn intake(out: &mut Exposition, ledger: &Ledger) {
+    let mut events = out.family(COUNTER, "events_total", ["type"], "Accepted events.");
+    for name in EventType::ALL.map(EventType::name) {
+        events.set([name], ledger.events.get(name).map_or(0.0, |count| *count as f64));
+    }
+    let mut rejected = out.family(COUNTER, "rejected_total", ["cause"], "Rejected input.");
+    for name in Cause::ALL.map(Cause::name) {
+        rejected.set([name], ledger.rejects.get(name).map_or(0.0, |count| *count as f64));
+    }
+    let odd = &ledger.oddities;
+    let mut unknown = out.family(COUNTER, "unknown_fields_total", ["field"], "Ignored fields.");
+    odd.unknown_fields.iter().for_each(|(name, count)| unknown.set([name], *count as f64));
+    let mut total =
+        |name, help, count: u64| out.family(COUNTER, name, [], help).set([], count as f64);
+    total("skipped_records_total", "Records that Kafka deleted unread.", odd.skipped_records);
+    let help = "Events that a shard found off their job's partition.";
+    total("wrong_partition_records_total", help, odd.wrong_partition_records);
+    total("tombstones_total", "Kafka records with no value.", odd.tombstones);
+}
+
+fn health(out: &mut Exposition, auditor: &Auditor, refreshed: &Refreshed) {
+    let (now, then, inner) = (auditor.health(), &refreshed.health, &auditor.0);
+    let caught_up = now.caught_up && then.caught_up && refreshed.at.elapsed() < OLDEST_COUNTS;
+    let seconds = |micros: i64| Timestamp(micros).seconds();
+    let last_event_at = then.store.ledger.last_event_at.map_or(0.0, seconds);
+    let snapshot_at = seconds(inner.snapshot_at.load(Ordering::Relaxed));
+
+    let mut gauge = |name, help, value: Option<f64>| {
+        value.into_iter().for_each(|value| out.family(GAUGE, name, [], help).set([], value));
+    };
+    let help = "1 when the counts include all that was recently in the log.";
+    gauge("caught_up", help, Some(f64::from(u8::from(caught_up))));
+    let help = "Records in Kafka that are not yet committed here.";
+    gauge("consumer_lag_records", help, now.lag_records.map(|lag| lag as f64));
+    let help = "Jobs whose newest events are not yet in their verdict.";
+    gauge("stale_jobs", help, Some(then.store.stale_jobs as f64));
+    let help = "When the latest event was received; 0 if none was.";
+    gauge("last_event_timestamp_seconds", help, Some(last_event_at));
+    let help = "When the counts were computed.";
+    gauge("refreshed_timestamp_seconds", help, Some(refreshed.counts.now.seconds()));
+    let help = "When the last scheduled snapshot was published; 0 before the first.";
+    gauge(
+        "snapshot_timestamp_seconds",
+        help,
+        inner.options.snapshots.as_ref().map(|_| snapshot_at),
+    );
+    gauge("window_seconds", "The window setting.", Some(refreshed.counts.window.as_secs_f64()));
+    gauge(
+        "store_bytes",
+        "The size of the store's files.",
+        Some(inner.reader.bytes_on_disk() as f64),
+    );
+
+    out.family(COUNTER, "commits_total", [], "The writer's transactions.")
+        .set([], now.store.commits as f64);
+    out.family(COUNTER, "commit_seconds_total", [], "The time that those transactions took.")
+        .set([], now.store.commit_time.as_secs_f64());
+    out.family(GAUGE, "info", ["version", "mode", "shard"], "What this service is; always 1.")
+        .set([env!("CARGO_PKG_VERSION"), auditor.mode(), &inner.options.shard], 1.0);
+}

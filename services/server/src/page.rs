@@ -1,0 +1,7 @@
+//! The built-in web page.
+
+use axum::Router;
+
+pub(crate) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    Router::new()
+}
