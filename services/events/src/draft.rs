@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::rejection::{check_size, quoted};
 use crate::{Cause, Event, EventType, Field, Input, Rejection, Text, Timestamp, Value};
+use crate::{MAX_EVENT_BYTES, avro};
 
 const MAX_CLOCK_LEAD: Duration = Duration::from_secs(24 * 3600);
 /// Enough to notice a misspelling; the rest of an event's unknown fields go unnamed.
@@ -171,9 +172,20 @@ impl Draft {
             )));
         }
         check_parts(&event)?;
-        check_size(event.fields.iter().map(|(_, value)| value.size()).sum())?;
+        check_avro_size(&event)?;
         Ok(Reading { event, unknown_fields: self.unknown_fields })
     }
+}
+
+/// An event that is accepted here must not be rejected at the other end of Kafka.
+fn check_avro_size(event: &Event) -> Result<(), Rejection> {
+    // Lengths, times and the job's id cannot double an event of this size.
+    if event.fields.iter().map(|(_, value)| value.size()).sum::<usize>() < MAX_EVENT_BYTES / 2 {
+        return Ok(());
+    }
+    let mut encoded = Vec::new();
+    avro::write(event, None, &mut encoded);
+    check_size(encoded.len())
 }
 
 fn check_parts(event: &Event) -> Result<(), Rejection> {
