@@ -10,6 +10,7 @@
 WITH logged AS (
     SELECT
         _line,
+        coalesce(lower(trim(_record ->> 'action')), 'finished') AS action,
         _record ->> 'jobId' AS schedule,
         _record ->> 'runAtMs' AS started_at,
         _record ->> 'ts' AS finished_at,
@@ -18,14 +19,14 @@ WITH logged AS (
         try_cast(_record ->> 'delivered' AS BOOLEAN) AS delivered,
         (_record ->> 'error') ILIKE '%announce%fail%' AS announce_failed
     FROM input
-    WHERE coalesce(lower(trim(_record ->> 'action')), 'finished') = 'finished'
 ),
 
 runs AS (
     SELECT
         *,
         -- jobId names the schedule, and every run of it owes a result of its own.
-        nullif(trim(schedule), '') || ':' || coalesce(started_at, finished_at) AS job_id,
+        nullif(trim(schedule), '') || ':'
+            || split_part(coalesce(started_at, finished_at), '.', 1) AS job_id,
         CASE
             WHEN delivery_status = 'delivered' THEN 'delivered'
             WHEN delivery_status = 'not-delivered' OR announce_failed THEN 'delivery_failed'
@@ -38,6 +39,7 @@ runs AS (
             ELSE 'delivery_attempted'
         END AS send
     FROM logged
+    WHERE action = 'finished'
 )
 
 SELECT _line, 'job_started' AS type, job_id, started_at AS occurred_at, schedule AS job_name
@@ -69,5 +71,12 @@ UNION ALL BY NAME
 SELECT _line, send AS type, job_id, finished_at AS occurred_at
 FROM runs
 WHERE send IS NOT NULL
+
+UNION ALL BY NAME
+
+-- A record of a kind that is not known here is rejected, so that no run goes missing unnoticed.
+SELECT _line, 'action ' || action AS type, schedule AS job_id, finished_at AS occurred_at
+FROM logged
+WHERE action NOT IN ('started', 'finished')
 
 ORDER BY _line, occurred_at, type;

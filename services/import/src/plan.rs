@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::open::{Format, Opened};
 use crate::sink::Sink;
-use crate::table::{self, Database, Duck, Role, Sqlite};
+use crate::table::{self, Database, Duck, Role, Sqlite, plain};
 use crate::{Import, event_file};
 
 pub(crate) fn read(import: &Import, scratch: &Path, sink: &Sink<'_>) -> Result<()> {
@@ -130,12 +130,13 @@ impl Plan<'_, '_> {
         for &(role, name, sql) in parts {
             let (relation, option) = (role.name(), role.option());
             let table = match sql {
-                Some(sql) => database.select(relation, sql).with_context(|| {
+                Some(sql) => database.select(relation, sql).map_err(plain).with_context(|| {
                     let relations = relations.join(", ");
                     format!("cannot run the query of {option} on {name}, which has: {relations}")
                 })?,
                 None if has(&relations, role) => database
                     .select(relation, &format!("SELECT * FROM {relation}"))
+                    .map_err(plain)
                     .with_context(|| format!("cannot read the {relation} of {name}"))?,
                 None => bail!(
                     "{name} has no {relation} table (it has: {}); select them with {option} \

@@ -3,6 +3,9 @@
 mod client;
 mod commands;
 mod config;
+mod destination;
+mod fields;
+mod inputs;
 mod kafka;
 mod listening;
 mod output;

@@ -38,7 +38,11 @@ impl<'a> Converter<'a> {
     ) -> Result<Self> {
         let read = |(index, header): (usize, &String)| {
             let name = role.reads(header)?;
-            let other = if name.ends_with("_at") { Shape::Time } else { Shape::Id };
+            let other = match name {
+                "type" => Shape::Choice(&[]),
+                "job_id" => Shape::Id,
+                _ => Shape::Time,
+            };
             Some((index, name, Field::named(name).map_or(other, Field::shape)))
         };
         let columns = table.columns().iter().enumerate().filter_map(read).collect();

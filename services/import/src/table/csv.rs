@@ -37,7 +37,7 @@ pub(super) fn stage(
     let (named, width) = (header.names.len(), header.names.len() + SPARE_COLUMNS);
     let cells = |from: usize, to: usize| (from..to).map(|i| format!("c{i}")).collect::<Vec<_>>();
     let (all, spare) = (cells(0, width).join(", "), cells(named, width).join(", "));
-    let staged = format!("staging.{relation}");
+    let staged = format!("staging.raw_{relation}");
     let load = format!(
         "CREATE TABLE staging.cells AS FROM {};
          CREATE TABLE {staged} AS

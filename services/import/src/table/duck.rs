@@ -8,7 +8,7 @@ use duckdb::{Config, Connection, params};
 use lasthop_events::json;
 use lasthop_events::split::Splitter;
 
-use super::{Database, LINE, Row, Table, csv};
+use super::{Database, LINE, Row, Table, csv, plain};
 use crate::Import;
 use crate::open::{Format, Opened};
 use crate::sink::Sink;
@@ -55,7 +55,7 @@ impl Duck {
                 bail!("an Avro file is read only as events; give it as FILE, with no --from")
             }
         };
-        Ok(self.connection.execute_batch(&format!("CREATE VIEW {relation} AS {query}"))?)
+        self.connection.execute_batch(&format!("CREATE VIEW {relation} AS {query}")).map_err(plain)
     }
 
     /// Goes through the events' own splitter, which knows lines and steps over a broken one.
@@ -67,9 +67,9 @@ impl Duck {
         sink: &Sink<'_>,
     ) -> Result<String> {
         self.connection.execute_batch(&format!(
-            "CREATE TABLE staging.{relation} (line UBIGINT, record VARCHAR)"
+            "CREATE TABLE staging.raw_{relation} (line UBIGINT, record VARCHAR)"
         ))?;
-        let mut appender = self.connection.appender_to_db(relation, "staging")?;
+        let mut appender = self.connection.appender_to_db(&format!("raw_{relation}"), "staging")?;
         let mut keys = BTreeSet::<String>::new();
         let mut items = Splitter::new(opened.bytes);
         while let Some(item) = items.next_item()? {
@@ -97,7 +97,7 @@ impl Duck {
         Ok(format!(
             "SELECT {columns} line AS {LINE}, record::JSON AS _record
              FROM (SELECT *, json_extract_string(record, [{}]::VARCHAR[]) AS cells
-                   FROM staging.{relation})",
+                   FROM staging.raw_{relation})",
             pointers.join(", ")
         ))
     }

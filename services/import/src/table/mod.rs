@@ -23,6 +23,11 @@ const LINE: &str = "_line";
 /// Lists and objects are given as JSON.
 type Row = [Option<String>];
 
+/// A database's message, less the bare error code that it gives as its cause.
+pub(crate) fn plain(error: impl std::fmt::Display) -> anyhow::Error {
+    anyhow::anyhow!("{error}")
+}
+
 pub(crate) trait Database {
     /// The names that a query can select from.
     fn relations(&self) -> Result<Vec<String>>;

@@ -1,48 +1,135 @@
-//! `lasthop audit`.
+//! `lasthop audit`: load files into a scratch store, and report on it.
 
-use std::path::PathBuf;
+mod checks;
+
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::Result;
-use lasthop_events::split::Splitter;
-use lasthop_events::{Batch, Receipt, Timestamp, json};
-use lasthop_store::{Store, StoreOptions};
+use anyhow::{Context, Result, ensure};
+use lasthop_events::{Batch, Reading, Timestamp};
+use lasthop_import::Purpose;
+use lasthop_store::{Settings, Store, StoreOptions};
 
+use self::checks::Check;
 use crate::config::ConfigArgs;
-use crate::output::FormatArgs;
+use crate::inputs::Inputs;
+use crate::output::{self, Format, FormatArgs};
 use crate::report;
 use crate::source::Source;
 
+/// Report on files of events, or on the tables and logs that you already have, with no server
+///
+/// Exits 2 if any input was rejected, after printing the report on the rest.
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  lasthop audit events.jsonl --fail-on orphans
+  lasthop audit app.sqlite --window 30d
+  lasthop audit --jobs jobs.csv --deliveries deliveries.csv --origin-surface slack
+  lasthop audit --from openclaw-cron runs/*.jsonl --sql 'SELECT id, state FROM jobs'")]
 pub struct Args {
-    file: PathBuf,
-    #[arg(long, value_parser = Timestamp::parse_day_or_time)]
+    /// Judge at this time, and ignore later events. A day means its start, in UTC [default: now]
+    #[arg(long, env = "LASTHOP_AS_OF", value_name = "TIME")]
+    #[arg(value_parser = Timestamp::parse_day_or_time)]
     as_of: Option<Timestamp>,
-    #[arg(long)]
+
+    /// Count the jobs that finished within this time, such as 30d [default: the setting, or 7d]
+    #[arg(long, env = "LASTHOP_WINDOW", value_name = "DURATION")]
+    #[arg(value_parser = Settings::parse_duration)]
+    window: Option<Duration>,
+
+    /// Print this query's rows in place of the report
+    #[arg(long, env = "LASTHOP_SQL", value_name = "QUERY", allow_hyphen_values = true)]
     sql: Option<String>,
-    #[command(flatten)]
-    config: ConfigArgs,
+
+    /// Exit 1 if any job, of any age and not dismissed, is one of these
+    #[arg(long, env = "LASTHOP_FAIL_ON", value_name = "CHECK", value_delimiter = ',')]
+    #[arg(ignore_case = true)]
+    fail_on: Vec<Check>,
+
     #[command(flatten)]
     format: FormatArgs,
+
+    #[command(flatten)]
+    config: ConfigArgs,
+
+    #[command(flatten)]
+    inputs: Inputs,
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let scratch = tempfile::tempdir()?;
-        let options = StoreOptions { settings: self.config.settings()?, ..StoreOptions::default() };
+        let scratch = tempfile::Builder::new()
+            .prefix("lasthop-audit-")
+            .tempdir()
+            .context("cannot make a scratch store; set TMPDIR to a writable directory")?;
+        let given = self.config.settings()?.unwrap_or_default();
+        let window = self.window.unwrap_or(given.window);
+        let settings = Some(Settings { window, retention: None, ..given });
+        let options = StoreOptions { settings, ..StoreOptions::default() };
         let mut store = Store::open(scratch.path(), &options)?;
+
+        let mut later = 0;
+        let purpose = self.as_of.map_or(Purpose::Audit, Purpose::AuditAt);
+        let tally = self.inputs.read(purpose, |mut batch| {
+            if let Some(as_of) = self.as_of {
+                let records = batch.records();
+                batch = up_to(as_of, batch);
+                later += records - batch.records();
+            }
+            store.commit(batch)?;
+            Ok(())
+        })?;
+        if let Some(as_of) = self.as_of.filter(|_| later > 0) {
+            eprintln!("note: events later than {as_of} ({later}) were ignored");
+        }
         store.freeze_clock(self.as_of.unwrap_or_else(Timestamp::now))?;
-        let (mut batch, receipt) = (Batch::default(), Receipt::now());
-        let mut items = Splitter::new(std::fs::File::open(&self.file)?);
-        while let Some(item) = items.next_item()? {
-            batch.accept(json::read(item.bytes, receipt)?, receipt.received_at, None);
-        }
-        store.commit(batch)?;
         let source = Source::Store(store.reader()?);
-        match &self.sql {
-            Some(sql) => self.format.print(&source.sql(sql)?)?,
-            None => report::print(&source, self.format)?,
-        }
-        Ok(ExitCode::SUCCESS)
+
+        self.print(&source, tally.finding.as_deref())?;
+        let passed = checks::pass(&source, &self.fail_on);
+        ensure!(
+            tally.rejected == 0,
+            "rejected lines or rows ({}) are missing from this audit; mend them, as listed above, \
+             and run it again",
+            tally.rejected
+        );
+        Ok(if passed? { ExitCode::SUCCESS } else { ExitCode::from(1) })
     }
+
+    fn print(&self, source: &Source, finding: Option<&str>) -> Result<()> {
+        let finding = finding.map(|text| format!("Finding: {}", output::printable(text, true)));
+        if self.sql.is_none() && self.format.format == Format::Table {
+            finding.iter().try_for_each(|text| output::write(|out| writeln!(out, "{text}\n")))?;
+            return report::print(source, self.format);
+        }
+        // Rows have no room for what the report says in words.
+        finding.iter().for_each(|text| eprintln!("{text}"));
+        let summary = source.query("summary", &[], None)?.objects().next().unwrap_or_default();
+        if summary["events"] == 0 {
+            eprintln!("warning: no events were audited, so this is not an all clear");
+        }
+        if let Some(sql) = &self.sql {
+            return self.format.print(&source.sql(sql)?);
+        }
+        if summary["outside_window"] != 0 {
+            eprintln!(
+                "note: owed jobs that finished before the window ({}) count only as orphans; \
+                 widen it with --window",
+                summary["outside_window"]
+            );
+        }
+        report::print(source, self.format)
+    }
+}
+
+fn up_to(as_of: Timestamp, batch: Batch) -> Batch {
+    let mut kept = Batch::default();
+    kept.oddities.clone_from(&batch.oddities);
+    batch.rejects().iter().for_each(|rejected| kept.reject(rejected.clone()));
+    for one in batch.into_events().into_iter().filter(|one| one.event.occurred_at() <= as_of) {
+        let reading = Reading { event: one.event, unknown_fields: Vec::new() };
+        kept.accept(reading, one.received_at, None);
+    }
+    kept
 }

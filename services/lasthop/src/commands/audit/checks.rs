@@ -1,0 +1,57 @@
+//! The checks of `--fail-on`.
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use crate::source::Source;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Check {
+    /// Finished, never delivered and overdue
+    Orphans,
+    /// Started, and never finished in time
+    Abandoned,
+    /// Delivered, and not seen within the setting see_within
+    Unseen,
+    /// Has a finding, such as a duplicate delivery
+    Findings,
+    /// Has receipts, but no start or finish
+    Unmatched,
+    /// Any of these
+    Any,
+}
+
+const CHECKS: [(Check, &str, &str); 5] = [
+    (Check::Orphans, "orphans", "state = 'never_delivered' AND overdue"),
+    (Check::Abandoned, "abandoned", "state = 'abandoned'"),
+    (Check::Unseen, "unseen", "state = 'delivered_not_seen' AND overdue"),
+    (Check::Findings, "findings", "len(findings) > 0"),
+    (Check::Unmatched, "unmatched", "state = 'unmatched'"),
+];
+
+/// Names each check that fails on standard error. With no job to check, none can pass.
+pub fn pass(source: &Source, asked: &[Check]) -> Result<bool> {
+    if asked.is_empty() {
+        return Ok(true);
+    }
+    let count = |condition: &str| -> Result<u64> {
+        let rows = source.sql(&format!("SELECT count(*) FROM jobs WHERE {condition}"))?;
+        Ok(rows.values().flatten().filter_map(|count| count.as_u64()).sum())
+    };
+    ensure!(
+        count("state <> 'unmatched'")? > 0,
+        "the input has no jobs, so --fail-on has nothing to check; see that these are the right \
+         files and, if you gave one, the right --as-of"
+    );
+    let mut passed = true;
+    for (check, name, condition) in CHECKS {
+        if asked.contains(&check) || asked.contains(&Check::Any) {
+            let jobs = count(&format!("{condition} AND dismissed_at IS NULL"))?;
+            if jobs > 0 {
+                eprintln!("failed: --fail-on {name}: {jobs}");
+                passed = false;
+            }
+        }
+    }
+    Ok(passed)
+}
