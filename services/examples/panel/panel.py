@@ -49,8 +49,8 @@ def newest_results(lasthop: str) -> list[dict[str, Any]]:
 
 
 def item(result: dict[str, Any], secret: str) -> str:
-    title = html.escape(result["job_name"] or result["job_id"])
-    content = f"<b>{title}</b> {html.escape(result['summary'] or '')}"
+    title = html.escape(result["job_name"] or "Result")
+    content = f"<b>{title}</b> {html.escape(result['summary'] or result['job_id'])}"
     if result["state"] == "seen":
         return f"<li>{content}</li>"
     claims = {

@@ -29,11 +29,11 @@ export function jobCell({ job_id, job_name, summary }) {
 }
 
 /**
- * A surface and thread. An agent's thread is the job that waits.
- * @param {string | null} surface @param {string | null} thread
+ * A surface and thread. A thread that is the parent job links to it.
+ * @param {string | null} surface @param {string | null} thread @param {string | null} parentId
  */
-export function place(surface, thread) {
-  const where = thread && (surface === "agent" ? jobLink(thread) : h("bdi.id.muted", {}, thread));
+export function place(surface, thread, parentId = null) {
+  const where = thread && (thread === parentId ? jobLink(thread) : h("bdi.id.muted", {}, thread));
   return [theirs(surface ?? "unknown"), where && [" ", where]];
 }
 

@@ -43,7 +43,7 @@ async function load(params, signal) {
     const name = status.events === 0 ? "empty" : viewName(params);
     const view = VIEWS.get(name) ?? (() => noEvents(Boolean(token("read"))));
     const { title, body } = await view({ params, status, signal });
-    const subject = `${name} ${params.get("job")}`;
+    const subject = `${name} ${params.get("job")} ${params.get("offset")}`;
     return { title, body: [notices(status), body], subject, status };
   } catch (error) {
     return error instanceof ApiError && error.needsToken

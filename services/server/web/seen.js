@@ -11,7 +11,7 @@
   const ENOUGH_PIXELS = 100;
   const MOST_REMEMBERED = 500;
   const LONGEST_WAIT_MS = 300_000;
-  const TRIES_PER_VISIT = 50;
+  const MOST_FAILURES = 50;
 
   const script = /** @type {HTMLScriptElement} */ (document.currentScript);
   const endpoint = new URL("v1/seen", script.src).href;
@@ -67,7 +67,7 @@
     if (sending) return;
     sending = true;
     let failures = 0;
-    for (let receipt = pending(); receipt && failures < TRIES_PER_VISIT; receipt = pending()) {
+    for (let receipt = pending(); receipt && failures < MOST_FAILURES; receipt = pending()) {
       const progress = await post(receipt);
       receipts.set(receipt, progress);
       remember();

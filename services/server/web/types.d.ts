@@ -51,6 +51,7 @@ interface Queries {
     waiting_for: string;
     waiter_surface: string | null;
     waiter_thread: string | null;
+    parent_id: string | null;
     work_surface: string | null;
     summary: string | null;
     since: Time | null;

@@ -51,7 +51,7 @@ export const FINDING_WORDS = {
 /** @type {Record<string, string>} */
 export const WAITING_WORDS = {
   answer: "An answer",
-  answer_delivery: "An answer that was given but has not arrived",
+  answer_delivery: "An answer, given but not delivered",
   child: "A child job",
 };
 

@@ -112,6 +112,15 @@ export function trend(rows, dates) {
       h("span.amount", {}, compact.format(counts.finished)),
       h("div.column", { style: `--share: ${counts.finished / tallest}` }, segments(counts)),
       h("span.date", {}, label.format(Date.parse(counts.day))),
+      // Beside a busy day's total, its few lost results are too thin to read off the column.
+      h(
+        "span.amount.lost.bad",
+        {},
+        counts.never_delivered > 0 && [
+          h("span.swatch.fill.never_delivered"),
+          compact.format(counts.never_delivered),
+        ],
+      ),
     ),
   );
   const about = "Results by the day on which they finished. The table below has the figures.";

@@ -89,11 +89,11 @@ function footnote(sentences) {
 
 /** @param {Queries["orphans"][]} rows @param {number} all */
 function oldestOrphans(rows, all) {
-  const items = rows.map(({ job_id, reason, surface, finished_at }) =>
+  const items = rows.map(({ job_id, job_name, reason, surface, finished_at }) =>
     h(
       "li",
       {},
-      h("div.clamp", {}, jobLink(job_id)),
+      h("div.clamp", {}, jobLink(job_id), job_name && [" ", theirs(job_name)]),
       h("span.muted", {}, relative(finished_at)),
       h("div.muted", {}, theirs(surface), ` · ${say(REASON_WORDS, reason)}`),
     ),

@@ -24,9 +24,14 @@ export const routes = (visit) =>
   });
 
 /** @param {Queries["routes"]} route */
-function landing({ landed_surface, dead }) {
+function landing({ owed_surface, landed_surface, misrouted, dead }) {
   if (landed_surface === null) return h("em.muted", {}, "nowhere");
-  return [theirs(landed_surface), dead && [" ", tag("bad", "Dead surface")]];
+  const strayed = landed_surface === owed_surface && misrouted > 0;
+  return [
+    theirs(landed_surface),
+    dead && [" ", tag("bad", "Dead surface")],
+    strayed && [" ", tag("warn", "Some in the wrong thread")],
+  ];
 }
 
 /** @param {Queries["routes"]} route */

@@ -15,7 +15,10 @@ export const waiting = (visit) =>
     filters: [{ label: "Questions open on surface", name: "work_surface" }],
     columns: [
       { title: "Job", kind: "lead", cell: jobCell },
-      { title: "Who waits", cell: (row) => place(row.waiter_surface, row.waiter_thread) },
+      {
+        title: "Who waits",
+        cell: (row) => place(row.waiter_surface, row.waiter_thread, row.parent_id),
+      },
       {
         title: "For",
         cell: ({ waiting_for, work_surface }) => [
