@@ -1,0 +1,88 @@
+//! Sets up the two threads that follow a log.
+
+use std::thread;
+
+use lasthop_events::{Batch, Following};
+use lasthop_producer::{KafkaConfig, Registry};
+
+use crate::native::{Admin, Fetcher};
+use crate::probe::Probe;
+use crate::reader::Reader;
+use crate::{Error, Progress, identity};
+
+/// What to follow.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub config: KafkaConfig,
+    /// The first is created if it is missing.
+    pub topics: Vec<String>,
+    /// A shard's partitions, sorted; `None` for all.
+    pub partitions: Option<Vec<i32>>,
+    pub registry: Option<Registry>,
+    /// Whether to go on if, at the start, the log is not the one that the store has followed.
+    pub accept_new_log: bool,
+}
+
+impl Plan {
+    pub(crate) fn owns(&self, partition: i32) -> bool {
+        self.partitions.as_ref().is_none_or(|ours| ours.contains(&partition))
+    }
+}
+
+/// Where batches go.
+pub trait Sink: Sync {
+    /// Takes a batch, and blocks while there is no room. False if it never will take one again.
+    fn submit(&self, batch: Batch) -> bool;
+
+    /// The positions of the last batch that is durable.
+    fn committed(&self) -> Option<Following>;
+}
+
+pub struct Follower {
+    plan: Plan,
+    following: Following,
+    fetcher: Fetcher,
+    admin: Admin,
+    progress: Progress,
+}
+
+impl Follower {
+    /// Checks the plan against what the store has followed. The brokers need not be up.
+    pub fn new(plan: Plan, stored: Option<Following>) -> Result<Self, Error> {
+        Ok(Self {
+            following: identity::resume(&plan, stored)?,
+            fetcher: Fetcher::new(&plan.config)?,
+            admin: Admin::new(&plan.config)?,
+            progress: Progress::default(),
+            plan,
+        })
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.progress.clone()
+    }
+
+    /// Feeds the sink until [`Progress::stop`], the sink's end, or a fault that needs an operator.
+    pub fn run(self, sink: &impl Sink) -> Result<(), Error> {
+        let Self { plan, following, fetcher, admin, progress } = self;
+        let first = plan.topics.first().map(|name| &following.topics[name]);
+        let may_create = plan.accept_new_log || first.is_some_and(|it| it.next_offsets.is_empty());
+        let probe = Probe { admin: &admin, plan: &plan, progress: &progress, may_create };
+        thread::scope(|scope| {
+            let probing = scope.spawn(|| probe.run(sink));
+            let _finish = Finish(&progress, probing.thread());
+            Reader::new(&plan, following, &progress, sink).run(fetcher)
+        })
+    }
+}
+
+/// Ends the probe, and any claim to be caught up, even if the reader panics.
+struct Finish<'a>(&'a Progress, &'a thread::Thread);
+
+impl Drop for Finish<'_> {
+    fn drop(&mut self) {
+        self.0.set_stalled(true);
+        self.0.stop();
+        self.1.unpark();
+    }
+}

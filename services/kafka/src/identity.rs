@@ -1,0 +1,167 @@
+//! Decides whether stored positions belong to the log that is there now.
+
+use std::collections::BTreeSet;
+
+use lasthop_events::{FollowedTopic, Following};
+
+use crate::survey::{Survey, TopicSurvey};
+use crate::{Error, Plan};
+
+/// Stored in place of a topic's id once its log has lost records that were read. The log may
+/// grow past our positions again, and a restart must not take that for all being well.
+pub(crate) const DIVERGED: &str = "diverged";
+
+/// The positions to start from. This much can be checked while the brokers are down.
+pub(crate) fn resume(plan: &Plan, stored: Option<Following>) -> Result<Following, Error> {
+    let mut following = stored.unwrap_or_default();
+    if !following.topics.is_empty() && !plan.accept_new_log {
+        let before: BTreeSet<_> = following.topics.keys().collect();
+        let now: BTreeSet<_> = plan.topics.iter().collect();
+        if before != now {
+            let change = format!("the store follows the topics {before:?}, not {now:?}");
+            return Err(Error::OtherLog(change));
+        }
+        if following.partitions != plan.partitions {
+            let [before, now] = [&following.partitions, &plan.partitions].map(|list| match list {
+                Some(list) => format!("the partitions {list:?}"),
+                None => "all partitions".to_owned(),
+            });
+            return Err(Error::OtherLog(format!("the store follows {before}, not {now}")));
+        }
+    }
+    following.partitions.clone_from(&plan.partitions);
+    following.topics.retain(|name, _| plan.topics.contains(name));
+    for name in &plan.topics {
+        following.topics.entry(name.clone()).or_default();
+    }
+    Ok(following)
+}
+
+pub(crate) fn check_cluster(
+    following: &mut Following,
+    survey: &Survey,
+    accept: bool,
+) -> Result<(), Error> {
+    let (before, now) = (&following.cluster_id, &survey.cluster_id);
+    if before != now && !before.is_empty() {
+        if !accept {
+            let change = format!("the store follows Kafka cluster {before}, not {now}");
+            return Err(Error::OtherLog(change));
+        }
+        tracing::warn!("leaving Kafka cluster {before} for {now}");
+        following.topics.values_mut().for_each(|topic| *topic = FollowedTopic::default());
+    }
+    following.cluster_id.clone_from(now);
+    Ok(())
+}
+
+/// A job is whole in one shard only if every topic puts it on the same partition.
+pub(crate) fn check_shard(plan: &Plan, survey: &Survey) -> Result<(), Error> {
+    let Some(last) = plan.partitions.iter().flatten().max() else { return Ok(()) };
+    let counts: Vec<_> = survey.topics.iter().map(|(name, it)| (name, it.partitions)).collect();
+    if counts.windows(2).any(|pair| pair[0].1 != pair[1].1) {
+        return Err(Error::Shard(format!(
+            "--partitions needs every topic to have as many partitions, but they have {counts:?}: \
+             run one projector without it"
+        )));
+    }
+    match counts.first() {
+        Some((name, count)) if usize::try_from(*last).is_ok_and(|last| last >= *count) => {
+            Err(Error::Shard(format!(
+                "--partitions names {last}, but topic {name} has only {count}, counted from 0"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Brings a topic's entry up to date, with a position for each partition. A shard keeps those of
+/// the other shards too, unmoved, and so remembers how many there were.
+///
+/// `unread` is whether this process has yet to read the topic, so that the positions are older
+/// than the survey.
+pub(crate) fn check_topic(
+    plan: &Plan,
+    name: &str,
+    followed: &mut FollowedTopic,
+    found: &TopicSurvey,
+    unread: bool,
+) -> Result<(), Error> {
+    let accept = plan.accept_new_log && unread;
+    let past_the_end = |(at, next): (&i32, &i64)| found.held.get(at).is_some_and(|h| *next > h.end);
+    let change = match followed.id.as_deref() {
+        Some(DIVERGED) => Some(diverged(name)),
+        Some(id) if found.id.as_deref().is_some_and(|now| now != id) => {
+            Some(format!("topic {name} was deleted and created again after the store read it"))
+        }
+        _ if unread && followed.next_offsets.iter().any(past_the_end) => Some(diverged(name)),
+        _ => None,
+    };
+    if let Some(change) = change {
+        if !accept {
+            return Err(Error::OtherLog(change));
+        }
+        tracing::warn!("{change}: reading it from its beginning");
+        followed.next_offsets.clear();
+    }
+    let (before, now) = (followed.next_offsets.len(), found.partitions);
+    if plan.partitions.is_some() && (1..now).contains(&before) && !accept {
+        return Err(Error::Repartitioned { topic: name.to_owned(), before, now });
+    }
+    followed.id.clone_from(&found.id);
+    for partition in (0..).take(now) {
+        // What retention took before the store first met the topic is no gap in its reading.
+        let start = found.held.get(&partition).filter(|_| before == 0).map_or(0, |held| held.start);
+        followed.next_offsets.entry(partition).or_insert(start);
+    }
+    Ok(())
+}
+
+pub(crate) fn diverged(topic: &str) -> String {
+    format!(
+        "topic {topic} has lost records that the store read, as after a restore or an unclean \
+         leader election, so its offsets now name other records"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use lasthop_producer::KafkaConfig;
+
+    use super::*;
+
+    /// The positions after a store that read `before` starts on `now`.
+    fn restart(before: &Survey, now: &Survey, accept_new_log: bool) -> Result<Vec<i64>, Error> {
+        let config = KafkaConfig::new("127.0.0.1:1");
+        let topics = vec!["t".to_owned()];
+        let plan = Plan { config, topics, partitions: None, registry: None, accept_new_log };
+        let mut following = resume(&plan, Some(before.read_to_the_end()))?;
+        check_cluster(&mut following, now, accept_new_log)?;
+        let followed = following.topics.get_mut("t").unwrap();
+        check_topic(&plan, "t", followed, &now.topics["t"], true)?;
+        Ok(followed.next_offsets.values().copied().collect())
+    }
+
+    #[test]
+    fn the_same_log_keeps_its_positions_and_a_new_partition_starts_at_zero() {
+        let (before, now) = (Survey::of("a", &[(0, 10)]), Survey::of("a", &[(4, 20), (3, 5)]));
+        for accept in [false, true] {
+            assert_eq!(restart(&before, &now, accept).unwrap(), [10, 0]);
+        }
+    }
+
+    #[test]
+    fn another_log_is_refused_or_read_from_its_beginning() {
+        let same = Survey::of("a", &[(0, 10)]);
+        let elsewhere = Survey { cluster_id: "d".to_owned(), ..Survey::of("a", &[(2, 20)]) };
+        for (before, now, cause) in [
+            (&same, elsewhere, "cluster c, not d"),
+            (&same, Survey::of("b", &[(2, 20)]), "created again"),
+            (&same, Survey::of("a", &[(2, 9)]), "lost records"),
+            (&Survey::of(DIVERGED, &[(0, 10)]), Survey::of("a", &[(2, 20)]), "lost records"),
+        ] {
+            assert!(restart(before, &now, false).unwrap_err().to_string().contains(cause));
+            assert_eq!(restart(before, &now, true).unwrap(), [2]);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Admin requests: ids, partitions, the ends of the log, and offsets for lag tools.
+
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use lasthop_producer::KafkaConfig;
+use lasthop_producer::kafka::Logger;
+use rdkafka::bindings::*;
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::producer::{BaseProducer, Producer};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::{Owned, items, text};
+
+const TIMEOUT_MS: i32 = 5_000;
+
+/// A client of its own, since a request would wait behind a fetch on the consumer's connection.
+pub(crate) struct Admin(BaseProducer<Logger>);
+
+pub(crate) struct Description {
+    /// `None` from brokers older than Kafka 2.8.
+    pub id: Option<String>,
+    pub partitions: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Edge {
+    Start,
+    End,
+}
+
+/// A request whose answer has not been read. It must not outlive its client.
+pub(crate) struct Request<'a>(Owned<rd_kafka_queue_t>, &'a Admin);
+
+impl Admin {
+    pub(crate) fn new(config: &KafkaConfig) -> Result<Self, lasthop_producer::Error> {
+        config.client(&[]).map(Self)
+    }
+
+    fn request(
+        &self,
+        send: impl FnOnce(*mut rd_kafka_t, *mut rd_kafka_AdminOptions_t, *mut rd_kafka_queue_t),
+    ) -> Request<'_> {
+        let client = self.0.client().native_ptr();
+        let mut problem = [0; 256];
+        // SAFETY: the client lives as long as `self`, and a request copies its options.
+        unsafe {
+            let options = Owned(
+                rd_kafka_AdminOptions_new(client, rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY),
+                rd_kafka_AdminOptions_destroy,
+            );
+            let (buffer, size) = (problem.as_mut_ptr(), problem.len());
+            rd_kafka_AdminOptions_set_request_timeout(options.0, TIMEOUT_MS, buffer, size);
+            // Under read_committed the log would seem to end where an open transaction begins.
+            let everything = rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED;
+            let refusal = rd_kafka_AdminOptions_set_isolation_level(options.0, everything);
+            drop(Owned(refusal, rd_kafka_error_destroy));
+            let queue = Owned(rd_kafka_queue_new(client), rd_kafka_queue_destroy);
+            send(client, options.0, queue.0);
+            Request(queue, self)
+        }
+    }
+
+    /// Asks each time: the crate's `fetch_cluster_id` answers from memory.
+    pub(crate) fn cluster_id(&self, stop: &AtomicBool) -> Result<String, String> {
+        // SAFETY: the id belongs to the answer, and is copied while that lives.
+        unsafe {
+            let request = self.request(|c, o, q| rd_kafka_DescribeCluster(c, o, q));
+            let answer = request.wait(stop)?;
+            let result = rd_kafka_event_DescribeCluster_result(answer.0);
+            Ok(text(rd_kafka_DescribeCluster_result_cluster_id(result)).unwrap_or_default())
+        }
+    }
+
+    /// `None` if there is no such topic.
+    pub(crate) fn describe(
+        &self,
+        topic: &str,
+        stop: &AtomicBool,
+    ) -> Result<Option<Description>, String> {
+        let name = CString::new(topic).map_err(|error| error.to_string())?;
+        // SAFETY: the request copies the name, and all that is read belongs to the live answer.
+        unsafe {
+            let names = rd_kafka_TopicCollection_of_topic_names([name.as_ptr()].as_mut_ptr(), 1);
+            let names = Owned(names, rd_kafka_TopicCollection_destroy);
+            let request = self.request(|c, o, q| rd_kafka_DescribeTopics(c, names.0, o, q));
+            let answer = request.wait(stop)?;
+            let (result, mut count) = (rd_kafka_event_DescribeTopics_result(answer.0), 0);
+            let topics = rd_kafka_DescribeTopics_result_topics(result, &mut count);
+            let Some(&[described]) = items(topics, count) else { return Ok(None) };
+            match rd_kafka_error_code(rd_kafka_TopicDescription_error(described)).into() {
+                RDKafkaErrorCode::NoError => {}
+                RDKafkaErrorCode::UnknownTopicOrPartition => return Ok(None),
+                other => return Err(format!("topic {topic}: {other}")),
+            }
+            let id = rd_kafka_TopicDescription_topic_id(described);
+            let id = text(rd_kafka_Uuid_base64str(id)).filter(|id| id.bytes().any(|b| b != b'A'));
+            rd_kafka_TopicDescription_partitions(described, &mut count);
+            Ok(Some(Description { id, partitions: count }))
+        }
+    }
+
+    /// The first offset, or the one after the last, of each of these partitions.
+    pub(crate) fn offsets(
+        &self,
+        topic: &str,
+        partitions: &[i32],
+        edge: Edge,
+        stop: &AtomicBool,
+    ) -> Result<BTreeMap<i32, i64>, String> {
+        // These have the same numbers as the protocol's "earliest" and "latest".
+        let edge = match edge {
+            Edge::Start => Offset::Beginning,
+            Edge::End => Offset::End,
+        };
+        let mut list = TopicPartitionList::new();
+        for partition in partitions {
+            list.add_partition_offset(topic, *partition, edge).map_err(|e| e.to_string())?;
+        }
+        let mut offsets = BTreeMap::new();
+        // SAFETY: the request copies the list, and all that is read belongs to the live answer.
+        unsafe {
+            let request = self.request(|c, o, q| rd_kafka_ListOffsets(c, list.ptr(), o, q));
+            let answer = request.wait(stop)?;
+            let (result, mut count) = (rd_kafka_event_ListOffsets_result(answer.0), 0);
+            let infos = rd_kafka_ListOffsets_result_infos(result, &mut count);
+            for info in items(infos, count).unwrap_or_default() {
+                let found = &*rd_kafka_ListOffsetsResultInfo_topic_partition(*info);
+                match found.err.into() {
+                    RDKafkaErrorCode::NoError => offsets.insert(found.partition, found.offset),
+                    other => return Err(format!("{topic}/{}: {other}", found.partition)),
+                };
+            }
+        }
+        match partitions.iter().find(|at| offsets.get(at).is_none_or(|offset| *offset < 0)) {
+            Some(partition) => Err(format!("{topic}/{partition}: the broker gave no offset")),
+            None => Ok(offsets),
+        }
+    }
+
+    /// Sets a group's offsets without joining it, and without waiting for the answer.
+    pub(crate) fn publish(&self, group: &CString, offsets: &TopicPartitionList) {
+        // SAFETY: each step copies what it is given, and an answer to a dead queue is discarded.
+        unsafe {
+            let mut change = Owned(
+                rd_kafka_AlterConsumerGroupOffsets_new(group.as_ptr(), offsets.ptr()),
+                rd_kafka_AlterConsumerGroupOffsets_destroy,
+            );
+            self.request(|c, o, q| rd_kafka_AlterConsumerGroupOffsets(c, &mut change.0, 1, o, q));
+        }
+    }
+}
+
+impl Request<'_> {
+    /// librdkafka answers every request, if only with its timeout.
+    fn wait(&self, stop: &AtomicBool) -> Result<Owned<rd_kafka_event_t>, String> {
+        let Self(queue, Admin(client)) = self;
+        while !stop.load(Ordering::Relaxed) {
+            // SAFETY: the queue is alive, and the event is ours once polled.
+            let answer =
+                Owned(unsafe { rd_kafka_queue_poll(queue.0, 100) }, rd_kafka_event_destroy);
+            // Logs and errors wait on the client's own queue, which gives up one a call.
+            for _ in 0..client.in_flight_count() {
+                client.poll(Duration::ZERO);
+            }
+            if answer.0.is_null() {
+                continue;
+            }
+            // SAFETY: the event is alive, and owns its message.
+            let (code, message) = unsafe {
+                (rd_kafka_event_error(answer.0), text(rd_kafka_event_error_string(answer.0)))
+            };
+            return match code.into() {
+                RDKafkaErrorCode::NoError => Ok(answer),
+                _ => Err(client.context().explain(message.unwrap_or_default())),
+            };
+        }
+        Err("stopping".to_owned())
+    }
+}

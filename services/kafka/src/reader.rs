@@ -1,0 +1,255 @@
+//! The loop that reads records into batches.
+
+use std::mem;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use lasthop_events::avro::{NoRegistry, SchemaSource};
+use lasthop_events::{Batch, Following, Timestamp};
+
+use crate::cursor::{Cursor, Diverged};
+use crate::decode::{Origin, decode};
+use crate::native::{Fetched, Fetcher, Message, TopicHandle};
+use crate::probe::Complaint;
+use crate::survey::{Survey, TopicSurvey};
+use crate::{Error, Plan, Progress, Sink, identity};
+
+const BATCH_RECORDS: usize = 8_192;
+const BATCH_BYTES: usize = 4 * 1024 * 1024;
+/// How long an idle reader waits before it looks for a new survey, or a request to stop.
+const IDLE: Duration = Duration::from_millis(100);
+const REGISTRY_PAUSE: Duration = Duration::from_millis(500);
+
+struct Topic {
+    handle: TopicHandle,
+    origin: Origin,
+    /// By partition. Those of other shards are never started.
+    cursors: Vec<Cursor>,
+}
+
+pub(crate) struct Reader<'a, S> {
+    plan: &'a Plan,
+    progress: &'a Progress,
+    sink: &'a S,
+    schemas: Box<dyn SchemaSource>,
+    topics: Vec<Topic>,
+    /// Its offsets are brought up to date with each batch.
+    following: Following,
+    batch: Batch,
+    /// Records since the last batch, with those that leave no row.
+    taken: usize,
+    /// Whether the sink has yet to hear of a change in `following` or the cursors.
+    moved: bool,
+    last_survey: Option<Instant>,
+    complaint: Complaint,
+}
+
+impl<'a, S: Sink> Reader<'a, S> {
+    pub(crate) fn new(
+        plan: &'a Plan,
+        following: Following,
+        progress: &'a Progress,
+        sink: &'a S,
+    ) -> Self {
+        let schemas: Box<dyn SchemaSource> = match plan.registry.clone() {
+            Some(registry) => Box::new(registry),
+            None => Box::new(NoRegistry),
+        };
+        Self {
+            plan,
+            progress,
+            sink,
+            schemas,
+            topics: Vec::new(),
+            following,
+            batch: Batch::default(),
+            taken: 0,
+            moved: false,
+            last_survey: None,
+            complaint: Complaint::default(),
+        }
+    }
+
+    pub(crate) fn run(mut self, mut fetcher: Fetcher) -> Result<(), Error> {
+        let mut patience = Duration::ZERO;
+        while !self.progress.stopping() {
+            fetcher.drain_logs();
+            if let Some(survey) =
+                self.progress.latest().filter(|s| Some(s.began) > self.last_survey)
+            {
+                self.adopt(&survey, &mut fetcher)?;
+            }
+            let messages = fetcher.fetch(patience);
+            let now = Timestamp::now();
+            for message in messages {
+                if !self.take(message, now) {
+                    break;
+                }
+            }
+            patience = if messages.is_empty() { IDLE } else { Duration::ZERO };
+            if messages.is_empty() {
+                self.hand_over();
+            }
+        }
+        self.hand_over();
+        Ok(())
+    }
+
+    /// False if the follower was stopped first, when no later message may be taken either.
+    #[inline]
+    fn take(&mut self, message: &Message, now: Timestamp) -> bool {
+        let kind = message.kind();
+        if let Fetched::Failure(cause) = &kind {
+            self.complaint.make(format_args!("cannot fetch from Kafka, and will retry: {cause}"));
+        }
+        let Some(index) = self.topics.iter().position(|it| it.handle == message.topic()) else {
+            return true;
+        };
+        let partition = usize::try_from(message.partition()).unwrap_or(usize::MAX);
+        let topic = &mut self.topics[index];
+        let Some(cursor) = topic.cursors.get_mut(partition).filter(|it| it.halt.is_none()) else {
+            return true;
+        };
+        let offset = message.offset();
+        let next = match kind {
+            Fetched::Record if offset >= cursor.next => {
+                let schemas = &mut *self.schemas;
+                if decode(message, &topic.origin, now, schemas, &mut self.batch).is_err()
+                    && !self.wait_for_registry(message, index)
+                {
+                    return false;
+                }
+                offset + 1
+            }
+            // Markers and aborted records are never delivered, so only this moves us past them.
+            Fetched::End if offset > cursor.next => offset,
+            Fetched::Record | Fetched::End => return true,
+            // librdkafka may go on past what it could not read; we start again before it.
+            Fetched::OutOfRange | Fetched::Failure(_) => {
+                cursor.halt(matches!(kind, Fetched::OutOfRange).then_some(offset));
+                self.progress.set_stalled(true);
+                return true;
+            }
+        };
+        self.topics[index].cursors[partition].next = next;
+        self.moved = true;
+        self.taken += 1;
+        if self.taken >= BATCH_RECORDS || self.batch.footprint() >= BATCH_BYTES {
+            self.hand_over();
+        }
+        true
+    }
+
+    /// Tries the record until it can be read. False if the follower was stopped first.
+    #[cold]
+    fn wait_for_registry(&mut self, message: &Message, topic: usize) -> bool {
+        self.progress.set_stalled(true);
+        self.hand_over();
+        let (origin, mut complaint) = (&self.topics[topic].origin, Complaint::default());
+        while !self.progress.stopping() {
+            match decode(message, origin, Timestamp::now(), &mut *self.schemas, &mut self.batch) {
+                Ok(()) => {
+                    complaint.withdraw("the schema registry answers again");
+                    return true;
+                }
+                Err(why) => complaint.make(format_args!("waiting for the schema registry: {why}")),
+            }
+            thread::sleep(REGISTRY_PAUSE);
+        }
+        false
+    }
+
+    fn hand_over(&mut self) {
+        if !mem::take(&mut self.moved) {
+            return;
+        }
+        for topic in &self.topics {
+            if let Some(followed) = self.following.topics.get_mut(topic.origin.topic) {
+                followed.next_offsets.extend((0..).zip(topic.cursors.iter().map(|it| it.next)));
+            }
+        }
+        let mut batch = mem::take(&mut self.batch);
+        batch.following = Some(self.following.clone());
+        self.taken = 0;
+        if !self.sink.submit(batch) {
+            self.progress.stop();
+        }
+    }
+
+    /// Checks that the log is still ours, and starts the partitions that are new or were halted.
+    fn adopt(&mut self, survey: &Survey, fetcher: &mut Fetcher) -> Result<(), Error> {
+        let first = self.last_survey.replace(survey.began).is_none();
+        identity::check_cluster(&mut self.following, survey, first && self.plan.accept_new_log)?;
+        identity::check_shard(self.plan, survey)?;
+        for (name, found) in &survey.topics {
+            let index = self.adopt_topic(name, found, survey.began, fetcher)?;
+            self.resume(index, found, survey.began, fetcher)?;
+        }
+        let mut cursors = self.topics.iter().flat_map(|topic| &topic.cursors);
+        self.progress.set_stalled(cursors.any(|cursor| cursor.halt.is_some()));
+        Ok(())
+    }
+
+    fn adopt_topic(
+        &mut self,
+        name: &str,
+        found: &TopicSurvey,
+        surveyed: Instant,
+        fetcher: &mut Fetcher,
+    ) -> Result<usize, Error> {
+        let known = self.topics.iter().position(|topic| topic.origin.topic == name);
+        let followed = self.following.topics.entry(name.to_owned()).or_default();
+        identity::check_topic(self.plan, name, followed, found, known.is_none())?;
+        if known.is_none() {
+            let handle = fetcher.open(name).map_err(|cause| Error::read(name, cause))?;
+            let sharded_over = self.plan.partitions.as_ref().and(found.partitions.try_into().ok());
+            let origin = Origin { topic: name.to_owned().leak(), sharded_over };
+            self.topics.push(Topic { handle, origin, cursors: Vec::new() });
+        }
+        let index = known.unwrap_or(self.topics.len() - 1);
+        let cursors = &mut self.topics[index].cursors;
+        if cursors.len() < followed.next_offsets.len() {
+            let (ours, all) = (found.held.len(), found.partitions);
+            tracing::info!("reading {ours} of the {all} partitions of Kafka topic {name}");
+            for (partition, next) in followed.next_offsets.iter().skip(cursors.len()) {
+                cursors.push(Cursor::new(*next, self.plan.owns(*partition).then_some(surveyed)));
+            }
+        }
+        Ok(index)
+    }
+
+    fn resume(
+        &mut self,
+        index: usize,
+        found: &TopicSurvey,
+        surveyed: Instant,
+        fetcher: &mut Fetcher,
+    ) -> Result<(), Error> {
+        let topic = &mut self.topics[index];
+        let name = topic.origin.topic;
+        for (partition, cursor) in (0..).zip(&mut topic.cursors) {
+            let due = cursor.halt.is_some_and(|halt| halt.since <= surveyed);
+            let Some(held) = found.held.get(&partition).filter(|_| due) else { continue };
+            self.moved = true;
+            match cursor.resume(held) {
+                Ok(0) => {}
+                Ok(missed) => {
+                    tracing::warn!(
+                        "Kafka deleted {missed} records of {name}/{partition} before they were \
+                         read, so verdicts may be wrong: raise the topic's retention"
+                    );
+                    self.batch.oddities.skipped_records += missed;
+                }
+                Err(Diverged) => {
+                    let followed = self.following.topics.entry(name.to_owned()).or_default();
+                    followed.id = Some(identity::DIVERGED.to_owned());
+                    self.hand_over();
+                    return Err(Error::OtherLog(identity::diverged(name)));
+                }
+            }
+            let started = fetcher.start(topic.handle, partition, cursor.next);
+            started.map_err(|cause| Error::read(name, cause))?;
+        }
+        Ok(())
+    }
+}

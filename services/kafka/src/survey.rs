@@ -1,0 +1,67 @@
+//! What the cluster said of itself at one moment.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Instant;
+
+use lasthop_events::Following;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Survey {
+    /// When the first question was asked: every answer is at least this new.
+    pub began: Instant,
+    pub cluster_id: String,
+    /// The followed topics that exist.
+    pub topics: BTreeMap<String, TopicSurvey>,
+    /// Whether they all do.
+    pub whole: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct TopicSurvey {
+    pub id: Option<String>,
+    pub partitions: usize,
+    /// The offsets that each of our partitions holds, those of open transactions included.
+    pub held: BTreeMap<i32, Range<i64>>,
+}
+
+impl Survey {
+    /// How many offsets lie between these positions and the end of the log. `None` if they are
+    /// positions in another log, or part of the log is missing.
+    pub(crate) fn lag(&self, positions: &Following) -> Option<u64> {
+        if !self.whole || self.cluster_id != positions.cluster_id {
+            return None;
+        }
+        let mut lag = 0;
+        for (name, topic) in &self.topics {
+            let followed = positions.topics.get(name).filter(|it| it.id == topic.id)?;
+            for (partition, held) in &topic.held {
+                let next = followed.next_offsets.get(partition).copied().unwrap_or(0);
+                lag += u64::try_from(held.end - next).unwrap_or(0);
+            }
+        }
+        Some(lag)
+    }
+}
+
+#[cfg(test)]
+impl Survey {
+    /// A cluster `c` with one topic `t`, whose partitions hold these offsets.
+    pub(crate) fn of(id: &str, held: &[(i64, i64)]) -> Self {
+        let partitions = held.len();
+        let held = (0..).zip(held.iter().map(|(start, end)| *start..*end)).collect();
+        let topic = TopicSurvey { id: Some(id.to_owned()), partitions, held };
+        let topics = [("t".to_owned(), topic)].into();
+        Self { began: Instant::now(), cluster_id: "c".to_owned(), topics, whole: true }
+    }
+
+    /// The positions of a store that has read it all.
+    pub(crate) fn read_to_the_end(&self) -> Following {
+        let followed = |topic: &TopicSurvey| lasthop_events::FollowedTopic {
+            id: topic.id.clone(),
+            next_offsets: topic.held.iter().map(|(at, held)| (*at, held.end)).collect(),
+        };
+        let topics = self.topics.iter().map(|(name, topic)| (name.clone(), followed(topic)));
+        Following { cluster_id: "c".to_owned(), partitions: None, topics: topics.collect() }
+    }
+}
