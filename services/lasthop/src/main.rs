@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod destination;
 mod fields;
+mod following;
 mod inputs;
 mod kafka;
 mod listening;

@@ -1,10 +1,37 @@
-//! `lasthop gateway`.
+//! `lasthop gateway`: HTTP in, Kafka out, and no state.
 
+use anyhow::{Context, Result};
+use lasthop_server::Ingest;
+
+use super::receipt::ReceiptArgs;
+use crate::following::KafkaLog;
+use crate::kafka::KafkaArgs;
+use crate::listening::{ListenArgs, Offers};
+
+/// Take events over HTTP and write them to Kafka, with no store; run any number of copies
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Example:
+  lasthop gateway --brokers localhost:9092 --listen 127.0.0.1:19471")]
+pub struct Args {
+    #[command(flatten)]
+    kafka: KafkaArgs,
+
+    #[command(flatten)]
+    listen: ListenArgs,
+
+    #[command(flatten)]
+    receipts: ReceiptArgs,
+}
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<()> {
-        anyhow::bail!("not built yet")
+    pub fn run(self) -> Result<()> {
+        let producer =
+            self.kafka.producer()?.context("a gateway writes to Kafka: give --brokers HOSTS")?;
+        let receipts = self.receipts.config()?;
+        let listening = self.listen.bind(Offers::Writes)?;
+        let ingest = Ingest::new(KafkaLog(producer));
+        let routes = lasthop_server::gateway(ingest, &listening.access, receipts);
+        listening.serve(routes)
     }
 }

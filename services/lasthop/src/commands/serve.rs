@@ -1,14 +1,18 @@
 //! `lasthop serve`: the service.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use lasthop_kafka::{Follower, Plan};
 use lasthop_server::{Auditor, AuditorOptions, Ingest, Schedule};
 use lasthop_store::{Limits, Mode, Settings, Writer};
 
 use super::receipt::ReceiptArgs;
 use crate::config::{ConfigArgs, DEFAULT_DATA, MemoryArgs};
+use crate::following::{FollowerThread, KafkaLog, KafkaUpstream, Partitions, StoreSink};
+use crate::kafka::KafkaArgs;
 use crate::listening::{ListenArgs, Offers};
 
 /// Run the service: take events, and serve verdicts, metrics and the web page
@@ -27,6 +31,13 @@ pub struct Args {
 
     #[command(flatten)]
     service: ServiceArgs,
+
+    #[command(flatten)]
+    kafka: KafkaArgs,
+
+    /// Be a shard: read only these partitions of each topic, such as 0-3,7
+    #[arg(long, env = "LASTHOP_PARTITIONS", value_name = "LIST", requires = "brokers", value_parser = Partitions::parse)]
+    partitions: Option<Partitions>,
 
     /// Keep the store although its mode, cluster, topics or partitions have changed
     #[arg(long, env = "LASTHOP_ACCEPT_NEW_LOG", value_parser = clap::builder::BoolishValueParser::new())]
@@ -90,17 +101,51 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let settings = self.config.settings()?.unwrap_or_default();
         let receipts = self.service.receipts.config()?;
+        let (plan, producer) = (self.plan()?, self.kafka.producer()?);
         let listening = self.service.listen.bind(Offers::ReadsAndWrites)?;
         let stop = listening.stop.clone();
         let mut store = self.service.memory.open_or_create(&self.data, settings)?;
-        store.claim(Mode::Embedded, self.accept_new_log)?;
+        let stored = store.ledger().following.clone();
+        let follower = plan.map(|plan| Follower::new(plan, stored)).transpose()?;
+        let mode = if follower.is_some() { Mode::Kafka } else { Mode::Embedded };
+        store.claim(mode, self.accept_new_log)?;
+
+        let mut options = self.service.auditor_options();
+        if let Some(follower) = &follower {
+            options.upstream = Some(Arc::new(KafkaUpstream(follower.progress())));
+        }
+        if let Some(partitions) = &self.partitions {
+            options.shard = partitions.to_string();
+        }
+        let (auditor, background) = Auditor::start(store.reader()?, options, &stop)?;
         let reader = store.reader()?;
-        let (auditor, background) = Auditor::start(reader, self.service.auditor_options(), &stop)?;
-        let (writer, writing) = Writer::start(store, stop.drop_guard())?;
-        let routes =
-            lasthop_server::service(Ingest::new(writer), &listening.access, receipts, auditor);
+        let (writer, writing) = Writer::start(store, stop.clone().drop_guard())?;
+        let sink = StoreSink { writer: writer.clone(), reader };
+        let following = follower
+            .map(|follower| FollowerThread::start(follower, sink, stop.clone().drop_guard()))
+            .transpose()?;
+        let ingest = match producer {
+            Some(producer) => Ingest::new(KafkaLog(producer)),
+            None => Ingest::new(writer),
+        };
+
+        let routes = lasthop_server::service(ingest, &listening.access, receipts, auditor);
         listening.serve(routes)?;
+        let followed = following.map_or(Ok(()), FollowerThread::finish);
         let counted = background.finish();
-        Ok(writing.finish().and(counted)?)
+        writing.finish().and(counted)?;
+        Ok(followed?)
+    }
+
+    /// What to follow, if there are brokers.
+    fn plan(&self) -> Result<Option<Plan>> {
+        let Some(config) = self.kafka.config()? else { return Ok(None) };
+        Ok(Some(Plan {
+            config,
+            topics: self.kafka.topics.clone(),
+            partitions: self.partitions.clone().map(|Partitions(list)| list),
+            registry: self.kafka.registry()?,
+            accept_new_log: self.accept_new_log,
+        }))
     }
 }

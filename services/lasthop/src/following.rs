@@ -1,0 +1,94 @@
+//! Joins Kafka to the service: posted events go to the topic, and the topic goes to the store.
+
+use std::collections::BTreeSet;
+use std::thread::{self, JoinHandle};
+use std::{fmt, panic};
+
+use anyhow::Result;
+use lasthop_events::{Batch, Following};
+use lasthop_kafka::{Follower, Progress, Sink, Standing};
+use lasthop_producer::KafkaProducer;
+use lasthop_server::{Appending, Log, Upstream, UpstreamStatus};
+use lasthop_store::{Reader, Writer};
+use tokio_util::sync::DropGuard;
+
+/// The partitions of a shard, sorted.
+#[derive(Clone)]
+pub struct Partitions(pub Vec<i32>);
+
+impl Partitions {
+    pub fn parse(list: &str) -> Result<Self, &'static str> {
+        let mut partitions = BTreeSet::new();
+        for part in list.split(',') {
+            let (first, last) = part.split_once('-').unwrap_or((part, part));
+            match (first.trim().parse::<u16>(), last.trim().parse::<u16>()) {
+                (Ok(first), Ok(last)) if first <= last => partitions.extend(first..=last),
+                _ => return Err("expected numbers and ranges, such as 0-3,7"),
+            }
+        }
+        Ok(Self(partitions.into_iter().map(i32::from).collect()))
+    }
+}
+
+/// One spelling for each set, since replicas are recognised by it.
+impl fmt::Display for Partitions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(i32::to_string).collect::<Vec<_>>().join(","))
+    }
+}
+
+pub struct KafkaLog(pub KafkaProducer);
+
+impl Log for KafkaLog {
+    fn append(&self, batch: Batch) -> Appending<'_> {
+        Box::pin(async { self.0.send_batch_async(batch).await.map_err(|error| error.to_string()) })
+    }
+}
+
+pub struct KafkaUpstream(pub Progress);
+
+impl Upstream for KafkaUpstream {
+    fn status(&self, committed: Option<&Following>) -> UpstreamStatus {
+        let Standing { caught_up, lag_records } =
+            committed.map(|committed| self.0.standing(committed)).unwrap_or_default();
+        UpstreamStatus { caught_up, lag_records }
+    }
+}
+
+pub struct StoreSink {
+    pub writer: Writer,
+    pub reader: Reader,
+}
+
+impl Sink for StoreSink {
+    fn submit(&self, batch: Batch) -> bool {
+        self.writer.submit(batch).is_ok()
+    }
+
+    fn committed(&self) -> Option<Following> {
+        self.reader.status().ledger.following.clone()
+    }
+}
+
+pub struct FollowerThread {
+    progress: Progress,
+    thread: JoinHandle<Result<(), lasthop_kafka::Error>>,
+}
+
+impl FollowerThread {
+    /// `stopped` is dropped when the follower ends, so that the service ends with it.
+    pub fn start(follower: Follower, sink: StoreSink, stopped: DropGuard) -> Result<Self> {
+        let progress = follower.progress();
+        let thread = thread::Builder::new().name("follower".to_owned()).spawn(move || {
+            let _stopped = stopped;
+            follower.run(&sink)
+        })?;
+        Ok(Self { progress, thread })
+    }
+
+    /// Hands the writer what has been read. The error is what stopped the follower early.
+    pub fn finish(self) -> Result<(), lasthop_kafka::Error> {
+        self.progress.stop();
+        self.thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    }
+}
