@@ -2,12 +2,14 @@
 
 import gzip
 import json
+import signal
+import subprocess
 from datetime import datetime
 
 import fastavro
 import pytest
 from harness.audit import AS_OF, EXAMPLES, audit, read_lines, rows, verdicts, write_lines
-from harness.lasthop import ROOT, lasthop
+from harness.lasthop import BINARY, ROOT, environment, lasthop, wait_for
 
 SCENARIOS = ["handoffs", "last-hop", "lost-answers", "silent-thread"]
 
@@ -160,3 +162,18 @@ def test_deliveries_of_no_job_are_not_all_clear():
 def test_a_misspelt_field_is_mentioned():
     done = audit(stdin=json.dumps(event("job_finished", "a", orgin_surface="panel")))
     assert '"orgin_surface" (1)' in done.stderr
+
+
+def test_no_copy_of_the_input_is_left_behind(tmp_path):
+    env = {"TMPDIR": str(tmp_path)}
+    lasthop("audit", "--jobs", "-", stdin="id,finished_at\na,2026-09-01\n", env=env)
+    assert not list(tmp_path.iterdir())
+    with subprocess.Popen(
+        [BINARY, "audit", "--jobs", "-"], stdin=subprocess.PIPE, env=environment(env)
+    ) as stopped:
+        stopped.stdin.write(b"id,finished_at\na,2026-09-01\n")
+        stopped.stdin.flush()
+        wait_for(lambda: list(tmp_path.glob("*/*/jobs")), "a working copy")
+        stopped.terminate()
+        assert stopped.wait(90) == -signal.SIGTERM
+    assert not list(tmp_path.iterdir())

@@ -274,3 +274,12 @@ def test_a_long_table_loses_no_row(tmp_path):
     assert rows(sql, "--jobs", tmp_path / "jobs.csv") == [
         {"jobs": 60_001, "total": sum(range(60_001))}
     ]
+
+
+def test_options_settle_an_unusual_layout():
+    text = f"Made^by^a^report^tool\ntask^done\na^{T0}\n"
+    sql = "SELECT task AS id, done AS finished_at FROM jobs"
+    options = "--jobs", "-", "--jobs-sql", sql, "--format", "csv"
+    audit(*options, stdin=text, code=2)
+    done = audit(*options, "--delimiter", "^", "--header-line", 2, stdin=text)
+    assert "unknown,1,1,0,0,1" in done.stdout

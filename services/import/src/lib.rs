@@ -6,9 +6,9 @@ mod plan;
 mod sink;
 mod table;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 pub use encoding_rs::Encoding;
 use lasthop_events::{Batch, Timestamp};
 
@@ -63,13 +63,14 @@ pub struct Remarks {
 impl Import {
     /// Hands each batch to `take`. A bad line or row becomes one of a batch's rejects; an input
     /// that cannot be read as a whole is an error, after what came before it was handed over.
-    pub fn read(&self, take: &mut dyn FnMut(Batch, Progress<'_>) -> Result<()>) -> Result<Remarks> {
-        let scratch = tempfile::Builder::new()
-            .prefix("lasthop-import-")
-            .tempdir()
-            .context("cannot make a scratch directory; set TMPDIR to a writable one")?;
+    /// Working copies go in `scratch`, for the caller to remove.
+    pub fn read(
+        &self,
+        scratch: &Path,
+        take: &mut dyn FnMut(Batch, Progress<'_>) -> Result<()>,
+    ) -> Result<Remarks> {
         let sink = sink::Sink::new(take);
-        let read = plan::read(self, scratch.path(), &sink);
+        let read = plan::read(self, scratch, &sink);
         let flushed = sink.flush();
         read.and(flushed)?;
         Ok(sink.into_remarks())

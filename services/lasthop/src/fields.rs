@@ -72,7 +72,7 @@ fn help(field: Field) -> &'static str {
         Field::FailurePolicy => "Whether a send that failed may be repeated",
         Field::DeliverBy => "When delivery is due",
         Field::Gated => "Mark the job as an approval that must not be relayed",
-        Field::DryRun => "Record the job as a rehearsal, which owes nothing. It is still recorded",
+        Field::DryRun => "Label the job a rehearsal, which owes nothing. All else happens as usual",
         Field::Surface => "The surface that the message really went to",
         Field::Thread => "The thread that the message really went to",
         Field::Worker => "Who does the work",

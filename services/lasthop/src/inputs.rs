@@ -2,11 +2,11 @@
 
 use std::fs;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use lasthop_events::{Batch, Draft, EventType, Field, Oddities};
+use lasthop_events::{Batch, Cause, Draft, EventType, Field, Oddities};
 use lasthop_import::{DateOrder, Encoding, Import, MAPPINGS, Purpose};
 
 use crate::output::printable;
@@ -80,19 +80,21 @@ impl Inputs {
     pub fn read(
         &self,
         purpose: Purpose,
+        scratch: &Path,
         mut take: impl FnMut(Batch) -> Result<()>,
     ) -> Result<Tally> {
         let import = self.import(purpose)?;
         let (mut tally, mut oddities) = (Tally::default(), Oddities::default());
-        let mut untyped = false;
+        let mut foreign = false;
         // Draws only on a terminal.
         let bar = ProgressBar::no_length();
         let sized = ProgressStyle::with_template("{prefix} {wide_bar} {percent}%, {msg} events")?;
         let endless = ProgressStyle::with_template("{prefix} {spinner} {msg} events")?;
-        let read = import.read(&mut |batch, progress| {
+        let read = import.read(scratch, &mut |batch, progress| {
             for reject in batch.rejects() {
                 tally.rejected += 1;
-                untyped |= reject.rejection.message == "type: missing";
+                foreign |=
+                    [Cause::Malformed, Cause::MissingField].contains(&reject.rejection.cause);
                 if tally.rejected <= MAX_NAMED_REJECTS {
                     bar.suspend(|| say(&format!("{}: {}", reject.source, reject.rejection)));
                 }
@@ -123,7 +125,7 @@ impl Inputs {
             let fields = fields.collect::<Vec<_>>().join(", ");
             eprintln!("note: unknown fields were ignored; check their spelling: {fields}");
         }
-        if untyped && tally.events == 0 && self.from.is_none() {
+        if foreign && tally.events == 0 && self.from.is_none() && !self.files.is_empty() {
             eprintln!("note: if this is not a file of events, read it with --jobs or --from");
         }
         Ok(Tally { finding: remarks.finding, ..tally })

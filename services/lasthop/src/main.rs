@@ -11,6 +11,7 @@ mod kafka;
 mod listening;
 mod output;
 mod report;
+mod signals;
 mod source;
 mod traffic;
 

@@ -12,7 +12,7 @@ use crate::Import;
 use crate::sink::{Counter, Sink};
 
 pub(crate) struct Converter<'a> {
-    table: Box<dyn Table + 'a>,
+    table: Table<'a>,
     role: Role,
     name: &'a str,
     import: &'a Import,
@@ -31,7 +31,7 @@ enum Fault {
 
 impl<'a> Converter<'a> {
     pub(crate) fn new(
-        table: Box<dyn Table + 'a>,
+        table: Table<'a>,
         role: Role,
         name: &'a str,
         import: &'a Import,
@@ -45,10 +45,10 @@ impl<'a> Converter<'a> {
             };
             Some((index, name, Field::named(name).map_or(other, Field::shape)))
         };
-        let columns = table.columns().iter().enumerate().filter_map(read).collect();
+        let columns = table.columns.iter().enumerate().filter_map(read).collect();
         let converter = Self { table, role, name, import, columns, orders: OnceCell::new() };
         // An empty JSON file has no columns to check.
-        let empty = converter.table.rows() == 0 && converter.headers().next().is_none();
+        let empty = converter.table.rows == 0 && converter.headers().next().is_none();
         if let Some(missing) = role.required().iter().find(|name| !converter.has(name) && !empty) {
             let found = converter.headers().map(|(_, header)| header).collect::<Vec<_>>();
             let (relation, option) = (role.name(), role.option());
@@ -70,18 +70,18 @@ impl<'a> Converter<'a> {
 
     /// The columns that are the user's own.
     fn headers(&self) -> impl Iterator<Item = (usize, &str)> {
-        let headers = self.table.columns().iter().map(String::as_str).enumerate();
+        let headers = self.table.columns.iter().map(String::as_str).enumerate();
         headers.filter(|(_, header)| *header != LINE && !header.trim_matches('_').is_empty())
     }
 
     pub(crate) fn convert(&self, sink: &Sink<'_>) -> Result<()> {
         let (name, relation) = (self.name, self.role.name());
         let done = Counter::default();
-        sink.begin(name, done.clone(), Some(self.table.rows()));
-        let line = self.table.columns().iter().position(|header| header == LINE);
+        sink.begin(name, done.clone(), Some(self.table.rows));
+        let line = self.table.columns.iter().position(|header| header == LINE);
         let receipt = self.import.purpose.receipt();
         let (mut timeless, mut last_rejected) = (0_u64, String::new());
-        self.table.scan(&mut |row| {
+        self.table.source.scan(&mut |row| {
             done.set(done.get() + 1);
             let source = || match line.and_then(|index| row[index].as_ref()) {
                 Some(line) => format!("{name}:{line}"),
@@ -110,12 +110,18 @@ impl<'a> Converter<'a> {
         if !ignored.is_empty() {
             sink.note(format!("{name}: ignored columns of {relation}: {}", ignored.join(", ")));
         }
+        if !last_rejected.is_empty() {
+            let option = self.role.option();
+            sink.note(format!(
+                "{name}: if a column has its own meaning or values, map it with {option}"
+            ));
+        }
         if timeless > 0 {
             sink.note(format!(
                 "{name}: rows of {relation} with no time ({timeless}) were left out"
             ));
         }
-        if self.role == Role::Deliveries && self.table.rows() > 0 && !self.has("surface") {
+        if self.role == Role::Deliveries && self.table.rows > 0 && !self.has("surface") {
             sink.note(format!(
                 "{name}: deliveries have no surface column, so one sent to the wrong place counts \
                  as delivered; name one with --deliveries-sql"
@@ -151,7 +157,7 @@ impl<'a> Converter<'a> {
             }
             if values.get(name).is_some_and(|earlier| *earlier != value) {
                 let same = self.columns.iter().filter(|column| column.1 == name);
-                let same: Vec<_> = same.map(|column| &*self.table.columns()[column.0]).collect();
+                let same: Vec<_> = same.map(|column| &*self.table.columns[column.0]).collect();
                 return Err(Fault::Table(anyhow::anyhow!(
                     "the columns {} differ, and each could be the {name}; select one with {}",
                     same.join(" and "),
@@ -200,7 +206,7 @@ impl<'a> Converter<'a> {
             return Ok(orders);
         }
         let mut orders = DateOrder::ALL.to_vec();
-        self.table.scan(&mut |row| {
+        self.table.source.scan(&mut |row| {
             let times = self.columns.iter().filter(|column| column.2 == Shape::Time);
             for text in times.filter_map(|column| row[column.0].as_deref()).map(str::trim) {
                 // A date with dots is read day first whatever its neighbours are.

@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use duckdb::{Config, Connection, params};
 use lasthop_events::json;
 use lasthop_events::split::Splitter;
 
-use super::{Database, LINE, Row, Table, csv, plain};
+use super::{Database, LINE, Row, Scan, Table, csv};
 use crate::Import;
 use crate::open::{Format, Opened};
 use crate::sink::Sink;
@@ -55,7 +55,9 @@ impl Duck {
                 bail!("an Avro file is read only as events; give it as FILE, with no --from")
             }
         };
-        self.connection.execute_batch(&format!("CREATE VIEW {relation} AS {query}")).map_err(plain)
+        // The lines after the first quote a statement that is not the user's.
+        let created = self.connection.execute_batch(&format!("CREATE VIEW {relation} AS {query}"));
+        created.map_err(|error| anyhow!("{}", error.to_string().lines().next().unwrap_or_default()))
     }
 
     /// Goes through the events' own splitter, which knows lines and steps over a broken one.
@@ -118,7 +120,7 @@ impl Database for Duck {
         Ok(self.texts(sql)?.into_iter().flatten().flatten().collect())
     }
 
-    fn select(&self, label: &str, sql: &str) -> Result<Box<dyn Table + '_>> {
+    fn select(&self, label: &str, sql: &str) -> Result<Table<'_>> {
         let (query, name) = (format!("staging.query_{label}"), format!("staging.result_{label}"));
         self.connection.execute_batch(&format!("CREATE VIEW {query} AS {sql}"))?;
         let (mut columns, mut casts) = (Vec::new(), Vec::new());
@@ -139,26 +141,17 @@ impl Database for Duck {
             .execute_batch(&format!("CREATE TABLE {name} AS SELECT {casts} FROM {query}"))?;
         let count = format!("SELECT count(*) FROM {name}");
         let rows = self.connection.query_row(&count, [], |row| row.get(0))?;
-        Ok(Box::new(Selected { duck: self, name, columns, rows }))
+        Ok(Table { columns, rows, source: Box::new(Selected { duck: self, name, rows }) })
     }
 }
 
 struct Selected<'a> {
     duck: &'a Duck,
     name: String,
-    columns: Vec<String>,
     rows: u64,
 }
 
-impl Table for Selected<'_> {
-    fn columns(&self) -> &[String] {
-        &self.columns
-    }
-
-    fn rows(&self) -> u64 {
-        self.rows
-    }
-
+impl Scan for Selected<'_> {
     fn scan(&self, each: &mut dyn FnMut(&Row) -> Result<()>) -> Result<()> {
         let mut scanned = 0;
         for start in (0..self.rows).step_by(PAGE_ROWS as usize) {

@@ -33,7 +33,7 @@ pub(crate) trait Database {
     fn relations(&self) -> Result<Vec<String>>;
 
     /// Runs a query, and keeps its result under a name made from `label`.
-    fn select(&self, label: &str, sql: &str) -> Result<Box<dyn Table + '_>>;
+    fn select(&self, label: &str, sql: &str) -> Result<Table<'_>>;
 
     /// Lets go of the user's data after the last `select`.
     fn release(&self) -> Result<()> {
@@ -41,10 +41,14 @@ pub(crate) trait Database {
     }
 }
 
-pub(crate) trait Table {
-    fn columns(&self) -> &[String];
+/// A query's result.
+pub(crate) struct Table<'a> {
+    columns: Vec<String>,
+    rows: u64,
+    source: Box<dyn Scan + 'a>,
+}
 
-    fn rows(&self) -> u64;
-
+trait Scan {
+    /// Goes through all the rows, and may be called again from within `each`.
     fn scan(&self, each: &mut dyn FnMut(&Row) -> Result<()>) -> Result<()>;
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 
-use super::{Database, Row, Table};
+use super::{Database, Row, Scan, Table};
 
 const LOCK_WAIT: Duration = Duration::from_secs(30);
 
@@ -37,13 +37,14 @@ impl Database for Sqlite {
         Ok(names.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
-    fn select(&self, label: &str, sql: &str) -> Result<Box<dyn Table + '_>> {
+    fn select(&self, label: &str, sql: &str) -> Result<Table<'_>> {
         let columns = self.0.prepare(sql)?.column_names().map(str::to_owned).collect();
         let name = format!("temp.lasthop_{label}");
         self.0.execute(&format!("CREATE TABLE {name} AS {sql}"), [])?;
         let rows: i64 =
             self.0.query_row(&format!("SELECT count(*) FROM {name}"), [], |row| row.get(0))?;
-        Ok(Box::new(Selected { connection: &self.0, name, columns, rows: rows.try_into()? }))
+        let source = Box::new(Selected { connection: &self.0, name });
+        Ok(Table { columns, rows: rows.try_into()?, source })
     }
 
     fn release(&self) -> Result<()> {
@@ -54,24 +55,15 @@ impl Database for Sqlite {
 struct Selected<'a> {
     connection: &'a Connection,
     name: String,
-    columns: Vec<String>,
-    rows: u64,
 }
 
-impl Table for Selected<'_> {
-    fn columns(&self) -> &[String] {
-        &self.columns
-    }
-
-    fn rows(&self) -> u64 {
-        self.rows
-    }
-
+impl Scan for Selected<'_> {
     fn scan(&self, each: &mut dyn FnMut(&Row) -> Result<()>) -> Result<()> {
         let mut statement = self.connection.prepare(&format!("SELECT * FROM {}", self.name))?;
+        let width = statement.column_count();
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
-            let cells = (0..self.columns.len()).map(|index| row.get_ref(index).map(text));
+            let cells = (0..width).map(|index| row.get_ref(index).map(text));
             each(&cells.collect::<Result<Vec<_>, _>>()?)?;
         }
         Ok(())

@@ -5,7 +5,7 @@ mod checks;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use lasthop_events::{Batch, Reading, Timestamp};
 use lasthop_import::Purpose;
 use lasthop_store::{Settings, Store, StoreOptions};
@@ -14,8 +14,8 @@ use self::checks::Check;
 use crate::config::ConfigArgs;
 use crate::inputs::Inputs;
 use crate::output::{self, Format, FormatArgs};
-use crate::report;
 use crate::source::Source;
+use crate::{report, signals};
 
 /// Report on files of events, or on the tables and logs that you already have, with no server
 ///
@@ -59,19 +59,16 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let scratch = tempfile::Builder::new()
-            .prefix("lasthop-audit-")
-            .tempdir()
-            .context("cannot make a scratch store; set TMPDIR to a writable directory")?;
+        let scratch = signals::scratch_directory()?;
         let given = self.config.settings()?.unwrap_or_default();
         let window = self.window.unwrap_or(given.window);
         let settings = Some(Settings { window, retention: None, ..given });
         let options = StoreOptions { settings, ..StoreOptions::default() };
-        let mut store = Store::open(scratch.path(), &options)?;
+        let mut store = Store::open(&scratch.path().join("store"), &options)?;
 
         let mut later = 0;
         let purpose = self.as_of.map_or(Purpose::Audit, Purpose::AuditAt);
-        let tally = self.inputs.read(purpose, |mut batch| {
+        let tally = self.inputs.read(purpose, scratch.path(), |mut batch| {
             if let Some(as_of) = self.as_of {
                 let records = batch.records();
                 batch = up_to(as_of, batch);

@@ -10,6 +10,7 @@ use lasthop_import::Purpose;
 use self::one::One;
 use crate::destination::{self, Destination};
 use crate::inputs::{self, Inputs};
+use crate::signals;
 
 /// Send events to a server or to Kafka: from files, from existing tables, or one from options
 ///
@@ -49,8 +50,9 @@ impl Args {
             return Ok(ExitCode::SUCCESS);
         }
 
+        let scratch = signals::scratch_directory()?;
         let mut sent = 0;
-        let tally = self.inputs.read(Purpose::Send, |batch| {
+        let tally = self.inputs.read(Purpose::Send, scratch.path(), |batch| {
             let events: Vec<_> = batch.into_events().into_iter().map(|one| one.event).collect();
             sender.send(&events).with_context(|| {
                 format!("stopped after sending {sent} events, which are safe to send again")

@@ -4,10 +4,12 @@ use std::io;
 use std::process::{Command, ExitStatus};
 use std::thread;
 
-use nix::sys::signal::{self, SigHandler, Signal};
+use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
+
+use crate::signals::heeded;
 
 const PASSED: [Signal; 7] = [
     Signal::SIGHUP,
@@ -21,8 +23,7 @@ const PASSED: [Signal; 7] = [
 
 /// The command shares this process's streams and process group, and so its terminal.
 pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
-    let caught = PASSED.into_iter().filter(|signal| !was_ignored(*signal));
-    let mut signals = SignalsInfo::<WithOrigin>::new(caught.map(|signal| signal as i32))?;
+    let mut signals = SignalsInfo::<WithOrigin>::new(heeded(PASSED))?;
     let mut child = command.spawn()?;
     let (pid, handle) = (Pid::from_raw(child.id().cast_signed()), signals.handle());
     thread::spawn(move || {
@@ -41,11 +42,4 @@ pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
     let status = child.wait();
     handle.close();
     status
-}
-
-/// Catching a signal that `nohup` set to be ignored would make it fatal to the command again.
-/// Asking leaves the signal ignored, until the caller catches it.
-fn was_ignored(signal: Signal) -> bool {
-    // SAFETY: ignoring installs no code, and the earlier handler is only compared.
-    matches!(unsafe { signal::signal(signal, SigHandler::SigIgn) }, Ok(SigHandler::SigIgn))
 }

@@ -1,0 +1,149 @@
+"""`lasthop run`: a command as a job."""
+
+import os
+import pty
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+from harness.lasthop import BINARY, Service, environment, lasthop, wait_for
+
+# So that a loaded machine does not lose the last event.
+PATIENT = {"LASTHOP_SEND_TIMEOUT": "90s"}
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with Service("serve", "--data", tmp_path_factory.mktemp("data")) as started:
+        yield started
+
+
+def run(service, *args, **how):
+    return lasthop("run", "--name", "test", "--url", service.url, *args, env=PATIENT, **how)
+
+
+def start(url, job, *args, before=(), **how):
+    command = [*before, BINARY, "run", "--name", "test", "--url", url, "--job-id", job, *args]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, env=environment(PATIENT), text=True, **pipes | how)
+
+
+def types(service, job):
+    return [event["type"] for event in (service.job(job) or {"events": []})["events"]]
+
+
+def test_streams_arguments_and_the_job_id_pass_through(service):
+    script = 'cat; echo "$1"; echo "$LASTHOP_JOB_ID" >&2'
+    envelope = "--origin-surface", "email", "--label", "team=x"
+    done = run(service, *envelope, "--", "sh", "-c", script, "sh", "--name $HOME", stdin="in\n")
+    assert done.stdout == "in\n--name $HOME\n"
+    job = service.job(done.stderr.strip())
+    assert [event["type"] for event in job["events"]] == ["job_started", "job_finished"]
+    assert (job["job_name"], job["surface"], job["outcome"]) == ("test", "email", "complete")
+
+
+@pytest.mark.parametrize(
+    "command, code, outcome",
+    [
+        (["sh", "-c", "exit 7"], 7, "failed"),
+        (["sh", "-c", "exit 3"], 3, "no_op"),
+        (["sh", "-c", "kill -KILL $$"], 137, "failed"),
+        (["no-such-command"], 127, "failed"),
+        (["/"], 126, "failed"),
+    ],
+)
+def test_the_exit_code_passes_through_and_gives_the_outcome(service, command, code, outcome):
+    run(service, "--job-id", f"exit-{code}", "--no-op-code", 3, "--", *command, code=code)
+    assert service.job(f"exit-{code}")["outcome"] == outcome
+
+
+def test_a_nested_run_is_a_job_of_its_own(service):
+    inner = BINARY, "run", "--name", "inner", "--", "sh", "-c", 'echo "$LASTHOP_JOB_ID"'
+    env = PATIENT | {"LASTHOP_RUN_JOB_ID": "outer", "LASTHOP_URL": service.url}
+    inner_id = lasthop("run", "--name", "outer", "--", *inner, env=env).stdout.strip()
+    assert (service.job(inner_id)["job_name"], service.job("outer")["job_name"]) == (
+        "inner",
+        "outer",
+    )
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1"])
+def test_a_signal_reaches_the_command(service, name):
+    script = (
+        f"import signal, sys; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIG{name}]);"
+        f"print(flush=True); signal.sigwait([signal.SIG{name}]); sys.exit(42)"
+    )
+    number = signal.Signals[f"SIG{name}"]
+
+    def reset():
+        # The tests may themselves run in the background or under nohup.
+        signal.signal(number, signal.SIG_DFL)
+
+    with start(service.url, name, "--", sys.executable, "-c", script, preexec_fn=reset) as wrapper:
+        wrapper.stdout.readline()
+        wrapper.send_signal(number)
+        assert wrapper.wait(90) == 42
+    assert service.job(name)["outcome"] == "failed"
+
+
+def test_ctrl_c_ends_the_command_and_is_recorded(service):
+    keyboard, terminal = pty.openpty()
+
+    def take_terminal():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.close(os.open(os.ttyname(terminal), os.O_RDWR))
+
+    how = {"start_new_session": True, "preexec_fn": take_terminal}
+    with start(service.url, "typed", "--", "cat", **how) as wrapper:
+        print("ready", file=wrapper.stdin, flush=True)
+        wrapper.stdout.readline()
+        os.write(keyboard, b"\x03")
+        assert wrapper.wait(90) == -signal.SIGINT
+    os.close(keyboard)
+    os.close(terminal)
+    assert service.job("typed")["outcome"] == "failed"
+
+
+def test_nohup_still_protects_the_command(service):
+    script = "kill -HUP $$ $PPID; echo alive"
+    with start(service.url, "nohup", "--", "sh", "-c", script, before=["nohup"]) as wrapper:
+        assert (wrapper.communicate(timeout=90)[0], wrapper.returncode) == ("alive\n", 0)
+
+
+def test_a_killed_wrapper_leaves_an_abandoned_job(service):
+    with start(service.url, "killed", "--heartbeat", "200ms", "--", "cat") as wrapper:
+        wait_for(lambda: types(service, "killed").count("heartbeat") >= 2, "heartbeats")
+        wrapper.kill()
+    wait_for(lambda: service.job("killed")["state"] == "abandoned", "the lease to end")
+
+
+def test_the_command_runs_while_lasthop_is_down_and_nothing_is_lost(tmp_path):
+    with Service("serve", "--data", tmp_path) as service:
+        service.stop()
+        done = run(service, "--job-id", "down", "--", "sh", "-c", "echo ran; exit 5", code=5)
+        assert done.stdout == "ran\n" and "warning" in done.stderr
+
+        with start(service.url, "back", "--", "cat") as wrapper:
+            assert "cannot reach" in wrapper.stderr.readline()
+            service.start()
+            wrapper.communicate(timeout=90)
+        assert types(service, "back") == ["job_started", "job_finished"]
+
+        lasthop("emit", "--url", service.url, stdin=done.stderr.splitlines()[-1])
+        assert service.job("down")["outcome"] == "failed"
+
+
+def test_a_server_that_hangs_holds_nothing_up():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        done = lasthop("run", "--name", "n", "--url", url, "--send-timeout", "100ms", "echo", "ran")
+    # Had it waited for the request's own timeout, the warning would be another.
+    assert done.stdout == "ran\n" and "no answer within 100ms" in done.stderr
+    assert "has not heard" not in done.stderr
+
+
+def test_a_bad_envelope_is_refused_before_the_command_runs(service):
+    done = run(service, "--notify", "sometimes", "--", "echo", "ran", code=2)
+    assert "notify: expected one of" in done.stderr and not done.stdout
