@@ -1,0 +1,29 @@
+"""Runs each recipe of docs/guide.md as it is written, and compares what it prints."""
+
+import re
+import subprocess
+
+import pytest
+from harness.lasthop import BINARY, ROOT, Service, environment
+
+SECTIONS = (ROOT / "docs/guide.md").read_text().split("\n## ")[1:]
+
+
+@pytest.mark.parametrize("section", SECTIONS, ids=lambda section: section.splitlines()[0])
+def test_a_recipe_prints_what_the_guide_shows(section, tmp_path):
+    [script] = re.findall(r"```sh\n(.*?)```", section, re.S)
+    [shown] = re.findall(r"```text\n(.*?)```", section, re.S)
+    (tmp_path / "lasthop").symlink_to(BINARY.resolve())
+    with Service("serve", "--data", tmp_path / "data") as service:
+        env = environment({"LASTHOP_URL": service.url, "LASTHOP_SEND_TIMEOUT": "90s"})
+        env["PATH"] = f"{tmp_path}:{env['PATH']}"
+        done = subprocess.run(
+            ["sh", "-euc", script],
+            env=env,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout == shown
