@@ -124,7 +124,7 @@ def growth(bench: Bench) -> None:
     small = load(bench, bench.topic(max(1, topic.events // 10)), bench.fresh())
     large = load_large_store(bench, topic)
     first = large.commits[0][0]
-    stretch = min(1_000_000, (topic.events - first) // 2)
+    stretch = min(1_000_000, (topic.events - first) // 4)
     if stretch < 1:
         raise BenchError("one commit took the whole topic: give a larger --large-events")
     bench.record(
@@ -134,6 +134,8 @@ def growth(bench: Bench) -> None:
         stretch=stretch,
         first_rate=large.rate(first, first + stretch),
         last_rate=large.rate(topic.events - stretch, topic.events),
+        second_rate=large.rate(first + stretch, first + 2 * stretch),
+        next_to_last_rate=large.rate(topic.events - 2 * stretch, topic.events - stretch),
         seconds=large.seconds,
         settle_seconds=large.settle_seconds,
         peak_bytes=large.peak_bytes,

@@ -4,7 +4,8 @@ import math
 import os
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from harness.lasthop import Service, ago, wait_for
@@ -14,6 +15,8 @@ from driver.catch_up import load_large_store
 
 PROBES = 200
 PROBE_INTERVAL_SECONDS = 0.05
+
+Job = Mapping[str, str]
 
 
 def percentile(values: Sequence[float], share: float) -> float:
@@ -38,27 +41,44 @@ def job_seconds(service: Service, job_id: str) -> float:
     return time.monotonic() - started
 
 
-def freshness(service: Service) -> list[float]:
-    """Posts new jobs at a steady pace, and gives the time from each answer to its count."""
-    before = service.metric("lasthop_results", surface=PROBE_SURFACE)
+def freshness(service: Service, jobs: Sequence[Job], count: Callable[[], float]) -> list[float]:
+    """Finishes jobs at a steady pace, and gives the time from each answer until `count` rises."""
+    before = count()
     acknowledged: list[float] = []
     delays: list[float] = []
     started = time.monotonic()
-    while len(delays) < PROBES:
+    while len(delays) < len(jobs):
         elapsed = time.monotonic() - started
         if elapsed > 600:
-            raise BenchError(f"only {len(delays)} of {PROBES} posted events reached /metrics")
-        if len(acknowledged) < min(PROBES, elapsed / PROBE_INTERVAL_SECONDS):
-            probe = {"type": "job_finished", "job_id": str(uuid.uuid4()), "occurred_at": ago()}
-            answer = service.post([probe | {"origin_surface": PROBE_SURFACE}])
+            raise BenchError(f"only {len(delays)} of {len(jobs)} posted events reached /metrics")
+        if len(acknowledged) < min(len(jobs), elapsed / PROBE_INTERVAL_SECONDS):
+            event = {"type": "job_finished", "occurred_at": ago(), **jobs[len(acknowledged)]}
+            answer = service.post([event])
             if answer.status != 200:
                 raise BenchError(f"post a probe: {answer.status} {answer.text}")
             acknowledged.append(time.monotonic())
         else:
             time.sleep(0.02)
-        counted = int(service.metric("lasthop_results", surface=PROBE_SURFACE) - before)
+        counted = int(count() - before)
         delays += [time.monotonic() - moment for moment in acknowledged[len(delays) : counted]]
     return delays
+
+
+def new_job_delays(service: Service) -> list[float]:
+    jobs = [{"job_id": str(uuid.uuid4()), "origin_surface": PROBE_SURFACE} for _ in range(PROBES)]
+    count = partial(service.metric, "lasthop_results", surface=PROBE_SURFACE)
+    return freshness(service, jobs, count)
+
+
+def old_job_delays(service: Service) -> list[float]:
+    """A second finish needs the job's history, and shows as a finding while its counts stay."""
+    jobs = service.sql(
+        f"""SELECT job_id, origin_surface, thread AS origin_thread FROM jobs
+        WHERE owed AND surface <> '{PROBE_SURFACE}' AND len(findings) = 0
+        ORDER BY random() LIMIT {PROBES // 2}"""
+    )
+    count = partial(service.metric, "lasthop_findings", finding="duplicate_work")
+    return freshness(service, jobs, count)
 
 
 def measure(bench: Bench) -> None:
@@ -83,7 +103,10 @@ def measure(bench: Bench) -> None:
         check("orphan_join", {r["surface"]: [r[s] for s in STATES] for r in rows}, topic.counts)
 
         lookups = [job_seconds(service, job_id) for job_id in topic.sample_ids]
-        delays = freshness(service)
+        new = new_job_delays(service)
+        # Taken before the driver's own SQL can add to it.
+        peak = service.peak_memory()
+        old = old_job_delays(service)
         bench.record(
             "store",
             topic.events,
@@ -95,7 +118,9 @@ def measure(bench: Bench) -> None:
             join_seconds=join,
             job_p50_seconds=percentile(lookups, 0.5),
             job_p99_seconds=percentile(lookups, 0.99),
-            fresh_p50_seconds=percentile(delays, 0.5),
-            fresh_p99_seconds=percentile(delays, 0.99),
-            peak_bytes=service.peak_memory(),
+            new_p50_seconds=percentile(new, 0.5),
+            new_p99_seconds=percentile(new, 0.99),
+            old_p50_seconds=percentile(old, 0.5),
+            old_p99_seconds=percentile(old, 0.99),
+            peak_bytes=peak,
         )

@@ -78,6 +78,8 @@ def growth(runs: Runs) -> Iterator[Row]:
         "at least 80%",
         last / first >= 0.8,
     )
+    steady = runs["next_to_last_rate"] / runs["second_rate"]
+    yield Row("the same, for the next to last against the second", f"{steady:.0%}")
     settle = duration(runs["settle_seconds"])
     yield Row(
         f"catch-up on {size}", f"{duration(runs['seconds'])} ({settle} after the last commit)"
@@ -102,7 +104,9 @@ def posts(runs: Runs) -> Iterator[Row]:
 
 def store(runs: Runs) -> Iterator[Row]:
     what = f"acknowledged event to /metrics with {runs['jobs']:,.0f} jobs stored, p99"
-    yield under(what, runs["fresh_p99_seconds"], 2, median_too(runs["fresh_p50_seconds"]))
+    yield under(what, runs["new_p99_seconds"], 2, median_too(runs["new_p50_seconds"]))
+    what = "the same, for an event of an old job"
+    yield under(what, runs["old_p99_seconds"], 2, median_too(runs["old_p50_seconds"]))
     what = "on that store: `GET /v1/jobs/{id}`, p99"
     yield under(what, runs["job_p99_seconds"], 0.1, median_too(runs["job_p50_seconds"]))
     yield under("on that store: `orphan_join`", runs["join_seconds"], 1)
