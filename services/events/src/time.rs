@@ -58,12 +58,19 @@ impl FromStr for Timestamp {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
-        let micros =
-            DateTime::parse_from_rfc3339(text).map(|time| time.timestamp_micros()).or_else(|_| {
-                NaiveDateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f")
-                    .map(|time| time.and_utc().timestamp_micros())
-            });
-        micros.map_or_else(|_| Self::from_epoch(text), Self::checked).ok_or(
+        let in_utc =
+            |format| NaiveDateTime::parse_from_str(text, format).map(|time| time.and_utc().into());
+        let dated = || {
+            let time = DateTime::parse_from_rfc3339(text)
+                // The offsets that strftime and PostgreSQL write: +0200 and +02.
+                .or_else(|_| DateTime::parse_from_str(&text.replacen('T', " ", 1), "%F %T%.f%#z"))
+                .or_else(|_| in_utc("%F %T%.f"))
+                .or_else(|_| in_utc("%FT%T%.f"));
+            Self::checked(time.ok()?.timestamp_micros())
+        };
+        // Only after a year of four digits, since chrono would take 26-09-01 for the year 26.
+        let time = if text.find('-') == Some(4) { dated() } else { Self::from_epoch(text) };
+        time.ok_or(
             "not a time: use RFC 3339 (2026-09-01T10:00:00Z), 2026-09-01 10:00:00 in UTC, \
              or an epoch number",
         )

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use lasthop_store::Rows;
+use lasthop_store::{Rows, to_the_second};
 use serde_json::Value;
 
 use crate::output::{self, Format, FormatArgs, plain, table};
@@ -46,7 +46,11 @@ pub fn print(source: &Source, format: FormatArgs) -> Result<()> {
     }
     let summary = source.query("summary", &[], None)?.objects().next().unwrap_or_default();
     let count = |name: &str| summary.get(name).and_then(Value::as_u64).unwrap_or_default();
-    let window = humantime::format_duration(Duration::from_secs(count("window_seconds")));
+    let window = match count("window_seconds") {
+        86_400 => "day".to_owned(),
+        seconds if seconds % 86_400 == 0 => format!("{} days", seconds / 86_400),
+        seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+    };
     let now = summary.get("now").map(plain).unwrap_or_default();
     let period = format!("the {window} up to {}", to_the_second(&now));
 
@@ -68,11 +72,6 @@ pub fn print(source: &Source, format: FormatArgs) -> Result<()> {
     });
     sections.push(notes.collect::<Vec<_>>().join("\n"));
     output::write(|out| writeln!(out, "{}", sections.join("\n\n").trim_end()))
-}
-
-/// Drops the fraction of an RFC 3339 time in UTC.
-fn to_the_second(time: &str) -> String {
-    time.split_once('.').map_or(time.to_owned(), |(whole, _)| format!("{whole}Z"))
 }
 
 fn with_total(report: &Rows) -> Rows {

@@ -90,6 +90,11 @@ impl Census {
         counted.and_then(|counts| ended.map(|()| counts)).doing("count the jobs")
     }
 
+    #[cfg(test)]
+    pub(crate) fn forgo_rest(&mut self) {
+        self.handoffs_rest_until = Instant::now();
+    }
+
     fn count_in_transaction(&mut self) -> duckdb::Result<Counts> {
         let mut changed = held(self.reader.shared.changed.lock());
         self.db.execute_batch("BEGIN TRANSACTION READ ONLY")?;

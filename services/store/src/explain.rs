@@ -12,7 +12,7 @@ pub(crate) fn explanation(job: &Map<String, Value>) -> Value {
     let (state, action) =
         (text("state").unwrap_or_default(), text("next_action").unwrap_or_default());
     let mut verdict = verdict(state, text("reason").unwrap_or_default(), &address);
-    match (text("dismissed_at"), text("due_at")) {
+    match (text("dismissed_at").map(to_the_second), text("due_at").map(to_the_second)) {
         (Some(dismissed_at), _) => verdict += &format!(" It was dismissed at {dismissed_at}."),
         (None, Some(due_at)) => {
             let is = if job.get("overdue") == Some(&Value::Bool(true)) { "was" } else { "is" };
@@ -32,6 +32,11 @@ pub(crate) fn explanation(job: &Map<String, Value>) -> Value {
         .collect();
     let next_step = next_step(action, state, text("reason").unwrap_or_default(), &address);
     json!({ "verdict": verdict, "next_step": next_step, "findings": findings })
+}
+
+/// Drops the fraction of an RFC 3339 time in UTC, which is noise in a sentence.
+pub fn to_the_second(time: &str) -> String {
+    time.split_once('.').map_or(time.to_owned(), |(whole, _)| format!("{whole}Z"))
 }
 
 fn verdict(state: &str, reason: &str, address: &str) -> String {

@@ -121,7 +121,7 @@ mod tests {
 
     #[test]
     fn the_stored_key_is_stable() {
-        assert_eq!(job_key("r-1"), 0);
+        assert_eq!(job_key("r-1"), 13_142_271_281_681_540_847);
     }
 
     #[test]

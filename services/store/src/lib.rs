@@ -27,12 +27,15 @@ mod settings;
 mod snapshot;
 mod stale;
 mod store;
+#[cfg(test)]
+mod tests;
 mod watchdog;
 mod writer;
 
 pub use census::Census;
 pub use counts::{Counts, Histogram, LATENCY_BOUNDS, SurfaceCounts};
 pub use error::{Error, Result};
+pub use explain::to_the_second;
 pub use ledger::{Ledger, Mode};
 pub use named::{NamedQuery, Page};
 pub use reader::{Reader, Status};

@@ -47,7 +47,7 @@ const INFLATING_FUNCTIONS: [&str; 9] = [
     "repeat",
     "rpad",
 ];
-const MAX_INFLATION: u64 = 1_000;
+const MAX_INFLATION: u64 = 999;
 
 impl Reader {
     /// Runs one read-only statement. A result past the limits is an error, never cut short.
@@ -136,6 +136,22 @@ fn check_function(name: &str, call: &Value) -> Result<()> {
         return refuse(&format!("{name}() is not allowed"));
     }
     let arguments = call["arguments"].as_array().map_or(&[][..], Vec::as_slice);
+    if ["format", "printf"].contains(&name) {
+        // A width of four digits, or one taken from an argument, could be any size.
+        let pattern =
+            arguments.first().and_then(|first| first["expression"]["literal"]["text"].as_str());
+        let modest = |pattern: &str| {
+            let widths = pattern.split(|c: char| !c.is_ascii_digit());
+            let nested =
+                pattern.split('}').any(|part| part.contains(':') && part.matches('{').count() > 1);
+            widths.map(str::len).max() < Some(4) && !pattern.contains('*') && !nested
+        };
+        return if pattern.is_some_and(modest) {
+            Ok(())
+        } else {
+            inflates(name, "pattern with widths")
+        };
+    }
     let sizes = match name {
         "range" | "generate_series" => arguments,
         "bar" => arguments.get(3..).unwrap_or_default(),
@@ -147,11 +163,15 @@ fn check_function(name: &str, call: &Value) -> Result<()> {
             && size.is_some_and(|size: u64| size <= MAX_INFLATION)
     };
     if INFLATING_FUNCTIONS.contains(&name) && !sizes.iter().all(small) {
-        return Err(Error::Limit(format!(
-            "{name}() can use any amount of memory: give it a constant size up to {MAX_INFLATION}"
-        )));
+        return inflates(name, "size");
     }
     Ok(())
+}
+
+fn inflates(name: &str, argument: &str) -> Result<()> {
+    Err(Error::Limit(format!(
+        "{name}() can use any amount of memory: give it a constant {argument} up to {MAX_INFLATION}"
+    )))
 }
 
 /// DuckDB reads an unknown relation as a file if its name, dots and all, looks like one. That

@@ -1,0 +1,145 @@
+//! The Avro schemas, and what is written and read with them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use apache_avro::Schema;
+use apache_avro::schema_compatibility::{Compatibility, SchemaCompatibility};
+use lasthop_events::avro::{self, NoRegistry, SchemaSource, WriterSchema};
+use lasthop_events::{
+    Cause, Draft, Event, EventType, Field, Input, ReadError, Reading, Receipt, Record, Shape,
+    Timestamp, read_record,
+};
+
+const RELEASED: &str = include_str!("../../../schemas/released.jsonl");
+
+fn with_every_field(event_type: EventType) -> Event {
+    let value = |field: Field| match field.shape() {
+        Shape::Surface | Shape::Id | Shape::Text => Input::from(field.name()),
+        Shape::Time => Timestamp(7).into(),
+        Shape::Flag => true.into(),
+        Shape::Count => 2.into(),
+        Shape::Choice(symbols) => symbols[1].into(),
+        Shape::Ids => vec!["a", "b"].into(),
+        Shape::Labels => BTreeMap::from([("k", "v"), ("é", "✅")]).into(),
+    };
+    let draft = Draft::new(event_type, "j").at(Timestamp(1));
+    event_type
+        .fields()
+        .iter()
+        .fold(draft, |d, field| d.with(*field, value(*field)))
+        .build()
+        .unwrap()
+}
+
+fn read(payload: &[u8], registry: &mut dyn SchemaSource) -> Result<Reading, ReadError> {
+    read_record(Record { payload, cloud: None, receipt: Receipt::now() }, registry)
+}
+
+struct Only(String);
+
+impl SchemaSource for Only {
+    fn writer_schema(&mut self, _: u32) -> Result<Arc<WriterSchema>, ReadError> {
+        Ok(Arc::new(WriterSchema::parse(&self.0, &[])?))
+    }
+}
+
+#[test]
+fn every_field_survives_every_encoding() {
+    for event_type in EventType::ALL {
+        for event in [with_every_field(event_type), Draft::new(event_type, "j").build().unwrap()] {
+            let (mut single, mut confluent) = (Vec::new(), Vec::new());
+            avro::write(&event, None, &mut single);
+            avro::write(&event, Some(7), &mut confluent);
+            let ours = avro::schema_text(event_type);
+            // Under another namespace, the same bytes are read by field name.
+            for schema in [ours.to_owned(), ours.replace("\"lasthop\"", "\"other\"")] {
+                for payload in [&single, &confluent, &serde_json::to_vec(&event).unwrap()] {
+                    assert_eq!(read(payload, &mut Only(schema.clone())).unwrap().event, event);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn schemas_have_their_types_fields_in_order() {
+    for event_type in EventType::ALL {
+        let Schema::Record(record) = Schema::parse_str(avro::schema_text(event_type)).unwrap()
+        else {
+            panic!("{event_type:?} is not a record");
+        };
+        let ours = event_type.fields().iter().map(|field| field.name());
+        assert!(
+            record
+                .fields
+                .iter()
+                .map(|f| &f.name)
+                .eq(["job_id", "occurred_at"].into_iter().chain(ours))
+        );
+    }
+}
+
+/// As fastavro and Java's Avro compute them. A new version adds a line, and removes none.
+#[test]
+fn every_fingerprint_ever_released_is_still_known() {
+    let released: [u64; 8] = [
+        0xc78885de188f5fb0,
+        0xba71e09f61c6dcd4,
+        0x87ec8adee7647110,
+        0x4eb9853a56d97106,
+        0x03c523dc8848e83a,
+        0xe6ae67aa11d99a10,
+        0x1d06b5ff24441051,
+        0x8fc06c7983c66286,
+    ];
+    for fingerprint in released {
+        let header = [&[0xC3, 0x01][..], &fingerprint.to_le_bytes()].concat();
+        let Err(ReadError::Rejected(no_datum)) = read(&header, &mut NoRegistry) else { panic!() };
+        assert_eq!(no_datum.cause, Cause::Malformed);
+    }
+    assert!(EventType::ALL.into_iter().all(|of| released.contains(&avro::fingerprint(of))));
+}
+
+fn reads_all_released(text: &str) -> bool {
+    let reader = Schema::parse_str(text).unwrap();
+    let released = RELEASED.lines().map(|line| Schema::parse_str(line).unwrap());
+    let earlier: Vec<_> = released.filter(|writer| writer.name() == reader.name()).collect();
+    let can_read =
+        |writer| matches!(SchemaCompatibility::can_read(writer, &reader), Ok(Compatibility::Full));
+    !earlier.is_empty() && earlier.iter().all(can_read)
+}
+
+#[test]
+fn schemas_are_backward_compatible() {
+    assert!(EventType::ALL.map(avro::schema_text).into_iter().all(reads_all_released));
+
+    let seen = avro::schema_text(EventType::Seen);
+    let adding = |field: &str| seen.replace("\"fields\": [", &format!("\"fields\": [{field},"));
+    assert!(reads_all_released(&adding(r#"{"name":"new","type":["null","int"],"default":null}"#)));
+    assert!(!reads_all_released(&adding(r#"{"name":"new","type":"int"}"#)));
+    assert!(!reads_all_released(&seen.replace(r#"["null", "string"]"#, r#"["null", "int"]"#)));
+    assert!(!reads_all_released(&seen.replace("\"Seen\"", "\"Viewed\"")));
+}
+
+#[test]
+fn a_schema_that_differs_only_in_its_time_unit_is_not_taken_for_ours() {
+    let mut payload = Vec::new();
+    avro::write(&with_every_field(EventType::Seen), Some(1), &mut payload);
+    let in_millis = avro::schema_text(EventType::Seen).replace("micros", "millis");
+    assert_eq!(read(&payload, &mut Only(in_millis)).unwrap().event.occurred_at(), Timestamp(1_000));
+}
+
+#[test]
+fn damaged_records_are_rejected() {
+    let mut whole = Vec::new();
+    avro::write(&with_every_field(EventType::Delivered), None, &mut whole);
+    let hostile_length = [&whole[..10], &[0xFE, 0xFF, 0xFF, 0xFF, 0xFF, 0x7F]].concat();
+    let cuts = (0..whole.len()).map(|length| whole[..length].to_vec());
+    for payload in cuts.chain([[&whole[..], b"x"].concat(), hostile_length]) {
+        assert!(
+            matches!(read(&payload, &mut NoRegistry), Err(ReadError::Rejected(_))),
+            "{payload:?}"
+        );
+    }
+}

@@ -1,0 +1,85 @@
+//! Random jobs. Values come from tiny sets, so that ties, collisions and near misses are common.
+
+use fastrand::Rng;
+use lasthop_events::{EventType, Field, Shape, Timestamp};
+use serde_json::{Value, json};
+
+use super::as_of;
+
+pub const SETTINGS: &str = r#"
+    window = "5h"
+    see_within = "1h"
+    [surfaces.panel]
+    deliver_within = "1m"
+    see_within = "never"
+    [surfaces.agent]
+    finish_within = "7h"
+"#;
+
+pub fn events(random: &mut Rng, jobs: usize) -> Vec<Value> {
+    use EventType::*;
+    const TYPES: [EventType; 16] = [
+        JobStarted,
+        JobStarted,
+        Heartbeat,
+        JobFinished,
+        JobFinished,
+        JobFinished,
+        DeliveryAttempted,
+        DeliveryAttempted,
+        Delivered,
+        Delivered,
+        Delivered,
+        Delivered,
+        DeliveryFailed,
+        DeliveryFailed,
+        Seen,
+        Dismissed,
+    ];
+    let mut events = Vec::new();
+    for job in 0..jobs {
+        // Seconds before `as_of`: at and around the window's edge and each deadline.
+        let began = *random.choice(&[21_600, 18_000, 7_200, 3_600, 600, 300]).unwrap();
+        let sparseness = random.u32(2..6);
+        for _ in 0..random.usize(1..11) {
+            let event_type = *random.choice(&TYPES).unwrap();
+            let time = |random: &mut Rng| {
+                let after = random.choice([0, 0, 1, 60, 61, 300, 301]).unwrap();
+                json!(Timestamp(as_of().0 + (after - began) * 1_000_000))
+            };
+            let mut event = json!({"type": event_type.name(), "job_id": format!("j{job}"), "occurred_at": time(random)});
+            let near =
+                |random: &mut Rng| format!("j{}", (job + random.usize(..5)).saturating_sub(2));
+            for field in event_type.fields() {
+                let rare = matches!(
+                    field,
+                    Field::DryRun
+                        | Field::Notify
+                        | Field::FinalSurface
+                        | Field::FinalThread
+                        | Field::DependsOn
+                );
+                if random.u32(..if rare { 4 * sparseness } else { sparseness }) > 0 {
+                    continue;
+                }
+                event[field.name()] = match (field, field.shape()) {
+                    (Field::ParentId, _) => near(random).into(),
+                    (_, Shape::Surface) => random.choice(["panel", "agent", "mail"]).into(),
+                    (_, Shape::Id | Shape::Text) => random.choice(["a", "b", "c"]).into(),
+                    (_, Shape::Time) => time(random),
+                    (_, Shape::Flag) => random.bool().into(),
+                    (_, Shape::Count) => random.u16(1..3).into(),
+                    (_, Shape::Choice(symbols)) => random.choice(symbols).copied().into(),
+                    (_, Shape::Ids) => json!([near(random), near(random)]),
+                    (_, Shape::Labels) => json!({ "team": random.choice(["x", "y"]) }),
+                };
+            }
+            if event_type == Delivered {
+                event["parts"] =
+                    event["part"].as_u64().map(|part| part.max(random.u64(1..3))).into();
+            }
+            events.push(event);
+        }
+    }
+    events
+}

@@ -1,0 +1,76 @@
+//! The scenarios' verdicts, and each named query's result on them.
+
+use std::fs;
+
+use serde_json::Value;
+
+use super::{Scratch, objects, repository, scenarios};
+use crate::{Limits, NamedQuery, Page};
+
+#[test]
+fn every_scenario_gets_its_verdict() {
+    let mut expected = scenarios("expected");
+    expected.iter_mut().for_each(|job| drop(job.as_object_mut().unwrap().remove("story")));
+    expected.sort_by_key(|job| job["id"].as_str().map(String::from));
+    let verdicts =
+        "SELECT id, surface, state, reason, next_action, overdue, findings FROM jobs ORDER BY id";
+    assert_eq!(Scratch::of_scenarios().sql(verdicts), expected);
+}
+
+/// `UPDATE_GOLDEN=1 cargo test golden` writes the files anew, and fails so that they are reviewed.
+#[test]
+fn every_query_has_its_golden_result_before_and_after_a_restart() {
+    let mut scratch = Scratch::of_scenarios();
+    let updating = std::env::var_os("UPDATE_GOLDEN").is_some();
+    for _ in 0..2 {
+        for NamedQuery { name, .. } in NamedQuery::ALL {
+            let (mut csv, path) =
+                (Vec::new(), repository().join(format!("queries/golden/{name}.csv")));
+            scratch.query(name).write_csv(&mut csv).unwrap();
+            if updating {
+                fs::write(&path, &csv).unwrap();
+            }
+            assert_eq!(
+                String::from_utf8(csv).unwrap(),
+                fs::read_to_string(path).unwrap(),
+                "{name}"
+            );
+        }
+        scratch = scratch.restart();
+    }
+    assert!(!updating, "review the changes in queries/golden");
+}
+
+#[test]
+fn every_query_file_is_served() {
+    let files =
+        fs::read_dir(repository().join("queries")).unwrap().map(|file| file.unwrap().path());
+    let queries = files.filter(|path| path.extension().is_some_and(|end| end == "sql"));
+    let mut names: Vec<_> = queries.map(|path| path.file_stem().unwrap().to_owned()).collect();
+    names.sort();
+    assert_eq!(names, NamedQuery::ALL.iter().map(|query| query.name).collect::<Vec<_>>());
+}
+
+#[test]
+fn parameters_filter_and_stay_text() {
+    let mut scratch = Scratch::of_scenarios();
+    let reader = scratch.store.reader().unwrap();
+    let ids = |name: &str, parameter: &str, value: &str| {
+        let (query, arguments) =
+            (NamedQuery::find(name).unwrap(), [(parameter.into(), value.into())]);
+        let rows = reader.query(query, &arguments, Page::default(), Limits::NONE);
+        rows.map(|rows| objects(&rows).iter().map(|row| row["job_id"].clone()).collect::<Value>())
+    };
+    assert_eq!(ids("orphans", "surface", " Email").unwrap(), Value::from(["bounced"]));
+    assert_eq!(ids("orphans", "reason", "Partial").unwrap(), Value::from(["lost-tail"]));
+    assert_eq!(
+        ids("waiting", "work_surface", "discord").unwrap(),
+        Value::from(["q-open", "q-unanswered"])
+    );
+    assert_eq!(ids("findings", "finding", "leaked").unwrap(), Value::from(["loud-rehearsal"]));
+    assert_eq!(ids("orphans", "job_name", "' OR true --").unwrap(), Value::Array(vec![]));
+    assert!(ids("orphans", "reason", "lost").unwrap_err().to_string().contains("not one of"));
+    assert!(
+        ids("orphans", "x\" = 1; --", "1").unwrap_err().to_string().contains("only the parameters")
+    );
+}

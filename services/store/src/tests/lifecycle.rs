@@ -1,0 +1,137 @@
+//! Opening, refusing, settings, retention, and jobs too large to cache.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Scratch, as_of, event};
+use crate::{Error, Ledger, Limits, Mode, Settings, Store, StoreOptions};
+
+fn ids(scratch: &mut Scratch, from: &str) -> Value {
+    scratch.sql(&format!("SELECT list(DISTINCT job_id ORDER BY job_id) AS ids FROM {from}"))[0]["ids"].take()
+}
+
+fn refusal_after(change: &str) -> String {
+    let Scratch { store, dir, options } = Scratch::of_scenarios();
+    store.db.execute_batch(change).unwrap();
+    drop(store);
+    Store::open(dir.path(), &options).err().unwrap().to_string()
+}
+
+#[test]
+fn a_store_from_a_newer_release_is_refused() {
+    assert!(refusal_after("INSERT INTO migrations VALUES (99, '')").contains("newer release"));
+    assert!(
+        refusal_after(r#"UPDATE ledger SET state = '{"fold_version":99}'"#)
+            .contains("newer release")
+    );
+    assert!(refusal_after("UPDATE migrations SET checksum = ''").contains("not this release's"));
+}
+
+#[test]
+fn a_store_with_an_older_fold_and_older_views_renews_them() {
+    let mut scratch = Scratch::of_scenarios();
+    let before = scratch.sql("FROM jobs ORDER BY id");
+    scratch.store.db.execute_batch("DELETE FROM job_facts; DROP VIEW jobs").unwrap();
+    let old =
+        Ledger { fold_version: 0, views_checksum: String::new(), ..scratch.store.ledger.clone() };
+    old.save(&scratch.store.db).unwrap();
+    assert_eq!(scratch.restart().sql("FROM jobs ORDER BY id"), before);
+}
+
+#[test]
+fn a_store_is_not_shared_made_by_a_reader_or_switched_by_accident() {
+    let mut scratch = Scratch::new("");
+    assert!(matches!(Store::open(scratch.dir.path(), &scratch.options), Err(Error::InUse(_))));
+    let reading = StoreOptions { create: false, ..StoreOptions::default() };
+    assert!(matches!(
+        Store::open(&scratch.dir.path().join("no"), &reading),
+        Err(Error::Missing(_))
+    ));
+
+    scratch.store.claim(Mode::Embedded, false).unwrap();
+    let mut store = scratch.restart().store;
+    assert!(store.claim(Mode::Kafka, false).unwrap_err().to_string().contains("--accept-new-log"));
+    store.claim(Mode::Kafka, true).unwrap();
+}
+
+#[test]
+fn changed_settings_apply_with_no_rebuild() {
+    let mut scratch = Scratch::of_scenarios();
+    let overdue_on_panel = "jobs WHERE overdue AND surface = 'panel'";
+    assert_eq!(ids(&mut scratch, overdue_on_panel), json!(["closed-tab", "looked-too-soon"]));
+    let settings = "deliver_within = '1d'\n[surfaces.Panel]\nsee_within = '5 min'";
+    scratch.options.settings = Some(settings.parse().unwrap());
+    assert_eq!(ids(&mut scratch.restart(), overdue_on_panel), json!(["badge-lit", "bare-status"]));
+}
+
+#[test]
+fn bad_settings_name_their_cause() {
+    for (toml, cause) in [
+        ("deliver_whithin = '5m'", "deliver_whithin"),
+        ("window = 7", "not a duration"),
+        ("window = '5M'", "ambiguous"),
+        ("deliver_within = 'never'", "only see_within"),
+        ("retention = '1d'", "shorter than window"),
+        ("[surfaces.a]\nwindow = '1d'", "window"),
+        ("[surfaces.a]\n[surfaces.A]", "set twice"),
+    ] {
+        let message = toml.parse::<Settings>().unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn retention_drops_whole_closed_jobs_and_changes_no_other_verdict() {
+    let mut scratch = Scratch::new("window = '1h'\nretention = '3h'");
+    scratch.commit(&super::scenarios("events"));
+    let mut jobs = scratch.sql("FROM jobs ORDER BY id");
+    assert!(!scratch.store.drop_expired(as_of()).unwrap());
+
+    let kept = ids(&mut scratch, "jobs");
+    assert_eq!(ids(&mut scratch, "events"), kept);
+    let kept = |id: &Value| kept.as_array().unwrap().contains(id);
+    for job in &jobs {
+        let open = job["next_action"] != "none";
+        assert_eq!(kept(&job["id"]), open || job["id"] == "m-next-run", "{job}");
+    }
+    jobs.retain(|job| kept(&job["id"]));
+    assert_eq!(scratch.sql("FROM jobs ORDER BY id"), jobs);
+    scratch.store.rebuild().unwrap();
+    assert_eq!(scratch.sql("FROM jobs ORDER BY id"), jobs);
+}
+
+#[test]
+fn retention_keeps_the_jobs_that_a_kept_job_needs() {
+    let mut scratch = Scratch::new("window = '1h'\nretention = '5h'");
+    scratch.commit(&super::scenarios("events"));
+    let handoffs = "SELECT id, findings FROM jobs WHERE id LIKE 'm-%' ORDER BY id";
+    let before = scratch.sql(handoffs);
+    scratch.store.drop_expired(as_of()).unwrap();
+    assert_eq!(scratch.sql(handoffs), before);
+    assert_eq!(ids(&mut scratch, "jobs WHERE id = 'noticed'"), Value::Null);
+}
+
+#[test]
+fn a_stale_job_is_known_to_be_stale_until_it_is_swept_even_across_a_restart() {
+    let mut scratch = Scratch::of_scenarios().restart();
+    let delivered = event(&json!({"type": "delivered", "job_id": "kept-private"}));
+    scratch.store.commit_with([delivered].into_iter().collect(), false, &[]).unwrap();
+    let mut scratch = scratch.restart();
+    let reader = crate::Reader { shared: scratch.store.shared.clone() };
+    let state = || reader.job("kept-private", Limits::NONE).unwrap().unwrap()["state"].take();
+    assert_eq!((reader.is_stale("kept-private"), state()), (true, json!("never_delivered")));
+    scratch.store.settle().unwrap();
+    assert_eq!((reader.is_stale("kept-private"), state()), (false, json!("delivered_not_seen")));
+}
+
+#[test]
+fn a_long_story_keeps_its_ends_and_its_verdict() {
+    let mut scratch = Scratch::new("");
+    let beat = |second: u64| json!({"type": "heartbeat", "job_id": "j", "occurred_at": as_of() - Duration::from_secs(second)});
+    (0..12_000).map(beat).collect::<Vec<_>>().chunks(5_000).for_each(|beats| scratch.commit(beats));
+    let job = scratch.store.reader().unwrap().job("j", Limits::NONE).unwrap().unwrap();
+    assert_eq!((&job["state"], &job["events_total"]), (&json!("running"), &json!(12_000)));
+    assert_eq!(job["events"][0]["occurred_at"], beat(11_999)["occurred_at"]);
+    assert_eq!(job["events"][9_999]["occurred_at"], beat(0)["occurred_at"]);
+}

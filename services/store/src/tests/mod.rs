@@ -1,0 +1,96 @@
+//! Tests of the whole store, against real DuckDB.
+
+mod generate;
+mod golden;
+mod lifecycle;
+mod oracle;
+mod properties;
+mod sandbox;
+
+use std::path::Path;
+
+use lasthop_events::{Event, Receipt, Timestamp, json};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{Limits, NamedQuery, Page, Rows, Store, StoreOptions};
+
+fn time(text: &str) -> Timestamp {
+    text.parse().unwrap()
+}
+
+/// When the scenarios and the generated jobs are judged.
+fn as_of() -> Timestamp {
+    time("2026-09-01T16:00:00Z")
+}
+
+fn event(json: &Value) -> Event {
+    json::read(json.to_string().as_bytes(), Receipt::at(as_of())).unwrap().event
+}
+
+fn repository() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+}
+
+/// The lines of the scenario files of one kind.
+fn scenarios(kind: &str) -> Vec<Value> {
+    let read = |name| {
+        std::fs::read_to_string(repository().join(format!("schemas/examples/{name}.{kind}.jsonl")))
+    };
+    let files =
+        ["handoffs", "last-hop", "lost-answers", "silent-thread"].map(|name| read(name).unwrap());
+    files.iter().flat_map(|file| file.lines()).map(|line| line.parse().unwrap()).collect()
+}
+
+fn objects(rows: &Rows) -> Vec<Value> {
+    rows.objects().map(Value::Object).collect()
+}
+
+/// A store whose clock stands at `as_of`.
+struct Scratch {
+    store: Store,
+    options: StoreOptions,
+    dir: TempDir,
+}
+
+impl Scratch {
+    fn new(settings: &str) -> Self {
+        Self::with(StoreOptions {
+            settings: Some(settings.parse().unwrap()),
+            ..StoreOptions::default()
+        })
+    }
+
+    fn with(options: StoreOptions) -> Self {
+        let dir = TempDir::new().unwrap();
+        let mut store = Store::open(dir.path(), &options).unwrap();
+        store.freeze_clock(as_of()).unwrap();
+        Self { store, options, dir }
+    }
+
+    fn of_scenarios() -> Self {
+        let mut scratch = Self::new("");
+        scratch.commit(&scenarios("events"));
+        scratch
+    }
+
+    fn commit(&mut self, events: &[Value]) {
+        self.store.commit(events.iter().map(event).collect()).unwrap();
+    }
+
+    /// Reopens the store without closing it, so stale jobs stay stale.
+    fn restart(self) -> Self {
+        let Self { store, options, dir } = self;
+        drop(store);
+        Self { store: Store::open(dir.path(), &options).unwrap(), options, dir }
+    }
+
+    fn sql(&mut self, statement: &str) -> Vec<Value> {
+        objects(&self.store.reader().unwrap().sql(statement, Limits::NONE).unwrap())
+    }
+
+    fn query(&mut self, name: &str) -> Rows {
+        let query = NamedQuery::find(name).unwrap();
+        self.store.reader().unwrap().query(query, &[], Page::default(), Limits::NONE).unwrap()
+    }
+}

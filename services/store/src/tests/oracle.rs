@@ -1,0 +1,314 @@
+//! The verdict rules of `docs/events.md`, written a second time, word for word and with no care
+//! for speed. It shares no code with the fold or the views.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lasthop_events::Timestamp;
+use serde_json::{Value, json};
+
+use crate::Settings;
+
+pub const COLUMNS: &str = "id, surface, thread, state, reason, next_action, overdue, findings, \
+                           finished_at, delivered_at, seen_at, due_at, dismissed_at";
+const MINUTE: i64 = 60_000_000;
+
+fn time(value: &Value) -> Option<i64> {
+    value.as_str().map(|text| super::time(text).0)
+}
+
+fn at(event: &Value) -> i64 {
+    time(&event["occurred_at"]).unwrap()
+}
+
+fn agree(a: &Value, b: &Value) -> bool {
+    a.is_null() || b.is_null() || a == b
+}
+
+fn same_place(a: &Value, b: &Value) -> bool {
+    agree(&a["surface"], &b["surface"]) && agree(&a["thread"], &b["thread"])
+}
+
+fn both(a: &Value, b: &Value) -> bool {
+    !a.is_null() && !b.is_null()
+}
+
+fn or(a: Value, b: Value) -> Value {
+    if a.is_null() { b } else { a }
+}
+
+struct Judged {
+    row: Value,
+    parent: Value,
+    listed: Vec<Value>,
+    bad_end: bool,
+    dry_run: bool,
+    findings: BTreeSet<&'static str>,
+}
+
+pub fn verdicts(events: &[Value], settings: &Settings, now: Timestamp) -> Vec<Value> {
+    let mut by_job = BTreeMap::<&str, Vec<&Value>>::new();
+    events.iter().for_each(|e| by_job.entry(e["job_id"].as_str().unwrap()).or_default().push(e));
+    let jobs: BTreeMap<_, _> =
+        by_job.iter().map(|(id, own)| (*id, judge(own, settings, now.0))).collect();
+    let finish = |(id, job): (&&str, &Judged)| {
+        let is_child = |other: &Judged| {
+            other.parent == *id && other.row["surface"] == "agent" && other.row["thread"] == *id
+        };
+        let needs: Vec<&str> = match &job.listed[..] {
+            [] => jobs.iter().filter(|(_, other)| is_child(other)).map(|(id, _)| *id).collect(),
+            listed => listed.iter().filter_map(Value::as_str).collect(),
+        };
+        let finished_at = time(&job.row["finished_at"]);
+        let sound = |other: &Judged| {
+            let delivered_at = time(&other.row["delivered_at"]);
+            (other.row["state"] == "exempt"
+                || delivered_at.is_some() && delivered_at <= finished_at)
+                && !other.bad_end
+                && !other.findings.contains("undeclared_outcome")
+        };
+        let unsound = needs.iter().any(|need| need != id && !jobs.get(need).is_some_and(sound));
+        let (mut row, mut findings) = (job.row.clone(), job.findings.clone());
+        if finished_at.is_some() && !job.bad_end && !job.dry_run && unsound {
+            findings.insert("unchecked_handoff");
+        }
+        row["findings"] = json!(findings);
+        row
+    };
+    jobs.iter().map(finish).collect()
+}
+
+fn judge(events: &[&Value], settings: &Settings, now: i64) -> Judged {
+    let of =
+        |wanted: &str| events.iter().copied().filter(|e| e["type"] == wanted).collect::<Vec<_>>();
+    let [starts, beats, finishes, attempts, copies, failures, seens, dismissals] =
+        lasthop_events::EventType::ALL.map(|event_type| of(event_type.name()));
+    let first_stating = |fields: &[&str]| {
+        let stating =
+            starts.iter().chain(&finishes).filter(|e| fields.iter().any(|f| !e[f].is_null()));
+        let values = |e: &Value| {
+            fields
+                .iter()
+                .map(|f| (e[f].as_bool(), e[f].as_str().map(String::from)))
+                .collect::<Vec<_>>()
+        };
+        stating
+            .min_by_key(|e| (e["type"] == "job_finished", at(e), values(e)))
+            .map_or(json!({}), |e| (*e).clone())
+    };
+    let envelope = |field: &str| first_stating(&[field])[field].clone();
+    let route = first_stating(&[
+        "origin_surface",
+        "origin_thread",
+        "parent_id",
+        "final_surface",
+        "final_thread",
+    ]);
+    let only = |holds: bool, value: &Value| if holds { value.clone() } else { Value::Null };
+    let parent = route["parent_id"].clone();
+    let owed = or(
+        route["final_surface"].clone(),
+        or(only(!parent.is_null(), &json!("agent")), route["origin_surface"].clone()),
+    );
+    let thread = or(
+        route["final_thread"].clone(),
+        or(
+            only(owed == "agent", &parent),
+            only(owed == route["origin_surface"], &route["origin_thread"]),
+        ),
+    );
+    let fallback = envelope("fallback_surface");
+    let addressed = |e: &Value| {
+        agree(&e["surface"], &owed) && agree(&e["thread"], &thread)
+            || !fallback.is_null() && e["surface"] == fallback && fallback != owed
+    };
+    let finished_at = finishes.iter().map(|e| at(e)).min();
+    let declared = |outcome: &&str| finishes.iter().any(|e| e["outcome"] == *outcome);
+    let outcome = ["failed", "incomplete", "complete", "no_op"].into_iter().find(declared);
+
+    let stands = |copy: &Value| {
+        !failures.iter().filter(|failure| same_place(failure, copy)).any(|failure| {
+            if both(&failure["message_id"], &copy["message_id"]) {
+                return failure["message_id"] == copy["message_id"];
+            }
+            !copy["attempt_id"].is_null()
+                && failure["attempt_id"] == copy["attempt_id"]
+                && at(failure) >= at(copy)
+        })
+    };
+    let hashes: Vec<_> =
+        finishes.iter().map(|e| &e["content_hash"]).filter(|h| !h.is_null()).collect();
+    let wrong = |c: &Value| {
+        addressed(c)
+            && !hashes.is_empty()
+            && !c["content_hash"].is_null()
+            && !hashes.contains(&&c["content_hash"])
+    };
+    let relayed =
+        |c: &Value| addressed(c) && envelope("gated") == true && !c["relayed_by"].is_null();
+    let standing: Vec<_> = copies.iter().copied().filter(|c| stands(c)).collect();
+    let good: Vec<_> =
+        standing.iter().copied().filter(|c| addressed(c) && !wrong(c) && !relayed(c)).collect();
+    let completes = |copy: &&&Value| {
+        let has = |part: u64| {
+            good.iter()
+                .any(|c| c["parts"] == copy["parts"] && c["part"] == part && at(c) <= at(copy))
+        };
+        copy["parts"].as_u64().is_none_or(|parts| (1..=parts).all(has))
+    };
+    let whole_at = good.iter().filter(completes).map(|c| at(c)).min();
+    let settled_by = |attempt: &Value, moment: i64| {
+        copies.iter().chain(&failures).any(|e| {
+            (at(attempt)..=moment).contains(&at(e))
+                && same_place(e, attempt)
+                && agree(&e["attempt_id"], &attempt["attempt_id"])
+        })
+    };
+    let attempts: Vec<_> = attempts.into_iter().filter(|a| addressed(a)).collect();
+
+    let sightings: Vec<_> = seens
+        .iter()
+        .filter(|s| addressed(s) && finished_at.is_some_and(|f| at(s) >= f - MINUTE))
+        .collect();
+    let doubtful =
+        copies.iter().any(|c| addressed(c) && (wrong(c) || relayed(c) || !c["parts"].is_null()))
+            || sightings.iter().all(|s| s["thread"].is_null())
+                && standing.iter().any(|c| !addressed(c) && agree(&c["surface"], &owed));
+    let delivered =
+        finished_at.is_some() && (whole_at.is_some() || !sightings.is_empty() && !doubtful);
+    let seen_at = sightings.iter().map(|s| at(s)).min().filter(|_| delivered);
+    let delivered_at = whole_at.into_iter().chain(seen_at).min().filter(|_| delivered);
+
+    let earliest = |among: &[&Value]| {
+        among
+            .iter()
+            .filter_map(|e| Some((at(e), e["surface"].as_str()?.to_owned())))
+            .min()
+            .map(|(_, s)| s)
+    };
+    let surface = owed
+        .as_str()
+        .map(String::from)
+        .or(earliest(&seens))
+        .or(earliest(events))
+        .unwrap_or("unknown".into());
+    let own = settings.surfaces.get(&surface).unwrap_or(&settings.deadlines);
+    let lease = starts.iter().chain(&beats).map(|e| (at(e), time(&e["deadline"]))).max();
+    let lease_end = lease
+        .map(|(from, deadline)| deadline.unwrap_or(from + own.finish_within.as_micros() as i64));
+    let deliver_by = time(&envelope("deliver_by"))
+        .or(finished_at.map(|f| f + own.deliver_within.as_micros() as i64));
+    let (dry_run, notify) = (envelope("dry_run") == true, envelope("notify"));
+    let why = [
+        ("unknown", "reconcile", attempts.iter().any(|a| !settled_by(a, i64::MAX))),
+        ("partial", "escalate", good.iter().any(|c| !c["part"].is_null())),
+        ("relayed_approval", "ask_directly", standing.iter().any(|c| relayed(c))),
+        ("wrong_content", "escalate", standing.iter().any(|c| wrong(c))),
+        ("misrouted", "deliver", standing.iter().chain(&seens).any(|e| !addressed(e))),
+        (
+            "send_failed",
+            if envelope("failure_policy") == "retry" { "retry" } else { "escalate" },
+            failures.iter().any(|f| addressed(f))
+                || copies.iter().any(|c| addressed(c) && !stands(c)),
+        ),
+        ("not_attempted", "deliver", true),
+    ];
+    let (undelivered, remedy, _) = why.into_iter().find(|(.., holds)| *holds).unwrap();
+    let (state, reason, due_at) = match () {
+        () if lease.is_none() && finished_at.is_none() => ("unmatched", None, None),
+        () if dry_run => ("exempt", Some("dry_run"), None),
+        () if finished_at.is_some() && notify == "never" => ("exempt", Some("private"), None),
+        () if notify == "if_news" && outcome == Some("no_op") => ("exempt", Some("no_news"), None),
+        () if finished_at.is_none() && Some(now) > lease_end => ("abandoned", None, lease_end),
+        () if finished_at.is_none() => ("running", None, lease_end),
+        () if seen_at.is_some() => ("seen", None, None),
+        () if delivered => (
+            "delivered_not_seen",
+            None,
+            own.see_within.map(|w| delivered_at.unwrap() + w.as_micros() as i64),
+        ),
+        () => ("never_delivered", Some(undelivered), deliver_by),
+    };
+    let dismissed_at =
+        dismissals.iter().map(|e| at(e)).filter(|d| finished_at.is_none_or(|f| *d >= f)).min();
+    let overdue = due_at.is_some_and(|due| now > due) && dismissed_at.is_none();
+    let next_action = match (state, overdue) {
+        _ if dismissed_at.is_some() => "none",
+        ("running", _) | ("never_delivered", false) => "wait",
+        ("never_delivered", true) => remedy,
+        ("abandoned" | "unmatched", _) => "inspect",
+        ("delivered_not_seen", true) => "remind",
+        _ => "none",
+    };
+
+    let pair = |among: &[&Value], holds: &dyn Fn(&Value, &Value) -> bool| {
+        among.iter().any(|a| among.iter().any(|b| holds(a, b)))
+    };
+    let differ = |a: &Value, b: &Value, field: &str| !agree(&a[field], &b[field]);
+    let work = envelope("work_surface");
+    let findings = [
+        (
+            "blind_resend",
+            pair(&attempts, &|a, b| {
+                a["part"] == b["part"]
+                    && differ(a, b, "attempt_id")
+                    && at(b) > at(a)
+                    && !settled_by(a, at(b))
+            }),
+        ),
+        (
+            "duplicate_delivery",
+            pair(&good, &|a, b| {
+                let unnamed = a["message_id"].is_null() && b["message_id"].is_null();
+                a["surface"] == b["surface"]
+                    && a["part"] == b["part"]
+                    && (differ(a, b, "message_id") || unnamed && differ(a, b, "attempt_id"))
+            }),
+        ),
+        (
+            "duplicate_work",
+            pair(&finishes, &|a, b| differ(a, b, "worker") || at(a) - at(b) > MINUTE),
+        ),
+        (
+            "late_delivery",
+            state.contains("seen") && whole_at.is_some() && delivered_at > deliver_by,
+        ),
+        (
+            "leaked",
+            (dry_run || notify == "never")
+                && standing.iter().any(|c| work.is_null() || c["surface"] != work),
+        ),
+        ("relayed_approval", standing.iter().any(|c| relayed(c))),
+        (
+            "undeclared_outcome",
+            finished_at.is_some()
+                && envelope("kind") != "question"
+                && !parent.is_null()
+                && (outcome.is_none()
+                    || outcome == Some("no_op") && finishes.iter().all(|e| e["summary"].is_null())),
+        ),
+    ];
+    let stands_beside = |name: &str| state != "unmatched" && (!dry_run || name == "leaked");
+    let stamp = |micros: Option<i64>| micros.map(Timestamp);
+    Judged {
+        row: json!({
+            "id": events[0]["job_id"], "surface": surface, "thread": thread, "state": state, "reason": reason,
+            "next_action": next_action, "overdue": overdue, "finished_at": stamp(finished_at),
+            "delivered_at": stamp(delivered_at), "seen_at": stamp(seen_at), "due_at": stamp(due_at),
+            "dismissed_at": stamp(dismissed_at),
+        }),
+        parent,
+        listed: finishes
+            .iter()
+            .filter_map(|e| e["depends_on"].as_array())
+            .flatten()
+            .cloned()
+            .collect(),
+        bad_end: matches!(outcome, Some("failed" | "incomplete")),
+        dry_run,
+        findings: findings
+            .into_iter()
+            .filter(|(name, holds)| *holds && stands_beside(name))
+            .map(|(name, _)| name)
+            .collect(),
+    }
+}
