@@ -99,9 +99,10 @@ class Monitoring:
                     self._dir / "prometheus.log",
                     f"--config.file={self._prometheus_file(services)}",
                     f"--storage.tsdb.path={self._dir / 'prometheus'}",
-                    "--rules.alert.resend-delay=2s",
                 )
             )
+            # An alert raised before this would wait a minute to be sent again.
+            wait_for(lambda: self.api("alertmanagers")["activeAlertmanagers"], "Alertmanager")
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:

@@ -1,0 +1,118 @@
+"""The Grafana dashboards: their JSON, and their queries against real Prometheus."""
+
+import json
+import math
+import sys
+import time
+
+from harness.lasthop import ROOT, Service, ago, wait_for
+from harness.prometheus import TOKENS, Monitoring, tool
+
+GRAFANA = ROOT / "dashboards/grafana"
+BOARDS = {path.stem: json.loads(path.read_text()) for path in GRAFANA.glob("json/*.json")}
+PANELS = [panel for board in BOARDS.values() for panel in board["panels"]]
+STATUS, *DELIVERY = BOARDS["delivery"]["panels"]
+COLOURS = {"never_delivered": "#d64545", "delivered_not_seen": "#e0a030", "seen": "#2f9e6b"}
+
+
+def expanded(target, surface=".+"):
+    return target["expr"].replace("$surface", surface).replace("$__rate_interval", "1m")
+
+
+def shown(monitoring, title, surface=".+"):
+    """The values that a panel shows now."""
+    panel = next(panel for panel in PANELS if panel["title"] == title)
+    series = [one for t in panel["targets"] for one in monitoring.query(expanded(t, surface))]
+    return [value for _, value in series]
+
+
+def status(monitoring):
+    (code,) = shown(monitoring, STATUS["title"])
+    return STATUS["fieldConfig"]["defaults"]["mappings"][0]["options"][str(int(code))]["text"]
+
+
+def has_data(monitoring, target):
+    if target["instant"]:
+        values = [value for _, value in monitoring.query(expanded(target))]
+    else:
+        now = time.time()
+        answer = monitoring.api(
+            "query_range", query=expanded(target), start=now - 30, end=now, step=2
+        )
+        values = [float(value) for one in answer["result"] for _, value in one["values"]]
+    return bool(values) and all(map(math.isfinite, values))
+
+
+def test_the_json_is_what_the_script_generates(tmp_path):
+    tool(sys.executable, GRAFANA / "generate.py", tmp_path)
+    generated = {path.stem: json.loads(path.read_text()) for path in tmp_path.iterdir()}
+    assert generated == BOARDS, "run dashboards/grafana/generate.py"
+
+
+def test_panels_are_described_and_follow_the_variables():
+    for board in BOARDS.values():
+        assert {"datasource", "surface"} <= {v["name"] for v in board["templating"]["list"]}
+        assert any("$surface" in t["expr"] for p in board["panels"] for t in p["targets"])
+        assert any(link.get("url", "").endswith("/?view=orphans") for link in board["links"])
+    assert all("$surface" in target["expr"] for panel in DELIVERY for target in panel["targets"])
+    for panel in PANELS:
+        assert panel["description"] and panel["fieldConfig"]["defaults"]["unit"], panel["title"]
+        assert panel["datasource"] == {"type": "prometheus", "uid": "${datasource}"}
+        assert panel["gridPos"]["x"] + panel["gridPos"]["w"] <= 24, panel["title"]
+
+
+def test_each_state_has_one_colour_and_no_zero_is_green():
+    steps = {p["title"]: p["fieldConfig"]["defaults"]["thresholds"]["steps"] for p in PANELS}
+    assert {panel[0]["color"] for panel in steps.values()} == {"#8a8f98"}
+    totals = ["Never delivered", "Delivered, not seen", "Seen"]
+    assert [steps[title][1]["color"] for title in totals] == list(COLOURS.values())
+    for title in ["Results by surface", "Results over time"]:
+        overrides = next(p for p in PANELS if p["title"] == title)["fieldConfig"]["overrides"]
+        assert {
+            one["matcher"]["options"]: one["properties"][0]["value"]["fixedColor"]
+            for one in overrides
+        } == COLOURS
+
+
+def test_every_query_gets_data_from_the_demo():
+    with Service("demo", env=TOKENS) as demo, Monitoring(demo) as monitoring:
+        assert demo.post([{"type": "job_started", "job_id": "posted"}]).status == 200
+        for panel in PANELS:
+            for target in panel["targets"]:
+                wait_for(lambda t=target: has_data(monitoring, t), f"data in {panel['title']}")
+        surfaces = monitoring.api("label/surface/values", **{"match[]": "lasthop_results"})
+        assert set(surfaces) == {labels["surface"] for labels, _ in demo.samples("lasthop_results")}
+        groups = monitoring.api("rules")["groups"]
+        assert not [rule for group in groups for rule in group["rules"] if rule["health"] == "err"]
+
+
+def test_panels_tell_empty_from_healthy_from_absent_and_count_a_replica_once(tmp_path):
+    service = Service("serve", "--data", tmp_path, env=TOKENS)
+    with service, Monitoring(service, service) as monitoring:
+        wait_for(lambda: len(monitoring.query("lasthop:replica:believed == 1")) == 2, "replicas")
+        wait_for(lambda: status(monitoring).startswith("No finished jobs"), "the empty status")
+        assert [panel["title"] for panel in DELIVERY if shown(monitoring, panel["title"])] == []
+
+        finished = {"type": "job_finished", "occurred_at": ago(minutes=10)}
+        service.post(
+            [
+                finished | {"job_id": "a", "origin_surface": "chat"},
+                finished | {"job_id": "b", "origin_surface": "mail"},
+                {"type": "seen", "job_id": "b", "surface": "mail"},
+            ]
+        )
+        wait_for(lambda: status(monitoring) == "Up to date", "the healthy status")
+        wait_for(lambda: shown(monitoring, "Seen") == [1], "one seen result")
+        wait_for(lambda: shown(monitoring, "Orphans") == [1], "one orphan")
+        wait_for(lambda: shown(monitoring, "Orphans", "mail") == [0], "a zero that is believed")
+        wait_for(lambda: shown(monitoring, "Seen rate") == [0.5], "half seen")
+        median, p95 = wait_for(lambda: shown(monitoring, "Time to deliver"), "times to deliver")
+        assert 300 < median <= p95 <= 900
+
+        service.kill()
+        wait_for(lambda: shown(monitoring, "Shards not believed") == [1], "the shard to be missed")
+        assert status(monitoring) == "Lasthop is not being scraped"
+        assert shown(monitoring, "Orphans") == [1]
+        assert [
+            panel["title"] for panel in DELIVERY if 0 in shown(monitoring, panel["title"])
+        ] == []
