@@ -15,6 +15,8 @@ use crate::{Plan, Progress, Sink};
 const SURVEY_EVERY: Duration = Duration::from_millis(500);
 const PUBLISH_EVERY: Duration = Duration::from_secs(5);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
+/// A new topic has no leaders for a moment, which deserves no warning.
+const GRACE: Duration = Duration::from_secs(2);
 const DEFAULT_GROUP: &str = "lasthop";
 
 /// Keeps a lasting fault from filling the log.
@@ -47,18 +49,13 @@ pub(crate) struct Probe<'a> {
 
 impl Probe<'_> {
     pub(crate) fn run(mut self, sink: &impl Sink) {
-        let (mut complaint, mut published) = (Complaint::default(), Instant::now());
+        let mut complaint = Complaint::default();
+        let (mut published, mut well_at) = (Instant::now(), Instant::now());
         while !self.progress.stopping() {
-            match self.survey() {
+            let problem = match self.survey() {
                 Ok(survey) => {
                     let mut topics = self.plan.topics.iter();
-                    match topics.find(|name| !survey.topics.contains_key(*name)) {
-                        Some(name) => complaint.make(format_args!(
-                            "waiting for Kafka topic {name}, which does not exist: create it, or \
-                             correct --topic"
-                        )),
-                        None => complaint.withdraw("Kafka answers, and has every topic"),
-                    }
+                    let missing = topics.find(|name| !survey.topics.contains_key(*name));
                     if published.elapsed() >= PUBLISH_EVERY {
                         published = Instant::now();
                         if let Some(committed) = sink.committed() {
@@ -66,12 +63,20 @@ impl Probe<'_> {
                         }
                     }
                     self.progress.record(survey);
+                    missing.map(|name| format!("no topic {name}; create it, or correct --topic"))
                 }
-                Err(_) if self.progress.stopping() => break,
                 Err(cause) => {
                     self.progress.forget();
-                    complaint.make(format_args!("waiting for Kafka: {cause}"));
+                    Some(cause)
                 }
+            };
+            match problem {
+                None => {
+                    well_at = Instant::now();
+                    complaint.withdraw("Kafka answers, and has every topic");
+                }
+                Some(_) if well_at.elapsed() < GRACE || self.progress.stopping() => {}
+                Some(problem) => complaint.make(format_args!("waiting for Kafka: {problem}")),
             }
             thread::park_timeout(SURVEY_EVERY);
         }

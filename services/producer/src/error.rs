@@ -12,7 +12,7 @@ pub enum Error {
     Status { url: String, status: u16, message: String },
     #[error(
         "cannot {operation} Kafka topic {topic} at {brokers}: {cause}; check that the brokers \
-         run and admit this client, then try again"
+         run and admit this client"
     )]
     Kafka { operation: &'static str, topic: String, brokers: String, cause: String },
 }

@@ -17,7 +17,7 @@ use rdkafka::error::RDKafkaErrorCode;
 use super::{Owned, items, text};
 
 const CHUNK: usize = 1_024;
-const DEFAULTS: [(&str, &str); 6] = [
+const DEFAULTS: [(&str, &str); 7] = [
     // A waiting record costs some 400 bytes beside its own, and a whole fetch can land on top of
     // a full queue, so these three together hold the prefetch near 64 MB.
     ("queued.min.messages", "65536"),
@@ -27,6 +27,8 @@ const DEFAULTS: [(&str, &str); 6] = [
     ("fetch.queue.backoff.ms", "10"),
     // Bounds how long it takes to learn that only transaction markers were left.
     ("fetch.wait.max.ms", "300"),
+    // Otherwise a batch damaged on the broker's disk would be read as other events.
+    ("check.crcs", "true"),
     ("enable.auto.offset.store", "false"),
 ];
 

@@ -32,7 +32,9 @@ impl ClientContext for Logger {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         match (facility, level) {
             // Every client gets every property, and `error` hears of each failure too.
-            ("CONFWARN" | "FAIL", _) | (_, RDKafkaLogLevel::Info | RDKafkaLogLevel::Notice) => {
+            // A young cluster is always slow to give out its first producer id.
+            ("CONFWARN" | "FAIL" | "GETPID", _)
+            | (_, RDKafkaLogLevel::Info | RDKafkaLogLevel::Notice) => {
                 tracing::debug!("librdkafka: {message}");
             }
             // Only the `debug` property brings these, so whoever set it wants to see them.

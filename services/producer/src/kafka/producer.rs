@@ -9,6 +9,7 @@ use lasthop_events::{Batch, Event, EventType, avro};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
+use tokio::sync::Semaphore;
 
 use super::pending::Tally;
 use super::{KafkaConfig, Logger, Pending, create_topic, headers};
@@ -24,6 +25,9 @@ const DEFAULTS: [(&str, &str); 5] = [
 ];
 /// How long to wait for the topic's metadata, or for room in the queue.
 const PATIENCE: Duration = Duration::from_secs(9);
+/// Async sends block on the runtime's threads while the brokers are down, and must not take all.
+const TURNS: usize = 64;
+const TURN_PATIENCE: Duration = Duration::from_secs(3);
 /// Fits a default broker's record, and is still too large for an event when it is replayed.
 const MAX_REJECT_BYTES: usize = 256 * 1024;
 
@@ -37,6 +41,7 @@ struct Shared {
     config: Arc<KafkaConfig>,
     client: Mutex<Arc<Client>>,
     topic_exists: AtomicBool,
+    turns: Arc<Semaphore>,
     schema_ids: [OnceLock<u32>; EventType::ALL.len()],
 }
 
@@ -48,6 +53,7 @@ impl KafkaProducer {
             client: Mutex::new(Arc::new(config.client(&DEFAULTS)?)),
             config: Arc::new(config),
             topic_exists: AtomicBool::new(false),
+            turns: Arc::new(Semaphore::new(TURNS)),
             schema_ids: Default::default(),
         })))
     }
@@ -69,8 +75,16 @@ impl KafkaProducer {
 
     /// Like [`send_batch`](Self::send_batch), within a Tokio runtime.
     pub async fn send_batch_async(&self, batch: Batch) -> Result<(), Error> {
+        let turn = tokio::time::timeout(TURN_PATIENCE, Arc::clone(&self.0.turns).acquire_owned());
+        let Ok(turn) = turn.await else {
+            return Err(self.0.config.failure("write to", "too many sends are held up already"));
+        };
         let producer = self.clone();
-        match tokio::task::spawn_blocking(move || producer.enqueue_batch(&batch)).await {
+        let enqueue = move || {
+            let _turn = turn;
+            producer.enqueue_batch(&batch)
+        };
+        match tokio::task::spawn_blocking(enqueue).await {
             Ok(pending) => pending?.await,
             Err(error) if error.is_panic() => panic::resume_unwind(error.into_panic()),
             Err(cancelled) => Err(self.0.config.failure("write to", cancelled)),
