@@ -2,6 +2,7 @@
 -- the metrics and analysts all read these views. A store recreates them when this file changes.
 --
 -- Times are added as microseconds: TIMESTAMPTZ + INTERVAL consults the calendar for every row.
+-- Snapshots carry these views to DuckDB 1.4, which cannot read a stored if().
 
 CREATE OR REPLACE VIEW moment AS
 SELECT
@@ -28,7 +29,7 @@ WITH timed AS (
             WHEN 'seen' THEN NULL
             WHEN 'delivered_not_seen' THEN make_timestamptz(
                 epoch_us(delivered_at)
-                + if(own.surface IS NULL, moment.see_within_us, own.see_within_us)
+                + CASE WHEN own.surface IS NULL THEN moment.see_within_us ELSE own.see_within_us END
             )
             WHEN 'never_delivered' THEN deliver_by
             WHEN 'unfinished' THEN coalesce(deadline, make_timestamptz(
@@ -42,12 +43,13 @@ WITH timed AS (
 SELECT
     job_id,
     job_name,
-    if(trait_bits & 1 > 0, 'question', 'task') AS kind,
+    CASE WHEN trait_bits & 1 > 0 THEN 'question' ELSE 'task' END AS kind,
     details ->> 'summary' AS summary,
     parent_id,
     surface,
     thread,
-    if(trait_bits & 64 > 0, surface, details ->> 'origin_surface') AS origin_surface,
+    CASE WHEN trait_bits & 64 > 0 THEN surface ELSE details ->> 'origin_surface' END
+        AS origin_surface,
     details ->> 'work_surface' AS work_surface,
     details ->> 'fallback_surface' AS fallback_surface,
     trait_bits & 2 > 0 AS dry_run,
@@ -59,13 +61,17 @@ SELECT
     seen_at,
     due_at,
     dismissed_at,
-    if(stage = 'unfinished', if(now > due_at, 'abandoned', 'running'), stage::VARCHAR) AS state,
+    CASE
+        WHEN stage <> 'unfinished' THEN stage::VARCHAR
+        WHEN now > due_at THEN 'abandoned'
+        ELSE 'running'
+    END AS state,
     reason::VARCHAR AS reason,
     coalesce(now > due_at, false) AND dismissed_at IS NULL AS overdue,
     CASE
         WHEN dismissed_at IS NOT NULL THEN 'none'
         WHEN stage = 'unmatched' THEN 'inspect'
-        WHEN stage = 'unfinished' THEN if(overdue, 'inspect', 'wait')
+        WHEN stage = 'unfinished' THEN CASE WHEN overdue THEN 'inspect' ELSE 'wait' END
         WHEN stage = 'delivered_not_seen' AND overdue THEN 'remind'
         WHEN stage <> 'never_delivered' THEN 'none'
         WHEN NOT overdue THEN 'wait'
@@ -85,7 +91,8 @@ SELECT
     trait_bits & 32 > 0 AS landed_home,
     (details -> 'strayed_to')::VARCHAR[] AS strayed_to,
     stage,
-    finding_bits | if(delivered_at > deliver_by AND owed AND trait_bits & 16 > 0, 8, 0)
+    finding_bits
+        | CASE WHEN delivered_at > deliver_by AND owed AND trait_bits & 16 > 0 THEN 8 ELSE 0 END
         AS own_finding_bits,
     last_seq
 FROM timed;
@@ -129,7 +136,9 @@ WHERE listed = (depends_on IS NOT NULL)
 
 CREATE OR REPLACE VIEW jobs AS
 WITH joined AS (
-    SELECT verdicts.*, own_finding_bits | if(unchecked.job_id IS NULL, 0, 64) AS bits
+    SELECT
+        verdicts.*,
+        own_finding_bits | CASE WHEN unchecked.job_id IS NULL THEN 0 ELSE 64 END AS bits
     FROM verdicts
     LEFT JOIN unchecked_handoffs AS unchecked ON unchecked.job_id = verdicts.job_id
 )
@@ -137,16 +146,16 @@ SELECT
     job_id, job_id AS id, job_name, kind, summary, parent_id, surface, thread, origin_surface,
     work_surface, dry_run, owed, outcome, started_at, finished_at, delivered_at, seen_at, due_at,
     dismissed_at, state, reason, next_action, overdue,
-    if(bits = 0, []::VARCHAR[], list_sort(list_distinct([
-        if(bits & 1 > 0, 'blind_resend', NULL),
-        if(bits & 2 > 0, 'duplicate_delivery', NULL),
-        if(bits & 4 > 0, 'duplicate_work', NULL),
-        if(bits & 8 > 0, 'late_delivery', NULL),
-        if(bits & 16 > 0, 'leaked', NULL),
-        if(bits & 32 > 0, 'relayed_approval', NULL),
-        if(bits & 64 > 0, 'unchecked_handoff', NULL),
-        if(bits & 128 > 0, 'undeclared_outcome', NULL)
-    ]))) AS findings,
+    CASE WHEN bits = 0 THEN []::VARCHAR[] ELSE list_sort(list_distinct([
+        CASE WHEN bits & 1 > 0 THEN 'blind_resend' END,
+        CASE WHEN bits & 2 > 0 THEN 'duplicate_delivery' END,
+        CASE WHEN bits & 4 > 0 THEN 'duplicate_work' END,
+        CASE WHEN bits & 8 > 0 THEN 'late_delivery' END,
+        CASE WHEN bits & 16 > 0 THEN 'leaked' END,
+        CASE WHEN bits & 32 > 0 THEN 'relayed_approval' END,
+        CASE WHEN bits & 64 > 0 THEN 'unchecked_handoff' END,
+        CASE WHEN bits & 128 > 0 THEN 'undeclared_outcome' END
+    ])) END AS findings,
     result_ref, labels, depends_on, orphan, in_window, last_seq
 FROM joined;
 

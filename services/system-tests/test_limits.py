@@ -1,0 +1,143 @@
+"""Input at and past the limits leaves the service up, and within 1 GiB."""
+
+import http.client
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness.lasthop import Service, ago, wait_for
+
+MIB = 1 << 20
+ENDLESS = b"SELECT sum(range) FROM range(1000000000000000)"
+
+
+@pytest.fixture
+def service(tmp_path, request):
+    with Service("serve", "--data", tmp_path, *getattr(request, "param", [])) as running:
+        yield running
+        assert running.post([{"type": "job_finished", "job_id": "after"}]).status == 200
+        assert running.job("after")["state"] == "never_delivered"
+        assert running.peak_memory() < 1024 * MIB
+
+
+def post_in_parts(service, events, size):
+    for start in range(0, len(events), size):
+        assert service.post(events[start : start + size]).status == 200
+
+
+def begin_post(service, length, sent):
+    client = socket.create_connection(("127.0.0.1", service.port), timeout=120)
+    client.sendall(b"POST /v1/events HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % length + sent)
+    return client
+
+
+def test_a_body_is_refused_only_past_16_mib(service):
+    event = b'{"type":"seen","job_id":"j"}'
+    assert service.request("/v1/events", event.ljust(16 * MIB)).status == 200
+    assert service.request("/v1/events", event.ljust(16 * MIB + 1)).status == 413
+    with begin_post(service, 1 << 40, b"") as unsent:
+        assert unsent.recv(12) == b"HTTP/1.1 413"
+    chunked = http.client.HTTPConnection("127.0.0.1", service.port)
+    chunked.request("POST", "/v1/events", (b" " * MIB for _ in range(17)))
+    assert chunked.getresponse().status == 413
+    assert service.request("/v1/events", b"").status == 400
+    assert service.request("/v1/events", event, {"Content-Encoding": "gzip"}).status == 415
+
+
+def test_deep_nesting_and_huge_events_are_rejected_whole(service):
+    huge = json.dumps({"type": "seen", "job_id": "j", "actor": "x" * 8 * MIB}).encode()
+    for body in (b"[" * 4 * MIB, b'{"a":' * MIB, huge):
+        assert service.request("/v1/events", body).status == 422
+    kept = service.sql("SELECT max(octet_length(payload)) AS longest FROM rejected")
+    assert kept == [{"longest": len(huge)}]
+
+
+def test_a_flood_of_rejects(service):
+    assert service.request("/v1/events", b"x\n" * 8 * MIB).status == 413
+    for _ in range(3):
+        assert len(service.request("/v1/events", b"x\n" * 100_000).json()["rejected"]) == 100_000
+    wait_for(lambda: service.metric("lasthop_rejected_total") == 300_000, "the count")
+
+
+def test_100_000_surfaces_and_unknown_fields(service):
+    finished = {"type": "job_finished", "occurred_at": ago(hours=1)}
+    events = [finished | {"job_id": n, "origin_surface": n, f"f{n}": 1} for n in range(100_000)]
+    post_in_parts(service, events, 25_000)
+    wait_for(lambda: service.metric("lasthop_orphans") == 100_000, "the count")
+    assert len(service.samples("lasthop_unseen_overdue")) == 201
+    assert service.metric("lasthop_results", surface="other") == 99_800
+    assert len(service.samples("lasthop_unknown_fields_total")) <= 51
+    assert service.sql("SELECT count(DISTINCT surface) AS n FROM jobs") == [{"n": 100_000}]
+
+
+@pytest.mark.parametrize("kinds", [["heartbeat"], ["delivery_attempted", "delivery_failed"]])
+def test_one_job_with_100_000_events(service, kinds):
+    """In 250 requests: refolding the job for each would read twelve million events."""
+    start = 1_700_000_000
+    events = [
+        {"type": kinds[n % len(kinds)], "job_id": "j", "occurred_at": start + n}
+        | ({"attempt_id": n // 2} if len(kinds) > 1 else {})
+        for n in range(100_000)
+    ]
+    post_in_parts(service, events, 400)
+    service.post([{"type": "job_finished", "job_id": "j", "occurred_at": start}])
+    job = wait_for(lambda: (job := service.job("j"))["caught_up"] and job, "the verdict")
+    reason = "send_failed" if len(kinds) > 1 else "not_attempted"
+    assert (job["reason"], job["findings"], job["events_total"]) == (reason, [], 100_001)
+
+
+def test_slow_clients_are_dropped_and_shut_out_no_small_request(service):
+    silent = [socket.create_connection(("127.0.0.1", service.port), 120) for _ in range(300)]
+    stalled = [begin_post(service, 16 * MIB, b" " * MIB) for _ in range(2)]
+    large = b'{"type":"seen","job_id":"j"}'.ljust(MIB)
+    busy = wait_for(
+        lambda: (answer := service.request("/v1/events", large)).status == 503 and answer, "a 503"
+    )
+    assert busy.headers["Retry-After"]
+    assert service.request("/v1/events", large.strip()).status == 200
+    assert {client.recv(12) for client in stalled} <= {b"HTTP/1.1 408", b"HTTP/1.1 503"}
+    assert {client.recv(12) for client in silent} == {b""}
+    for client in silent + stalled:
+        client.close()
+    assert service.request("/v1/events", large).status == 200
+
+
+def test_overload_is_refused_and_what_is_acknowledged_is_stored(service):
+    def post(request):
+        lines = (b'{"type":"seen","job_id":"%d-%d"}' % (request, n) for n in range(60_000))
+        return service.request("/v1/events", b"\n".join(lines).ljust(12 * MIB))
+
+    with ThreadPoolExecutor(12) as pool:
+        answers = list(pool.map(post, range(12)))
+    assert {answer.status for answer in answers} == {200, 503}
+    assert all(answer.headers["Retry-After"] for answer in answers if answer.status == 503)
+    stored = service.sql(
+        "SELECT split_part(id, '-', 1) AS request, count(*) AS n FROM jobs GROUP BY 1"
+    )
+    acknowledged = {str(n): 60_000 for n, answer in enumerate(answers) if answer.status == 200}
+    assert {row["request"]: row["n"] for row in stored} == acknowledged
+
+
+@pytest.mark.parametrize("service", [["--sql-timeout", "8s"]], indirect=True)
+def test_sql_at_its_limits_never_stops_ingestion(service):
+    with ThreadPoolExecutor(3) as pool:
+        running = [pool.submit(service.request, "/v1/sql", ENDLESS) for _ in range(3)]
+        wait_for(lambda: any(query.done() for query in running), "the third to be refused")
+        assert service.post([{"type": "seen", "job_id": "meanwhile"}]).status == 200
+        answers = sorted((query.result().status, query.result().text) for query in running)
+    assert [status for status, _ in answers] == [422, 422, 503]
+    assert "time limit of 8s" in answers[0][1] and "concurrent" in answers[2][1]
+
+    hogs = [
+        b"SELECT list(range) FROM range(1000000000)",
+        b"SELECT string_agg(md5(range::VARCHAR)) FROM range(1000000000)",
+        b"WITH RECURSIVE t(s) AS (SELECT 'x' UNION ALL SELECT s || s FROM t) SELECT max(len(s)) FROM t",
+    ]
+    with ThreadPoolExecutor(1) as pool:
+        for hog in hogs:
+            query = pool.submit(service.request, "/v1/sql", hog)
+            while not query.done():
+                assert service.post([{"type": "seen", "job_id": "meanwhile"}]).status == 200
+            assert query.result().status == 422, query.result().text
