@@ -1,25 +1,30 @@
 -- Seconds from finished to delivered, and from delivered to seen, per surface, within the window.
--- A percentile is the least time that so many of the jobs took no longer than. Times are rounded
--- to three significant digits, so that millions of jobs need little memory.
+-- A percentile is the least time that so many of the jobs took no longer than. Times are cut
+-- to about three significant digits, so that millions of jobs need little memory.
 WITH taken AS (
-    SELECT
-        surface,
-        unnest(['deliver', 'see']) AS step,
-        unnest([
-            greatest(epoch_ms(delivered_at) - epoch_ms(finished_at), 0),
-            epoch_ms(seen_at) - epoch_ms(delivered_at)
-        ]) AS ms
+    SELECT surface, 'deliver' AS step,
+        greatest(epoch_us(delivered_at) - epoch_us(finished_at), 0) // 1000 AS ms
     FROM verdicts
     WHERE owed AND in_window AND delivered_at IS NOT NULL
+    UNION ALL
+    SELECT surface, 'see', (epoch_us(seen_at) - epoch_us(delivered_at)) // 1000
+    FROM verdicts
+    WHERE owed AND in_window AND seen_at IS NOT NULL
 ),
 counted AS (
     SELECT
         surface,
         step,
-        round(ms, least(3 - length(ms::VARCHAR), 0)::INTEGER) / 1000 AS seconds,
+        (ms - ms % CASE
+            WHEN ms < 1000 THEN 1
+            WHEN ms < 10000 THEN 10
+            WHEN ms < 100000 THEN 100
+            WHEN ms < 1000000 THEN 1000
+            WHEN ms < 10000000 THEN 10000
+            ELSE 100000
+        END) / 1000 AS seconds,
         count(*) AS jobs
     FROM taken
-    WHERE ms IS NOT NULL
     GROUP BY ALL
 ),
 ranked AS (

@@ -1,4 +1,4 @@
--- What the metrics are summed from, for the slices of jobs whose last_seq is in $1..$2.
+-- What the metrics are summed from, for a run of slices. census.rs fills in the braces.
 -- A bucket is an index into the histograms' bounds, which services/store/src/counts.rs lists.
 WITH taken AS (
     SELECT
@@ -6,13 +6,13 @@ WITH taken AS (
         greatest(epoch_us(delivered_at) - epoch_us(finished_at), 0) AS to_deliver,
         epoch_us(seen_at) - epoch_us(delivered_at) AS to_see
     FROM verdicts
-    WHERE last_seq BETWEEN $1 AND $2
+    WHERE last_seq BETWEEN {seqs}
 )
 SELECT
-    last_seq >> $3 AS slice,
+    last_seq >> {slice_bits} AS slice,
     surface,
     enum_code(stage) AS stage,
-    if(orphan, reason, NULL) AS orphan_reason,
+    CASE WHEN orphan THEN reason END AS orphan_reason,
     stage = 'unfinished' AND kind = 'question' AS open_question,
     overdue,
     dismissed_at IS NOT NULL AS dismissed,

@@ -2,9 +2,10 @@
 
 -- Rows are deleted and appended, never updated, so the table stays in the order of `last_seq`
 -- and a range of it can be found with no index.
-CREATE TABLE job_facts (
-    last_seq BIGINT NOT NULL,
-    job_id VARCHAR NOT NULL,
+CREATE TABLE job_rows (
+    last_seq BIGINT NOT NULL USING COMPRESSION bitpacking,
+    job_uuid UUID,
+    job_text VARCHAR,
     stage ENUM (
         'unmatched', 'exempt', 'unfinished', 'seen', 'delivered_not_seen', 'never_delivered'
     ) NOT NULL,

@@ -99,6 +99,7 @@ COMMENT ON VIEW verdicts IS 'Internal: jobs without findings, with the working c
 COMMENT ON VIEW needs IS 'Internal: which job needs which, and from when the needed one was sound.';
 COMMENT ON VIEW unchecked_handoffs IS 'Internal: the jobs that have the finding unchecked_handoff.';
 COMMENT ON TABLE event_log IS 'Internal: the stored form of events.';
-COMMENT ON TABLE job_facts IS 'Internal: what each job''s events say, whatever the time and the settings.';
+COMMENT ON TABLE job_rows IS 'Internal: the stored form of job_facts.';
+COMMENT ON VIEW job_facts IS 'Internal: what each job''s events say, whatever the time and the settings.';
 COMMENT ON TABLE ledger IS 'Internal: Kafka positions and counters, as JSON, committed with each batch.';
 COMMENT ON TABLE migrations IS 'Internal: the migrations applied, with their checksums.';

@@ -15,6 +15,9 @@ SELECT
 FROM (SELECT coalesce(max(as_of), now()) AS now FROM clock), settings
 WHERE settings.surface IS NULL;
 
+CREATE OR REPLACE VIEW job_facts AS
+SELECT coalesce(job_text, job_uuid::VARCHAR) AS job_id, * EXCLUDE (job_uuid, job_text) FROM job_rows;
+
 -- `jobs` without the one rule across jobs, whose join would slow every count.
 CREATE OR REPLACE VIEW verdicts AS
 WITH timed AS (
@@ -164,18 +167,22 @@ SELECT job_id, surface, delivered_at, seen_at
 FROM job_facts
 WHERE stage = 'seen' OR stage = 'delivered_not_seen';
 
+-- Starts and finishes (0 and 2) keep their origin where other events keep their place.
 CREATE OR REPLACE VIEW events AS
 SELECT
-    type::VARCHAR AS type,
-    job_id,
+    [
+        'job_started', 'heartbeat', 'job_finished', 'delivery_attempted', 'delivered',
+        'delivery_failed', 'seen', 'dismissed'
+    ][type_number + 1] AS type,
+    coalesce(job_text, job_uuid::VARCHAR) AS job_id,
     occurred_at,
     received_at,
-    CASE WHEN type NOT IN ('job_started', 'job_finished') THEN event_log.surface END AS surface,
-    CASE WHEN type NOT IN ('job_started', 'job_finished') THEN event_log.thread END AS thread,
-    details ->> 'job_name' AS job_name,
+    CASE WHEN type_number NOT IN (0, 2) THEN event_log.surface END AS surface,
+    CASE WHEN type_number NOT IN (0, 2) THEN event_log.thread END AS thread,
+    job_name,
     details ->> 'kind' AS kind,
-    CASE WHEN type IN ('job_started', 'job_finished') THEN event_log.surface END AS origin_surface,
-    CASE WHEN type IN ('job_started', 'job_finished') THEN event_log.thread END AS origin_thread,
+    CASE WHEN type_number IN (0, 2) THEN event_log.surface END AS origin_surface,
+    CASE WHEN type_number IN (0, 2) THEN event_log.thread END AS origin_thread,
     details ->> 'parent_id' AS parent_id,
     details ->> 'final_surface' AS final_surface,
     details ->> 'final_thread' AS final_thread,
@@ -194,13 +201,13 @@ SELECT
     details ->> 'result_ref' AS result_ref,
     (details -> 'depends_on')::VARCHAR[] AS depends_on,
     details ->> 'attempt_id' AS attempt_id,
-    details ->> 'message_id' AS message_id,
+    message_id,
     (details ->> 'part')::INTEGER AS part,
     (details ->> 'parts')::INTEGER AS parts,
     details ->> 'relayed_by' AS relayed_by,
     details ->> 'actor' AS actor,
     (details -> 'labels')::MAP(VARCHAR, VARCHAR) AS labels,
-    kafka_topic,
+    (SELECT (state -> 'topics')::VARCHAR[] FROM ledger)[topic_number + 1] AS kafka_topic,
     kafka_partition,
     kafka_offset,
     seq

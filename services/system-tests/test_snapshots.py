@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 import subprocess
 from datetime import datetime
 
@@ -117,3 +118,17 @@ def test_scheduled_snapshots_are_whole_while_events_arrive(tmp_path):
         wait_for(three_snapshots, "three snapshots")
         assert service.stop() == 0
     assert [file.name for file in path.parent.iterdir()] == [path.name]
+
+
+def test_a_snapshot_restores_as_a_store_whose_clock_runs(taken, tmp_path):
+    shutil.copy(taken[0] / "copy.duckdb", tmp_path / "lasthop.duckdb")
+    with Service("serve", "--data", tmp_path) as restored:
+        assert restored.sql("SELECT now = now() AS runs FROM moment") == [{"runs": True}]
+        assert restored.post([{"type": "delivered", "job_id": "kept-private"}]).status == 200
+        assert restored.job("kept-private")["state"] == "delivered_not_seen"
+        assert restored.job("closed-tab")["reason"] == "misrouted"
+        assert restored.stop() == 0
+    assert "still rejected: 1" in lasthop("replay", "--data", tmp_path).stderr
+    assert "rejected" in lasthop("report", "--data", tmp_path).stdout
+    assert "discarded: 1" in lasthop("replay", "--data", tmp_path, "--discard").stderr
+    assert "rejected" not in lasthop("report", "--data", tmp_path).stdout

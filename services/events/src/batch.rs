@@ -97,12 +97,20 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub fn with_capacity(events: usize) -> Self {
+        Self { events: Vec::with_capacity(events), ..Self::default() }
+    }
+
     pub fn accept(&mut self, reading: Reading, received_at: Timestamp, position: Option<Position>) {
         for name in &reading.unknown_fields {
             self.oddities.count_unknown_field(name, 1);
         }
         let event = reading.event;
         self.footprint += event.footprint() + size_of::<Accepted>() - size_of::<Event>();
+        if self.events.capacity() == 0 {
+            // Most requests hold one event.
+            self.events.reserve_exact(1);
+        }
         self.events.push(Accepted { event, received_at, position });
     }
 
@@ -110,15 +118,6 @@ impl Batch {
         let text = rejected.source.len() + rejected.rejection.message.len();
         self.footprint += size_of::<Rejected>() + rejected.payload.len() + text;
         self.rejects.push(rejected);
-    }
-
-    /// Adds a batch that came after this one.
-    pub fn append(&mut self, mut later: Self) {
-        self.events.append(&mut later.events);
-        self.rejects.append(&mut later.rejects);
-        self.footprint += later.footprint;
-        self.oddities.add(&later.oddities);
-        self.following = later.following.or(self.following.take());
     }
 
     pub fn events(&self) -> &[Accepted] {

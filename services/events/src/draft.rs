@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use crate::event::{Fields, JobId};
 use crate::rejection::{check_size, quoted};
-use crate::{Cause, Event, EventType, Field, Input, Rejection, Text, Timestamp, Value};
+use crate::{Cause, Event, EventType, Field, Input, Rejection, Text, Timestamp};
 use crate::{MAX_EVENT_BYTES, avro};
 
 const MAX_CLOCK_LEAD: Duration = Duration::from_secs(24 * 3600);
@@ -47,9 +48,9 @@ pub struct Reading {
 #[derive(Clone, Debug)]
 pub struct Draft {
     event_type: EventType,
-    job_id: Option<Text>,
+    job_id: Option<JobId>,
     occurred_at: Option<Timestamp>,
-    fields: Vec<(Field, Value)>,
+    fields: Fields,
     unknown_fields: Vec<Text>,
     fault: Option<Box<Rejection>>,
 }
@@ -60,7 +61,7 @@ impl Draft {
             event_type,
             job_id: None,
             occurred_at: None,
-            fields: Vec::new(),
+            fields: Fields::new(),
             unknown_fields: Vec::new(),
             fault: None,
         };
@@ -107,14 +108,12 @@ impl Draft {
         let Some(value) = self.check(field.name(), value.read(field.shape())).flatten() else {
             return;
         };
+        if self.fields.last().is_none_or(|(last, _)| *last < field) {
+            return self.fields.push((field, value));
+        }
         match self.fields.binary_search_by_key(&field, |(stated, _)| *stated) {
             Ok(index) => self.fields[index].1 = value,
-            Err(index) => {
-                if self.fields.is_empty() {
-                    self.fields.reserve_exact(2);
-                }
-                self.fields.insert(index, (field, value));
-            }
+            Err(index) => self.fields.insert(index, (field, value)),
         }
     }
 

@@ -106,10 +106,12 @@ pub enum Value {
 }
 
 impl Value {
+    #[inline]
     pub fn text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
+    #[inline]
     pub fn time(&self) -> Option<Timestamp> {
         if let Self::Time(time) = self { Some(*time) } else { None }
     }
@@ -126,29 +128,37 @@ impl Value {
 }
 
 /// An event that passed the reading rules. It holds only the fields that it states, since most
-/// events state two or three of thirty.
+/// events state two or three of thirty. With those, and an id as long as a UUID, it needs no
+/// allocation, so a batch is one stretch of memory.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Event {
     pub(crate) occurred_at: Timestamp,
     pub(crate) event_type: EventType,
-    pub(crate) job_id: Text,
-    /// Sorted by field.
-    pub(crate) fields: Vec<(Field, Value)>,
+    pub(crate) job_id: JobId,
+    pub(crate) fields: Fields,
 }
 
+pub(crate) type JobId = smallstr::SmallString<[u8; 36]>;
+/// Sorted by field.
+pub(crate) type Fields = smallvec::SmallVec<[(Field, Value); 3]>;
+
 impl Event {
+    #[inline]
     pub fn event_type(&self) -> EventType {
         self.event_type
     }
 
+    #[inline]
     pub fn job_id(&self) -> &str {
         &self.job_id
     }
 
+    #[inline]
     pub fn occurred_at(&self) -> Timestamp {
         self.occurred_at
     }
 
+    #[inline]
     pub fn fields(&self) -> &[(Field, Value)] {
         &self.fields
     }
@@ -171,12 +181,14 @@ impl Event {
     /// About how much memory the event holds, for bounding queues and caches.
     pub fn footprint(&self) -> usize {
         let values = self.fields.iter().map(|(_, value)| match value {
+            Value::Text(text) if text.is_heap_allocated() => text.len(),
             Value::Ids(ids) => value.size() + size_of_val(&**ids),
             Value::Labels(labels) => value.size() + size_of_val(&**labels),
-            _ => value.size(),
+            _ => 0,
         });
-        let slots = self.fields.capacity() * size_of::<(Field, Value)>();
-        size_of::<Self>() + self.job_id.len() + slots + values.sum::<usize>()
+        let id = if self.job_id.spilled() { self.job_id.len() } else { 0 };
+        let slots = if self.fields.spilled() { self.fields.capacity() } else { 0 };
+        size_of::<Self>() + id + slots * size_of::<(Field, Value)>() + values.sum::<usize>()
     }
 }
 

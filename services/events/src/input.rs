@@ -76,7 +76,7 @@ impl<'a> Input<'a> {
         }
     }
 
-    fn trimmed(self, limit: usize) -> Result<Text, Rejection> {
+    fn trimmed<T: for<'t> From<&'t str>>(self, limit: usize) -> Result<T, Rejection> {
         // 1.5e18 has already lost digits, and would silently name another job or thread.
         if matches!(&self, Self::Number(number) if number.contains(['.', 'e', 'E'])) {
             return Err(self.expected("a string or an integer"));
@@ -84,15 +84,15 @@ impl<'a> Input<'a> {
         let text = self.words()?;
         let trimmed = text.trim();
         within(trimmed, limit)?;
-        Ok(if trimmed.len() == text.len() { text.into() } else { trimmed.into() })
+        Ok(trimmed.into())
     }
 
-    pub(crate) fn id(self) -> Result<Text, Rejection> {
+    pub(crate) fn id<T: for<'t> From<&'t str>>(self) -> Result<T, Rejection> {
         self.trimmed(MAX_ID_BYTES)
     }
 
     fn surface(self) -> Result<Text, Rejection> {
-        let surface = self.trimmed(MAX_SURFACE_BYTES)?;
+        let surface: Text = self.trimmed(MAX_SURFACE_BYTES)?;
         if surface.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
             return Ok(surface);
         }

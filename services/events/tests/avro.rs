@@ -33,14 +33,23 @@ fn with_every_field(event_type: EventType) -> Event {
 }
 
 fn read(payload: &[u8], registry: &mut dyn SchemaSource) -> Result<Reading, ReadError> {
-    read_record(Record { payload, cloud: None, receipt: Receipt::now() }, registry)
+    read_record(
+        Record { payload, cloud: None, receipt: Receipt::at(Timestamp(i64::MAX / 64)) },
+        registry,
+    )
 }
 
-struct Only(String);
+struct Only(Arc<WriterSchema>);
+
+impl Only {
+    fn new(schema: &str) -> Self {
+        Self(Arc::new(WriterSchema::parse(schema, &[]).unwrap()))
+    }
+}
 
 impl SchemaSource for Only {
     fn writer_schema(&mut self, _: u32) -> Result<Arc<WriterSchema>, ReadError> {
-        Ok(Arc::new(WriterSchema::parse(&self.0, &[])?))
+        Ok(self.0.clone())
     }
 }
 
@@ -55,9 +64,27 @@ fn every_field_survives_every_encoding() {
             // Under another namespace, the same bytes are read by field name.
             for schema in [ours.to_owned(), ours.replace("\"lasthop\"", "\"other\"")] {
                 for payload in [&single, &confluent, &serde_json::to_vec(&event).unwrap()] {
-                    assert_eq!(read(payload, &mut Only(schema.clone())).unwrap().event, event);
+                    assert_eq!(read(payload, &mut Only::new(&schema)).unwrap().event, event);
                 }
             }
+        }
+    }
+}
+
+#[test]
+fn the_shortcut_for_our_schemas_reads_what_the_library_reads() {
+    for event_type in EventType::ALL {
+        let ours = avro::schema_text(event_type);
+        let mut sources = [Only::new(ours), Only::new(&ours.replace("\"lasthop\"", "\"other\""))];
+        let mut whole = Vec::new();
+        avro::write(&with_every_field(event_type), Some(1), &mut whole);
+        for (place, byte) in
+            (5..whole.len()).flat_map(|at| [0, 1, 2, 3, 0x80, 0xFF].map(|b| (at, b)))
+        {
+            let mut changed = whole.clone();
+            changed[place] = byte;
+            let [quick, general] = sources.each_mut().map(|source| read(&changed, source).ok());
+            assert_eq!(quick, general, "{event_type:?} with {byte} at {place}");
         }
     }
 }
@@ -127,7 +154,10 @@ fn a_schema_that_differs_only_in_its_time_unit_is_not_taken_for_ours() {
     let mut payload = Vec::new();
     avro::write(&with_every_field(EventType::Seen), Some(1), &mut payload);
     let in_millis = avro::schema_text(EventType::Seen).replace("micros", "millis");
-    assert_eq!(read(&payload, &mut Only(in_millis)).unwrap().event.occurred_at(), Timestamp(1_000));
+    assert_eq!(
+        read(&payload, &mut Only::new(&in_millis)).unwrap().event.occurred_at(),
+        Timestamp(1_000)
+    );
 }
 
 #[test]

@@ -168,7 +168,12 @@ impl<'a, S: Sink> Reader<'a, S> {
                 followed.next_offsets.extend((0..).zip(topic.cursors.iter().map(|it| it.next)));
             }
         }
-        let mut batch = mem::take(&mut self.batch);
+        let next = if self.taken == BATCH_RECORDS {
+            Batch::with_capacity(BATCH_RECORDS)
+        } else {
+            Batch::default()
+        };
+        let mut batch = mem::replace(&mut self.batch, next);
         batch.following = Some(self.following.clone());
         self.taken = 0;
         if !self.sink.submit(batch) {

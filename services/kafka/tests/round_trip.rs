@@ -42,16 +42,16 @@ impl Drop for Broker {
 }
 
 #[derive(Default)]
-struct Memory(Mutex<Batch>);
+struct Memory(Mutex<Vec<Batch>>);
 
 impl Sink for Memory {
     fn submit(&self, batch: Batch) -> bool {
-        self.0.lock().unwrap().append(batch);
+        self.0.lock().unwrap().push(batch);
         true
     }
 
     fn committed(&self) -> Option<Following> {
-        self.0.lock().unwrap().following.clone()
+        self.0.lock().unwrap().last()?.following.clone()
     }
 }
 
@@ -89,7 +89,7 @@ fn what_is_produced_is_followed_exactly_once_across_a_restart() {
 
     producer.send(early).unwrap();
     catch_up(&config, &sink);
-    assert_eq!(sink.0.lock().unwrap().events().len(), early.len());
+    assert_eq!(sink.0.lock().unwrap().iter().map(Batch::records).sum::<usize>(), early.len());
 
     let mut batch: Batch = late.iter().cloned().collect();
     batch.oddities.count_unknown_field("surfce", 3);
@@ -104,16 +104,19 @@ fn what_is_produced_is_followed_exactly_once_across_a_restart() {
     producer.send_batch(&batch).unwrap();
     catch_up(&config, &sink);
 
-    let read = sink.0.into_inner().unwrap();
-    assert_eq!(read.events().len(), events.len());
-    let distinct: BTreeSet<_> = read.events().iter().map(|accepted| &accepted.event).collect();
+    let batches = sink.0.into_inner().unwrap();
+    let read: Vec<_> = batches.iter().flat_map(Batch::events).collect();
+    let rejects: Vec<_> = batches.iter().flat_map(Batch::rejects).collect();
+    assert_eq!(read.len(), events.len());
+    let distinct: BTreeSet<_> = read.iter().map(|accepted| &accepted.event).collect();
     assert!(distinct == events.iter().collect());
-    for accepted in read.events() {
+    for accepted in read {
         let partition = accepted.position.as_ref().unwrap().partition;
         assert_eq!(partition.unsigned_abs(), partition_of(accepted.event.job_id(), 12));
     }
-    let [rejected] = read.rejects() else { panic!("{} rejects", read.rejects().len()) };
+    let [rejected] = rejects[..] else { panic!("{} rejects", rejects.len()) };
     assert_eq!(rejected.rejection, Cause::TooLarge.because("too large"));
     assert_eq!((rejected.source.as_str(), rejected.payload.len()), ("http item 7", 256 * 1024));
-    assert_eq!(read.oddities.unknown_fields["surfce"], 3);
+    let misspelt = batches.iter().filter_map(|batch| batch.oddities.unknown_fields.get("surfce"));
+    assert_eq!(misspelt.sum::<u64>(), 3);
 }

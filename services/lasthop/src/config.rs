@@ -30,7 +30,7 @@ impl ConfigArgs {
 }
 
 #[derive(clap::Args)]
-pub struct MemoryArgs {
+pub struct EngineArgs {
     /// DuckDB's share of memory in MiB, for its cache, the writer and all queries
     #[arg(
         long,
@@ -40,13 +40,20 @@ pub struct MemoryArgs {
         default_value_t = StoreOptions::default().memory_mib
     )]
     memory_limit: u64,
+
+    /// How many threads one DuckDB statement may use. More speed up large queries, given spare cores
+    #[arg(long, env = "LASTHOP_THREADS", value_name = "N", value_parser = clap::value_parser!(u8).range(1..), default_value_t = StoreOptions::default().threads)]
+    threads: u8,
 }
 
-impl MemoryArgs {
-    /// Opens the store in `dir`, or makes it.
+impl EngineArgs {
+    /// Opens the store in `dir` for a service, or makes it.
     pub fn open_or_create(&self, dir: &Path, settings: Settings) -> Result<Store> {
         let options = StoreOptions { settings: Some(settings), ..self.options() };
-        Ok(Store::open(dir, &options)?)
+        let mut store = Store::open(dir, &options)?;
+        // A store that was restored from a snapshot has its clock frozen, and would raise no orphan.
+        store.set_clock(None)?;
+        Ok(store)
     }
 
     /// Opens a stopped store, with the settings that it last ran with.
@@ -55,6 +62,10 @@ impl MemoryArgs {
     }
 
     fn options(&self) -> StoreOptions {
-        StoreOptions { memory_mib: self.memory_limit, ..StoreOptions::default() }
+        StoreOptions {
+            memory_mib: self.memory_limit,
+            threads: self.threads,
+            ..StoreOptions::default()
+        }
     }
 }

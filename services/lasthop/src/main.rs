@@ -26,7 +26,8 @@ use commands::{
     snapshot,
 };
 
-/// Events are allocated on one thread and freed on another, which glibc's allocator does slowly.
+/// Also replaces `malloc` for DuckDB and librdkafka. Much is allocated on one thread and freed on
+/// another, which glibc's allocator does slowly.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -7,7 +7,7 @@ use lasthop_store::{Limits, NamedQuery, Page, Reader, Rows, Settings, Store};
 use serde_json::{Map, Value};
 
 use crate::client::{Client, DEFAULT_URL};
-use crate::config::{ConfigArgs, MemoryArgs};
+use crate::config::{ConfigArgs, EngineArgs};
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -27,7 +27,7 @@ pub struct SourceArgs {
     config: ConfigArgs,
 
     #[command(flatten)]
-    memory: MemoryArgs,
+    engine: EngineArgs,
 }
 
 impl SourceArgs {
@@ -38,7 +38,7 @@ impl SourceArgs {
             source.warn_if_unreliable()?;
             return read(&source);
         };
-        let mut store = self.memory.open(dir)?;
+        let mut store = self.engine.open(dir)?;
         let own: Settings = store.settings().clone();
         let borrowed = self.config.settings()?;
         // The views read the settings from the store, which gets its own back afterwards.
@@ -67,7 +67,7 @@ impl SourceArgs {
 
     /// The stopped store, opened for writing; `None` if the source is a service.
     pub fn store(&self) -> Result<Option<Store>> {
-        self.stopped_store().map(|dir| self.memory.open(dir)).transpose()
+        self.stopped_store().map(|dir| self.engine.open(dir)).transpose()
     }
 }
 

@@ -14,7 +14,7 @@ use crate::Schedule;
 
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 /// Under load, counts are refreshed no more often than this; when idle, this often.
-const BUSY_REFRESH: Duration = Duration::from_millis(200);
+const BUSY_REFRESH: Duration = Duration::from_millis(400);
 const IDLE_REFRESH: Duration = Duration::from_secs(1);
 /// While catching up, counting rests this many times its cost, up to `LONGEST_REST`.
 const BEHIND_REST: u32 = 24;
@@ -23,6 +23,9 @@ const LONGEST_REST: Duration = Duration::from_secs(20);
 const STALE_GRACE: Duration = Duration::from_secs(5);
 /// How long a read waits for a sweep, so that it sees what was acknowledged before it.
 const SWEEP_PATIENCE: Duration = Duration::from_secs(3);
+
+/// How long the start waits for the first counts. A large store is served before it has them.
+const FIRST_COUNT_PATIENCE: Duration = Duration::from_secs(1);
 
 /// A log outside the store.
 pub trait Upstream: Send + Sync {
@@ -102,7 +105,7 @@ fn held<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Auditor {
-    /// Takes the first counts, then keeps them fresh until `stop` is cancelled, which it does
+    /// Keeps the counts fresh until `stop` is cancelled, which it does
     /// itself if the store dies.
     pub fn start(
         reader: Reader,
@@ -110,7 +113,7 @@ impl Auditor {
         stop: &CancellationToken,
     ) -> lasthop_store::Result<(Self, Background)> {
         let turns = |count: usize| Arc::new(Semaphore::new(count));
-        let mut census = Census::new(&reader)?;
+        let census = Census::new(&reader)?;
         let auditor = Self(Arc::new(Inner {
             turns: Turns {
                 jobs: turns(4),
@@ -124,7 +127,6 @@ impl Auditor {
             refreshed: Mutex::new(None),
             behind_at: Mutex::new(Instant::now()),
         }));
-        auditor.refresh(&mut census)?;
         let (refresher, stopping) = (auditor.clone(), stop.clone());
         let mut threads = vec![thread::spawn(move || {
             let _stops_the_service = stopping.clone().drop_guard();
@@ -136,6 +138,10 @@ impl Auditor {
                 schedule.follow(&auditor, &stop);
                 Ok(())
             }));
+        }
+        let began = Instant::now();
+        while auditor.refreshed().is_none() && began.elapsed() < FIRST_COUNT_PATIENCE {
+            thread::sleep(TICK / 10);
         }
         Ok((auditor, Background(threads)))
     }
@@ -185,25 +191,28 @@ impl Auditor {
         mut census: Census,
         stop: &CancellationToken,
     ) -> lasthop_store::Result<()> {
-        let (mut ended, mut cost) = (Instant::now(), Duration::ZERO);
         while !stop.is_cancelled() {
-            thread::sleep(TICK);
-            let health = self.health();
-            let changed = self.refreshed().is_none_or(|last| {
-                (last.health.store.commits, last.health.caught_up)
-                    != (health.store.commits, health.caught_up)
-            });
-            let rest = if health.caught_up { cost } else { (cost * BEHIND_REST).min(LONGEST_REST) };
-            if ended.elapsed() < rest.max(if changed { BUSY_REFRESH } else { IDLE_REFRESH }) {
-                continue;
-            }
             let began = Instant::now();
             if let Err(error) = self.refresh(&mut census) {
                 tracing::error!(%error, "the metrics were not refreshed");
                 self.0.reader.ping()?;
             }
-            (ended, cost) = (Instant::now(), began.elapsed());
+            let (ended, cost) = (Instant::now(), began.elapsed());
+            while !stop.is_cancelled() && ended.elapsed() < self.rest_after(cost) {
+                thread::sleep(TICK);
+            }
         }
         Ok(())
+    }
+
+    /// How long to leave between counts, as things stand now.
+    fn rest_after(&self, cost: Duration) -> Duration {
+        let health = self.health();
+        let changed = self.refreshed().is_some_and(|last| {
+            (last.health.store.commits, last.health.caught_up)
+                != (health.store.commits, health.caught_up)
+        });
+        let rest = if health.caught_up { cost / 4 } else { (cost * BEHIND_REST).min(LONGEST_REST) };
+        rest.max(if changed { BUSY_REFRESH } else { IDLE_REFRESH })
     }
 }

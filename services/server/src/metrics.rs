@@ -20,11 +20,13 @@ const OLDEST_COUNTS: Duration = Duration::from_secs(60);
 /// A gateway has no auditor.
 pub(crate) fn scrape(auditor: Option<&Auditor>, ingest: &Ingest) -> Result<Response, ApiError> {
     let mut out = Exposition::default();
-    if let Some((auditor, refreshed)) = auditor.and_then(|a| Some((a, a.refreshed()?))) {
-        results(&mut out, &refreshed.counts);
-        times(&mut out, &refreshed.counts);
-        intake(&mut out, &refreshed.health.store.ledger);
-        health(&mut out, auditor, &refreshed);
+    if let Some(auditor) = auditor {
+        let refreshed = auditor.refreshed();
+        if let Some(refreshed) = &refreshed {
+            results(&mut out, &refreshed.counts);
+            times(&mut out, &refreshed.counts);
+        }
+        health(&mut out, auditor, refreshed.as_deref());
     }
     let help = "Answers to POST /v1/events.";
     let mut requests = out.family(COUNTER, "ingest_requests_total", ["status"], help);
@@ -119,9 +121,14 @@ fn intake(out: &mut Exposition, ledger: &Ledger) {
     total("tombstones_total", "Kafka records with no value.", odd.tombstones);
 }
 
-fn health(out: &mut Exposition, auditor: &Auditor, refreshed: &Refreshed) {
-    let (now, then, inner) = (auditor.health(), &refreshed.health, &auditor.0);
-    let caught_up = now.caught_up && then.caught_up && refreshed.at.elapsed() < OLDEST_COUNTS;
+/// Until a large store has its first counts, this is all that is exported.
+fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>) {
+    let (now, inner) = (auditor.health(), &auditor.0);
+    let then = refreshed.map_or(&now, |refreshed| &refreshed.health);
+    intake(out, &then.store.ledger);
+    let counted = refreshed.is_some_and(|refreshed| refreshed.at.elapsed() < OLDEST_COUNTS);
+    let caught_up = now.caught_up && then.caught_up && counted;
+    let counts = refreshed.map(|refreshed| &refreshed.counts);
     let seconds = |micros: i64| Timestamp(micros).seconds();
     let last_event_at = then.store.ledger.last_event_at.map_or(0.0, seconds);
     let snapshot_at = seconds(inner.snapshot_at.load(Ordering::Relaxed));
@@ -138,14 +145,22 @@ fn health(out: &mut Exposition, auditor: &Auditor, refreshed: &Refreshed) {
     let help = "When the latest event was received; 0 if none was.";
     gauge("last_event_timestamp_seconds", help, Some(last_event_at));
     let help = "When the counts were computed.";
-    gauge("refreshed_timestamp_seconds", help, Some(refreshed.counts.now.seconds()));
+    gauge(
+        "refreshed_timestamp_seconds",
+        help,
+        Some(counts.map_or(0.0, |counts| counts.now.seconds())),
+    );
     let help = "When the last scheduled snapshot was published; 0 before the first.";
     gauge(
         "snapshot_timestamp_seconds",
         help,
         inner.options.snapshots.as_ref().map(|_| snapshot_at),
     );
-    gauge("window_seconds", "The window setting.", Some(refreshed.counts.window.as_secs_f64()));
+    gauge(
+        "window_seconds",
+        "The window setting.",
+        counts.map(|counts| counts.window.as_secs_f64()),
+    );
     gauge(
         "store_bytes",
         "The size of the store's files.",

@@ -23,7 +23,7 @@ const MAX_SURFACES: usize = 200;
 /// Jobs leave the window all the time. They are let go in steps this far apart, in microseconds.
 const WINDOW_STEP: i64 = 5_000_000;
 /// Bounds the memory of one query's groups.
-const SLICES_PER_QUERY: usize = 16;
+const SLICES_PER_QUERY: usize = 32;
 /// The count across jobs reads every job that has a parent, so it rests this many times its cost.
 const HANDOFF_REST: u32 = 9;
 
@@ -71,6 +71,7 @@ impl Census {
             db: reader.shared.connect()?,
             query: CENSUS
                 .replace("{to_deliver}", &bucket("to_deliver"))
+                .replace("{slice_bits}", &SLICE_BITS.to_string())
                 .replace("{to_see}", &bucket("to_see")),
             slices: BTreeMap::new(),
             to_count: Slices::new(),
@@ -139,9 +140,10 @@ impl Census {
 
     fn count_slices(&mut self, first: i64, last: i64, window: Duration) -> duckdb::Result<()> {
         self.slices.retain(|slice, _| !(first..=last).contains(slice));
-        let mut statement = self.db.prepare(&self.query)?;
-        let bounds = [first << SLICE_BITS, ((last + 1) << SLICE_BITS) - 1, SLICE_BITS.into()];
-        let mut groups = statement.query(bounds)?;
+        // With parameters, the query would be planned twice.
+        let seqs = format!("{} AND {}", first << SLICE_BITS, ((last + 1) << SLICE_BITS) - 1);
+        let mut statement = self.db.prepare(&self.query.replace("{seqs}", &seqs))?;
+        let mut groups = statement.query([])?;
         while let Some(row) = groups.next()? {
             let surface = label(&mut self.named_surfaces, row.get(1)?);
             Group::read(row)?.add_to(self.slices.entry(row.get(0)?).or_default(), surface, window);
@@ -151,8 +153,8 @@ impl Census {
 
     fn count_handoffs(&mut self, window: Duration) -> duckdb::Result<()> {
         let (began, mut tally) = (Instant::now(), Tally::default());
-        let any = "SELECT EXISTS (FROM job_facts WHERE parent_id IS NOT NULL)
-                       OR EXISTS (FROM job_facts WHERE depends_on IS NOT NULL)";
+        let any = "SELECT EXISTS (FROM job_rows WHERE parent_id IS NOT NULL)
+                       OR EXISTS (FROM job_rows WHERE depends_on IS NOT NULL)";
         if self.db.query_row(any, [], |row| row.get(0))? {
             let mut statement = self.db.prepare(HANDOFF_CENSUS)?;
             let mut surfaces = statement.query([])?;

@@ -1,9 +1,15 @@
 //! Moves rows to and from DuckDB a column at a time.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
-use duckdb::arrow::array::{ArrayRef, RecordBatch, TimestampMicrosecondBuilder};
+use duckdb::arrow::array::{
+    ArrayBuilder, ArrayRef, FixedSizeBinaryBuilder, RecordBatch, StringBuilder,
+    TimestampMicrosecondBuilder,
+};
+use duckdb::arrow::datatypes::{DataType, Field, Schema};
 use duckdb::{Connection, Params, Statement};
+use uuid::Uuid;
 
 use crate::error::{Doing, Result};
 
@@ -12,14 +18,59 @@ pub(crate) fn times(capacity: usize) -> TimestampMicrosecondBuilder {
     TimestampMicrosecondBuilder::with_capacity(capacity).with_timezone("+00:00")
 }
 
+pub(crate) fn finished(mut column: impl ArrayBuilder) -> ArrayRef {
+    column.finish()
+}
+
+/// Builds `job_uuid` and `job_text`, of which each id takes one.
+pub(crate) struct JobIds {
+    uuids: FixedSizeBinaryBuilder,
+    texts: StringBuilder,
+}
+
+impl JobIds {
+    pub(crate) fn with_capacity(rows: usize) -> Self {
+        Self {
+            uuids: FixedSizeBinaryBuilder::with_capacity(rows, 16),
+            texts: StringBuilder::with_capacity(rows, 0),
+        }
+    }
+
+    /// Adds `rows` rows with this id.
+    pub(crate) fn push(&mut self, job_id: &str, rows: usize) -> Result<()> {
+        // Only the spelling that DuckDB gives back: lower case, with hyphens.
+        let canonical = job_id.len() == 36 && !job_id.bytes().any(|byte| byte.is_ascii_uppercase());
+        match Uuid::try_parse(job_id).ok().filter(|_| canonical) {
+            Some(uuid) => {
+                self.texts.append_nulls(rows);
+                (0..rows).try_for_each(|_| self.uuids.append_value(uuid)).doing("store an id")
+            }
+            None => {
+                self.uuids.append_nulls(rows);
+                (0..rows).for_each(|_| self.texts.append_value(job_id));
+                Ok(())
+            }
+        }
+    }
+
+    pub(crate) fn finish(self) -> [ArrayRef; 2] {
+        [finished(self.uuids), finished(self.texts)]
+    }
+}
+
 /// Appends rows, given as all the table's columns in order.
 pub(crate) fn append(db: &Connection, table: &str, columns: Vec<ArrayRef>) -> Result<()> {
-    if columns[0].is_empty() {
+    if columns.first().is_none_or(|column| column.is_empty()) {
         return Ok(());
     }
     let doing = format!("append to {table}");
-    let unnamed = columns.into_iter().map(|column| ("", column, true));
-    let rows = RecordBatch::try_from_iter_with_nullable(unnamed).doing(&doing)?;
+    let field = |column: &ArrayRef| match column.data_type().clone() {
+        uuid @ DataType::FixedSizeBinary(16) => Field::new("", uuid, true)
+            .with_metadata([("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())]),
+        other => Field::new("", other, true),
+    };
+    let schema = Schema::new(columns.iter().map(field).collect::<Vec<_>>());
+    let rows = RecordBatch::try_new(Arc::new(schema), columns).doing(&doing)?;
     let mut appender = db.appender(table).doing(&doing)?;
     // Dropping the appender would flush too, but hide the error.
     appender.append_record_batch(rows).and_then(|()| appender.flush()).doing(&doing)
@@ -49,6 +100,17 @@ pub(crate) fn among<T: Display>(column: &str, kind: &str, numbers: &[T]) -> Stri
         // One string is far quicker to parse and bind than a constant for each number.
         _ => format!("{column} IN (SELECT unnest('[{list}]'::{kind}[]))"),
     }
+}
+
+/// Deletes the rows whose `column`, by which the table is roughly ordered, is one of `numbers`.
+pub(crate) fn delete(db: &Connection, table: &str, column: &str, numbers: &[i64]) -> Result<()> {
+    let (Some(first), Some(last)) = (numbers.iter().min(), numbers.iter().max()) else {
+        return Ok(());
+    };
+    let listed = among(column, "BIGINT", numbers);
+    let delete =
+        format!("DELETE FROM {table} WHERE {column} BETWEEN {first} AND {last} AND {listed}");
+    db.execute(&delete, []).map(drop).doing(&format!("delete from {table}"))
 }
 
 /// `text` as a SQL string literal.

@@ -1,7 +1,6 @@
-//! Replaces jobs' rows in the `job_facts` table.
+//! Replaces jobs' rows in the `job_rows` table.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use duckdb::Connection;
 use duckdb::arrow::array::{
@@ -10,12 +9,12 @@ use duckdb::arrow::array::{
 use lasthop_events::{Event, Value};
 use lasthop_verdict::{Facts, Reason, fold};
 
-use crate::columns::{self, among};
+use crate::columns::{self, JobIds, finished};
 use crate::error::{Doing, Result};
 use crate::log::{self, History};
 
 /// The census counts jobs in slices of `last_seq`, and counts again only those that changed.
-pub(crate) const SLICE_BITS: u32 = 18;
+pub(crate) const SLICE_BITS: u32 = 17;
 
 pub(crate) type Slices = BTreeSet<i64>;
 
@@ -24,8 +23,9 @@ pub(crate) struct Replacement {
     obsolete: Vec<i64>,
     touched: Slices,
     last_seqs: Int64Builder,
-    /// `job_id`, `stage`, `reason`, `outcome`.
-    head: [StringBuilder; 4],
+    job_ids: JobIds,
+    /// `stage`, `reason`, `outcome`.
+    head: [StringBuilder; 3],
     /// `trait_bits`, `finding_bits`.
     bits: [UInt8Builder; 2],
     /// `surface`, `thread`.
@@ -43,6 +43,7 @@ impl Replacement {
             obsolete: Vec::new(),
             touched: Slices::new(),
             last_seqs: Int64Builder::with_capacity(jobs),
+            job_ids: JobIds::with_capacity(jobs),
             head: std::array::from_fn(text),
             bits: std::array::from_fn(|_| UInt8Builder::with_capacity(jobs)),
             place: std::array::from_fn(text),
@@ -63,7 +64,8 @@ impl Replacement {
         self.touched.insert(last_seq >> SLICE_BITS);
         self.last_seqs.append_value(last_seq);
         let (stage, reason) = (facts.stage.name(), facts.reason.map(Reason::name));
-        fill(&mut self.head, [Some(events[0].job_id()), Some(stage), reason, facts.outcome]);
+        self.job_ids.push(events[0].job_id(), 1)?;
+        fill(&mut self.head, [Some(stage), reason, facts.outcome]);
         self.bits[0].append_value(trait_bits(&facts));
         self.bits[1].append_value(facts.findings.0);
         fill(&mut self.place, [Some(facts.surface), facts.thread]);
@@ -92,28 +94,37 @@ impl Replacement {
         self.add(history.last_seq(), &history.events.iter().collect::<Vec<_>>())
     }
 
-    /// Writes the change, and adds the slices that it touched to `touched`.
-    pub(crate) fn apply(mut self, db: &Connection, touched: &mut Slices) -> Result<()> {
+    pub(crate) fn finish(mut self) -> FactRows {
         self.obsolete.sort_unstable();
+        let mut rows = vec![finished(self.last_seqs)];
+        rows.extend(self.job_ids.finish());
+        rows.extend(self.head.map(finished));
+        rows.extend(self.bits.map(finished));
+        rows.extend(self.place.map(finished));
+        rows.extend(self.times.map(finished));
+        rows.extend(self.tail.map(finished));
+        FactRows { obsolete: self.obsolete, touched: self.touched, rows }
+    }
+}
+
+/// A finished [`Replacement`].
+pub(crate) struct FactRows {
+    /// Sorted.
+    obsolete: Vec<i64>,
+    touched: Slices,
+    rows: Vec<ArrayRef>,
+}
+
+impl FactRows {
+    /// Writes the change, and adds the slices that it touched to `touched`.
+    pub(crate) fn apply(&self, db: &Connection, touched: &mut Slices) -> Result<()> {
         // A run of near numbers is one scan, which DuckDB confines to their row groups.
         for run in self.obsolete.chunk_by(|a, b| b - a < 1 << SLICE_BITS) {
-            let (first, last) = (run[0], run[run.len() - 1]);
-            let listed = among("last_seq", "BIGINT", run);
-            let delete = format!(
-                "DELETE FROM job_facts WHERE last_seq BETWEEN {first} AND {last} AND {listed}"
-            );
-            db.execute(&delete, []).doing("delete superseded facts")?;
-            touched.extend(first >> SLICE_BITS..=last >> SLICE_BITS);
+            columns::delete(db, "job_rows", "last_seq", run)?;
+            touched.extend(run[0] >> SLICE_BITS..=run[run.len() - 1] >> SLICE_BITS);
         }
-        touched.append(&mut self.touched);
-        let text = |mut column: StringBuilder| Arc::new(column.finish()) as ArrayRef;
-        let mut rows = vec![Arc::new(self.last_seqs.finish()) as ArrayRef];
-        rows.extend(self.head.map(text));
-        rows.extend(self.bits.map(|mut column| Arc::new(column.finish()) as ArrayRef));
-        rows.extend(self.place.map(text));
-        rows.extend(self.times.map(|mut column| Arc::new(column.finish()) as ArrayRef));
-        rows.extend(self.tail.map(text));
-        columns::append(db, "job_facts", rows)
+        touched.extend(&self.touched);
+        columns::append(db, "job_rows", self.rows.clone())
     }
 }
 

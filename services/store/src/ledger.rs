@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use duckdb::Connection;
-use lasthop_events::{Batch, EventType, Following, Oddities};
+use lasthop_events::{Batch, EventType, Following, Oddities, Position};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Doing, Result};
@@ -40,6 +40,8 @@ pub struct Ledger {
     pub oddities: Oddities,
     /// When the latest event was received, in microseconds.
     pub last_event_at: Option<i64>,
+    /// Every topic that an event came from. The log names one by its place here.
+    pub(crate) topics: Vec<String>,
     pub(crate) next_seq: i64,
     pub(crate) next_reject_id: i64,
     pub(crate) fold_version: u32,
@@ -63,27 +65,34 @@ impl Ledger {
             .doing("update the ledger")
     }
 
-    /// The ledger as it will be once `batch` is stored.
-    pub(crate) fn after(&self, batch: &Batch) -> Self {
-        let mut next = self.clone();
+    pub(crate) fn topic_number(&self, topic: &str) -> Option<i32> {
+        self.topics.iter().position(|known| known == topic).map(|place| place as i32)
+    }
+
+    /// Moves the ledger past a batch.
+    pub(crate) fn count(&mut self, batch: &Batch) {
         let mut by_type = [0; EventType::ALL.len()];
         for accepted in batch.events() {
             by_type[accepted.event.event_type() as usize] += 1;
-            next.last_event_at = next.last_event_at.max(Some(accepted.received_at.0));
+            self.last_event_at = self.last_event_at.max(Some(accepted.received_at.0));
+            if let Some(Position { topic, .. }) = &accepted.position
+                && self.topic_number(topic).is_none()
+            {
+                self.topics.push(topic.to_string());
+            }
         }
         for (event_type, count) in EventType::ALL.into_iter().zip(by_type).filter(|(_, n)| *n > 0) {
-            *next.events.entry(event_type.name().to_owned()).or_default() += count;
+            *self.events.entry(event_type.name().to_owned()).or_default() += count;
         }
         for rejected in batch.rejects() {
-            *next.rejects.entry(rejected.rejection.cause.name().to_owned()).or_default() += 1;
+            *self.rejects.entry(rejected.rejection.cause.name().to_owned()).or_default() += 1;
         }
-        next.next_seq += batch.events().len() as i64;
-        next.next_reject_id += batch.rejects().len() as i64;
-        next.rejects_kept += batch.rejects().len() as u64;
-        next.oddities.add(&batch.oddities);
+        self.next_seq += batch.events().len() as i64;
+        self.next_reject_id += batch.rejects().len() as i64;
+        self.rejects_kept += batch.rejects().len() as u64;
+        self.oddities.add(&batch.oddities);
         if batch.following.is_some() {
-            next.following.clone_from(&batch.following);
+            self.following.clone_from(&batch.following);
         }
-        next
     }
 }

@@ -15,6 +15,8 @@ mod job;
 mod ledger;
 mod log;
 mod named;
+mod prepare;
+mod queue;
 mod reader;
 mod rebuild;
 mod recent;
@@ -38,6 +40,7 @@ pub use error::{Error, Result};
 pub use explain::to_the_second;
 pub use ledger::{Ledger, Mode};
 pub use named::{NamedQuery, Page};
+pub use queue::{Outcome, Refused};
 pub use reader::{Reader, Status};
 pub use rejects::Replayed;
 pub use rows::Rows;
@@ -45,7 +48,7 @@ pub use settings::{Deadlines, Settings};
 pub use snapshot::{SnapshotFormat, StagedSnapshot, publish_snapshot};
 pub use store::{Store, StoreOptions};
 pub use watchdog::Limits;
-pub use writer::{Outcome, Refused, Writer, WriterThread};
+pub use writer::{Writer, WriterThread};
 
 use std::sync::PoisonError;
 

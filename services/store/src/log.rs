@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use duckdb::Connection;
 use duckdb::arrow::array::{
-    Array, AsArray, Int32Builder, Int64Array, Int64Builder, RecordBatch, StringBuilder,
-    UInt64Builder,
+    Array, ArrayBuilder, ArrayRef, AsArray, Int32Builder, Int64Array, Int64Builder, RecordBatch,
+    StringBuilder, TimestampMicrosecondBuilder, UInt8Builder, UInt64Builder,
 };
 use duckdb::arrow::datatypes::Int64Type;
 use foldhash::HashMap;
@@ -14,70 +14,92 @@ use lasthop_events::{Accepted, Draft, Event, EventType, Field, Receipt, Timestam
 use lasthop_verdict::drop_superseded;
 use serde::Serializer;
 
-use crate::columns::{self, among};
+use crate::columns::{self, JobIds, among, finished};
 use crate::error::{Doing, Result};
 use crate::index::{JobIndex, job_key, seqs_in};
+use crate::{Ledger, Store};
 
-/// The two fields that an event of this type keeps in the `surface` and `thread` columns. The
-/// rest go to `details`, so the commonest events need no JSON.
-fn place_fields(event_type: EventType) -> [Field; 2] {
-    match event_type {
+/// The fields that an event of this type keeps in the columns `surface`, `thread`, `job_name` and
+/// `message_id`. The rest go to `details`, so the commonest events need no JSON.
+fn column_fields(event_type: EventType) -> [Field; 4] {
+    let [surface, thread] = match event_type {
         EventType::JobStarted | EventType::JobFinished => {
             [Field::OriginSurface, Field::OriginThread]
         }
         _ => [Field::Surface, Field::Thread],
-    }
+    };
+    [surface, thread, Field::JobName, Field::MessageId]
 }
 
-/// Appends events, each with its job's key, numbering them from `first_seq`.
-pub(crate) fn append<'a>(
-    db: &Connection,
-    first_seq: i64,
-    count: usize,
-    events: impl Iterator<Item = (u64, &'a Accepted)>,
-) -> Result<()> {
-    let text = |bytes: usize| StringBuilder::with_capacity(count, count * bytes);
-    let (mut ids, mut types, mut topics) = (text(36), text(12), text(0));
-    let (mut surfaces, mut threads, mut details) = (text(8), text(0), text(0));
-    let (mut occurred, mut received) = (columns::times(count), columns::times(count));
-    let mut keys = UInt64Builder::with_capacity(count);
-    let mut partitions = Int32Builder::with_capacity(count);
-    let mut offsets = Int64Builder::with_capacity(count);
-    let mut buffer = Vec::new();
-    for (key, Accepted { event, received_at, position }) in events {
-        keys.append_value(key);
-        ids.append_value(event.job_id());
-        types.append_value(event.event_type().name());
-        occurred.append_value(event.occurred_at().0);
-        received.append_value(received_at.0);
-        let place = place_fields(event.event_type());
-        surfaces.append_option(event.text(place[0]));
-        threads.append_option(event.text(place[1]));
-        let rest = event.fields().iter().filter(|(field, _)| !place.contains(field));
-        details
-            .append_option(object(rest.map(|(field, value)| (field.name(), value)), &mut buffer)?);
-        topics.append_option(position.as_ref().map(|at| &at.topic));
-        partitions.append_option(position.as_ref().map(|at| at.partition));
-        offsets.append_option(position.as_ref().map(|at| at.offset));
+/// Rows to append to the log.
+pub(crate) struct NewRows<'a> {
+    ledger: &'a Ledger,
+    keys: UInt64Builder,
+    job_ids: JobIds,
+    types: UInt8Builder,
+    /// `occurred_at`, `received_at`.
+    times: [TimestampMicrosecondBuilder; 2],
+    fields: [StringBuilder; 4],
+    details: StringBuilder,
+    /// `topic_number`, `kafka_partition`.
+    partitions: [Int32Builder; 2],
+    offsets: Int64Builder,
+    buffer: Vec<u8>,
+}
+
+impl<'a> NewRows<'a> {
+    /// `ledger` is as it will be after these rows.
+    pub(crate) fn with_capacity(rows: usize, ledger: &'a Ledger) -> Self {
+        Self {
+            ledger,
+            keys: UInt64Builder::with_capacity(rows),
+            job_ids: JobIds::with_capacity(rows),
+            types: UInt8Builder::with_capacity(rows),
+            times: std::array::from_fn(|_| columns::times(rows)),
+            fields: std::array::from_fn(|_| StringBuilder::with_capacity(rows, rows * 8)),
+            details: StringBuilder::with_capacity(rows, 0),
+            partitions: std::array::from_fn(|_| Int32Builder::with_capacity(rows)),
+            offsets: Int64Builder::with_capacity(rows),
+            buffer: Vec::new(),
+        }
     }
-    columns::append(
-        db,
-        "event_log",
-        vec![
-            Arc::new(Int64Array::from_iter_values(first_seq..first_seq + count as i64)),
-            Arc::new(keys.finish()),
-            Arc::new(ids.finish()),
-            Arc::new(types.finish()),
-            Arc::new(occurred.finish()),
-            Arc::new(received.finish()),
-            Arc::new(surfaces.finish()),
-            Arc::new(threads.finish()),
-            Arc::new(details.finish()),
-            Arc::new(topics.finish()),
-            Arc::new(partitions.finish()),
-            Arc::new(offsets.finish()),
-        ],
-    )
+
+    /// Adds one job's events, of which there is at least one.
+    pub(crate) fn add(&mut self, key: u64, events: &[&Accepted]) -> Result<()> {
+        self.keys.append_value_n(key, events.len());
+        self.job_ids.push(events[0].event.job_id(), events.len())?;
+        for Accepted { event, received_at, position } in events {
+            self.types.append_value(event.event_type() as u8);
+            self.times[0].append_value(event.occurred_at().0);
+            self.times[1].append_value(received_at.0);
+            let own = column_fields(event.event_type());
+            for (column, field) in self.fields.iter_mut().zip(own) {
+                column.append_option(event.text(field));
+            }
+            let rest = event.fields().iter().filter(|(field, _)| !own.contains(field));
+            let rest = rest.map(|(field, value)| (field.name(), value));
+            self.details.append_option(object(rest, &mut self.buffer)?);
+            let at = position.as_ref();
+            self.partitions[0].append_option(at.and_then(|at| self.ledger.topic_number(&at.topic)));
+            self.partitions[1].append_option(at.map(|at| at.partition));
+            self.offsets.append_option(at.map(|at| at.offset));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(self) -> Vec<ArrayRef> {
+        let end = self.ledger.next_seq;
+        let seqs = Int64Array::from_iter_values(end - self.keys.len() as i64..end);
+        let mut rows: Vec<ArrayRef> = vec![Arc::new(seqs), finished(self.keys)];
+        rows.extend(self.job_ids.finish());
+        rows.push(finished(self.types));
+        rows.extend(self.times.map(finished));
+        rows.extend(self.fields.map(finished));
+        rows.push(finished(self.details));
+        rows.extend(self.partitions.map(finished));
+        rows.push(finished(self.offsets));
+        rows
+    }
 }
 
 /// A JSON object of the entries, written in `buffer`, or `None` if there are none.
@@ -104,8 +126,9 @@ pub(crate) struct Logged {
 /// Hands `each` the events that meet a SQL condition, in no promised order.
 pub(crate) fn scan(db: &Connection, condition: &str, mut each: impl FnMut(Logged)) -> Result<()> {
     let query = format!(
-        "SELECT seq, epoch_us(occurred_at), epoch_us(received_at), enum_code(type)::BIGINT,
-                job_id, surface, thread, details
+        "SELECT seq, epoch_us(occurred_at), epoch_us(received_at), type_number::BIGINT,
+                coalesce(job_text, job_uuid::VARCHAR), details,
+                surface, thread, job_name, message_id
          FROM event_log WHERE {condition}"
     );
     let mut statement = db.prepare(&query).doing("read the log")?;
@@ -124,12 +147,11 @@ fn restore(rows: &RecordBatch, row: usize) -> Result<Logged> {
         texts.is_valid(row).then(|| texts.value(row))
     };
     let event_type = EventType::ALL[number(3) as usize];
-    let [surface, thread] = place_fields(event_type);
-    let mut draft = Draft::new(event_type, text(4))
-        .at(Timestamp(number(1)))
-        .with(surface, text(5))
-        .with(thread, text(6));
-    if let Some(details) = text(7) {
+    let mut draft = Draft::new(event_type, text(4)).at(Timestamp(number(1)));
+    for (column, field) in (6..).zip(column_fields(event_type)) {
+        draft.set(field, text(column).into());
+    }
+    if let Some(details) = text(5) {
         for (name, value) in json::pairs(details.as_bytes()).doing("parse a stored event")? {
             draft.set_named(&name, value);
         }
@@ -183,15 +205,12 @@ impl History {
 }
 
 /// The histories of these jobs, in the order of their last events.
-pub(crate) fn histories(
-    db: &Connection,
-    index: &JobIndex,
-    job_ids: &[&str],
-) -> Result<Vec<History>> {
+pub(crate) fn histories(store: &Store, job_ids: &[&str]) -> Result<Vec<History>> {
     let mut found: HashMap<&str, History> =
         job_ids.iter().map(|job_id| (*job_id, History::default())).collect();
-    for condition in locate(index, job_ids.iter().copied()) {
-        scan(db, &condition, |logged| {
+    let conditions = locate(&store.shared.index(), job_ids.iter().copied());
+    for condition in conditions {
+        scan(&store.db, &condition, |logged| {
             if let Some(history) = found.get_mut(logged.event.job_id()) {
                 history.push(logged);
             }

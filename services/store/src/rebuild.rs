@@ -18,20 +18,15 @@ impl Store {
         let ledger = Ledger { fold_version: FOLD_VERSION, ..self.ledger.clone() };
         let end = ledger.next_seq;
         self.transact(ledger, |store, touched| {
-            let (db, index) = (&store.db, store.shared.index());
-            db.execute_batch("DELETE FROM job_facts; DELETE FROM stale_jobs")
+            let db = &store.db;
+            db.execute_batch("DELETE FROM job_rows; DELETE FROM stale_jobs")
                 .doing("clear the projections")?;
             touched.extend(0..=end >> SLICE_BITS);
             let mut scattered = HashSet::default();
             for segment in 0..=segment_of(end) {
-                fold_segment(db, &index, segment, &mut scattered)?;
+                fold_segment(db, &store.shared.index(), segment, &mut scattered)?;
                 if scattered.len() >= MAX_STALE_JOBS || segment == segment_of(end) {
-                    stale::refold(
-                        db,
-                        &index,
-                        scattered.iter().map(Text::as_str).collect(),
-                        touched,
-                    )?;
+                    stale::refold(store, scattered.iter().map(Text::as_str).collect(), touched)?;
                     scattered.clear();
                 }
             }
@@ -64,5 +59,5 @@ fn fold_segment(
     histories.sort_by_cached_key(History::last_seq);
     let mut replacement = Replacement::for_jobs(histories.len());
     histories.iter().try_for_each(|history| replacement.add_history(history))?;
-    replacement.apply(db, &mut Slices::new())
+    replacement.finish().apply(db, &mut Slices::new())
 }

@@ -54,8 +54,13 @@ impl Recent {
         self.young.insert(key, job);
     }
 
+    /// Moves the contents out, and leaves this empty.
+    pub(crate) fn lend(&mut self) -> Self {
+        std::mem::replace(self, Self::with_bytes(2 * self.generation_bytes))
+    }
+
     pub(crate) fn clear(&mut self) {
-        *self = Self::with_bytes(2 * self.generation_bytes);
+        self.lend();
     }
 }
 

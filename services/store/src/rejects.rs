@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use duckdb::Connection;
 use duckdb::arrow::array::{
-    BinaryArray, Int32Array, Int64Array, StringArray, TimestampMicrosecondArray,
+    ArrayRef, BinaryArray, Int32Array, Int64Array, StringArray, TimestampMicrosecondArray,
 };
 use lasthop_events::avro::SchemaSource;
 use lasthop_events::{
@@ -12,16 +12,16 @@ use lasthop_events::{
     Timestamp, read_record,
 };
 
-use crate::Store;
-use crate::columns::{self, among};
 use crate::error::{Doing, Result};
+use crate::{Ledger, Store};
 
 /// At most 64 MiB of payloads.
 const REPLAYED_PER_COMMIT: i64 = 1_000;
 
-pub(crate) fn append(db: &Connection, first_id: i64, rejects: &[Rejected]) -> Result<()> {
+/// Rows for the table `rejected`.
+pub(crate) fn columns(first_id: i64, rejects: &[&Rejected]) -> Vec<ArrayRef> {
     if rejects.is_empty() {
-        return Ok(());
+        return Vec::new();
     }
     let all = || rejects.iter();
     let positions = || all().map(|rejected| rejected.position.as_ref());
@@ -30,30 +30,19 @@ pub(crate) fn append(db: &Connection, first_id: i64, rejects: &[Rejected]) -> Re
         Arc::new(TimestampMicrosecondArray::from_iter_values(micros).with_timezone_utc())
     };
     let clouds = all().map(|rejected| serde_json::to_string(rejected.cloud.as_ref()?).ok());
-    columns::append(
-        db,
-        "rejected",
-        vec![
-            Arc::new(Int64Array::from_iter_values(first_id..first_id + rejects.len() as i64)),
-            times(|receipt| receipt.received_at),
-            Arc::new(StringArray::from_iter_values(all().map(|r| &r.source))),
-            Arc::new(StringArray::from_iter_values(all().map(|r| r.rejection.cause.name()))),
-            Arc::new(StringArray::from_iter_values(all().map(|r| &r.rejection.message))),
-            Arc::new(BinaryArray::from_iter_values(all().map(|r| &r.payload))),
-            times(|receipt| receipt.default_time),
-            Arc::new(clouds.collect::<StringArray>()),
-            Arc::new(positions().map(|at| Some(at?.topic.as_str())).collect::<StringArray>()),
-            Arc::new(positions().map(|at| Some(at?.partition)).collect::<Int32Array>()),
-            Arc::new(positions().map(|at| Some(at?.offset)).collect::<Int64Array>()),
-        ],
-    )
-}
-
-pub(crate) fn delete(db: &Connection, ids: &[i64]) -> Result<()> {
-    let (Some(first), Some(last)) = (ids.first(), ids.last()) else { return Ok(()) };
-    let listed = among("id", "BIGINT", ids);
-    let delete = format!("DELETE FROM rejected WHERE id BETWEEN {first} AND {last} AND {listed}");
-    db.execute(&delete, []).map(drop).doing("delete replayed rejects")
+    vec![
+        Arc::new(Int64Array::from_iter_values(first_id..first_id + rejects.len() as i64)),
+        times(|receipt| receipt.received_at),
+        Arc::new(StringArray::from_iter_values(all().map(|r| &r.source))),
+        Arc::new(StringArray::from_iter_values(all().map(|r| r.rejection.cause.name()))),
+        Arc::new(StringArray::from_iter_values(all().map(|r| &r.rejection.message))),
+        Arc::new(BinaryArray::from_iter_values(all().map(|r| &r.payload))),
+        times(|receipt| receipt.default_time),
+        Arc::new(clouds.collect::<StringArray>()),
+        Arc::new(positions().map(|at| Some(at?.topic.as_str())).collect::<StringArray>()),
+        Arc::new(positions().map(|at| Some(at?.partition)).collect::<Int32Array>()),
+        Arc::new(positions().map(|at| Some(at?.offset)).collect::<Int64Array>()),
+    ]
 }
 
 /// The outcome of a replay.
@@ -96,6 +85,21 @@ impl Store {
         }
         let still_rejected = self.ledger.rejects_kept;
         Ok(Replayed { accepted: before - still_rejected, still_rejected })
+    }
+
+    /// Deletes the rejects that were received before `cutoff`, and says how many they were.
+    pub fn drop_rejects(&mut self, cutoff: Timestamp) -> Result<u64> {
+        let old = format!("FROM rejected WHERE received_at < make_timestamptz({})", cutoff.0);
+        let count = self.db.query_row(&format!("SELECT count(*) {old}"), [], |row| row.get(0));
+        let count: u64 = count.doing("count the rejects")?;
+        if count > 0 {
+            let ledger =
+                Ledger { rejects_kept: self.ledger.rejects_kept - count, ..self.ledger.clone() };
+            self.transact(ledger, |store, _| {
+                store.db.execute(&format!("DELETE {old}"), []).doing("drop rejects")
+            })?;
+        }
+        Ok(count)
     }
 }
 

@@ -5,11 +5,10 @@ use std::time::Duration;
 use duckdb::Connection;
 use lasthop_events::Timestamp;
 
-use crate::columns::among;
 use crate::error::{Doing, Result};
 use crate::facts::Replacement;
 use crate::index::JobIndex;
-use crate::{Ledger, Store, held, log};
+use crate::{Store, columns, held, log};
 
 const EXPIRED: &str = include_str!("../../../queries/internal/expired.sql");
 const JOBS_PER_STEP: usize = 50_000;
@@ -29,34 +28,21 @@ impl Store {
         // A stale job's row may look older than the job is.
         self.settle()?;
         let jobs = expired(&self.db, cutoff).doing("find the expired jobs")?;
-        let old_rejects =
-            format!("FROM rejected WHERE received_at < make_timestamptz({})", cutoff.0);
-        let rejects: u64 = self
-            .db
-            .query_row(&format!("SELECT count(*) {old_rejects}"), [], |row| row.get(0))
-            .doing("count the expired rejects")?;
-        if jobs.is_empty() && rejects == 0 {
+        self.drop_rejects(cutoff)?;
+        if jobs.is_empty() {
             return Ok(false);
         }
-        let rejects_kept = self.ledger.rejects_kept - rejects;
-        self.transact(Ledger { rejects_kept, ..self.ledger.clone() }, |store, touched| {
+        self.transact(self.ledger.clone(), |store, touched| {
             let db = &store.db;
-            db.execute(&format!("DELETE {old_rejects}"), []).doing("drop the expired rejects")?;
             let job_ids: Vec<&str> = jobs.iter().map(|(job_id, _)| job_id.as_str()).collect();
-            let histories = log::histories(db, &store.shared.index(), &job_ids)?;
+            let histories = log::histories(store, &job_ids)?;
             let seqs: Vec<i64> = histories.into_iter().flat_map(|history| history.seqs).collect();
-            if let (Some(first), Some(last)) = (seqs.iter().min(), seqs.iter().max()) {
-                let listed = among("seq", "BIGINT", &seqs);
-                let delete = format!(
-                    "DELETE FROM event_log WHERE seq BETWEEN {first} AND {last} AND {listed}"
-                );
-                db.execute(&delete, []).doing("drop the expired events")?;
-            }
+            columns::delete(db, "event_log", "seq", &seqs)?;
             let mut replacement = Replacement::for_jobs(0);
             jobs.iter().for_each(|(_, last_seq)| replacement.remove(*last_seq));
-            replacement.apply(db, touched)
+            replacement.finish().apply(db, touched)
         })?;
-        tracing::info!(jobs = jobs.len(), rejects, "dropped what retention no longer covers");
+        tracing::info!(jobs = jobs.len(), "dropped what retention no longer covers");
         for (job_id, _) in &jobs {
             self.recent.take(crate::index::job_key(job_id), job_id);
         }

@@ -13,16 +13,16 @@ use duckdb::arrow::array::StringArray;
 use foldhash::HashSet;
 use lasthop_events::Text;
 
-use crate::columns;
 use crate::error::{Doing, Result};
 use crate::facts::{Replacement, Slices};
-use crate::index::{JobIndex, job_key};
+use crate::index::job_key;
 use crate::log::{self, History};
+use crate::{Store, columns};
 
 /// Past this many, a sweep no longer waits for its budget.
 pub(crate) const MAX_STALE_JOBS: usize = 200_000;
 /// How many jobs' histories are in memory at once.
-const JOBS_PER_PASS: usize = 50_000;
+const JOBS_PER_PASS: usize = 40_000;
 /// How much unused time the budget saves up, so that a burst is still folded at once.
 const MAX_CREDIT: Duration = Duration::from_millis(250);
 
@@ -59,24 +59,25 @@ pub(crate) fn defer(db: &Connection, job_ids: &[Text]) -> Result<()> {
 /// Replaces these jobs' rows with the fold of all that the log holds of them. Returns the
 /// histories of the last pass, for the cache.
 pub(crate) fn refold(
-    db: &Connection,
-    index: &JobIndex,
+    store: &Store,
     mut job_ids: Vec<&str>,
     touched: &mut Slices,
 ) -> Result<Vec<History>> {
+    let index = store.shared.index();
     // Jobs of one age share a pass, so that the passes read different parts of the log.
     job_ids.sort_by_cached_key(|job_id| index.segments(job_key(job_id)).next());
+    drop(index);
     let mut histories = Vec::new();
     for pass in job_ids.chunks(JOBS_PER_PASS) {
         histories.clear();
-        histories = log::histories(db, index, pass)?;
+        histories = log::histories(store, pass)?;
         let mut replacement = Replacement::for_jobs(histories.len());
         for history in &histories {
             // The old row, if there is one, is numbered after one of the job's own events.
             history.seqs.iter().for_each(|seq| replacement.remove(*seq));
             replacement.add_history(history)?;
         }
-        replacement.apply(db, touched)?;
+        replacement.finish().apply(&store.db, touched)?;
     }
     Ok(histories)
 }

@@ -32,13 +32,16 @@ pub struct StoreOptions {
     pub settings: Option<Settings>,
     /// DuckDB's `memory_limit`, which its cache, the writer and all queries share.
     pub memory_mib: u64,
+    /// How many threads one statement may use. With more than one, a statement whose work another
+    /// thread has taken spins while it waits, which costs the writer about a fifth of its rate.
+    pub threads: u8,
     /// For the events of recent jobs.
     pub cache_bytes: usize,
 }
 
 impl Default for StoreOptions {
     fn default() -> Self {
-        Self { create: true, settings: None, memory_mib: 320, cache_bytes: 96 << 20 }
+        Self { create: true, settings: None, memory_mib: 256, threads: 1, cache_bytes: 64 << 20 }
     }
 }
 
@@ -161,11 +164,11 @@ impl Store {
         Ok(())
     }
 
-    /// Makes the views judge at `time` from now on.
-    pub fn freeze_clock(&mut self, time: Timestamp) -> Result<()> {
+    /// Makes the views judge at `time` or, with `None`, at the time of each query.
+    pub fn set_clock(&mut self, time: Option<Timestamp>) -> Result<()> {
         self.transact(self.ledger.clone(), |store, _| {
-            let freeze = "UPDATE clock SET as_of = make_timestamptz(?::BIGINT)";
-            store.db.execute(freeze, [time.0]).map(drop).doing("set the clock")
+            let set = "UPDATE clock SET as_of = make_timestamptz(?::BIGINT)";
+            store.db.execute(set, [time.map(|time| time.0)]).map(drop).doing("set the clock")
         })
     }
 
@@ -240,6 +243,9 @@ fn open_database(dir: &Path, options: &StoreOptions) -> duckdb::Result<Connectio
     let config = Config::default()
         .enable_autoload_extension(false)?
         .max_memory(&format!("{}MiB", options.memory_mib))?
+        .threads(options.threads.into())?
+        // A checkpoint rewrites each table's last row group, so fewer of them waste less.
+        .with("checkpoint_threshold", "48MiB")?
         .with("max_temp_directory_size", "8GiB")?;
     let db = Connection::open_with_flags(dir.join(DATABASE_FILE), config)?;
     let staging = literal(&dir.join(STAGING_DIR).to_string_lossy());

@@ -1,54 +1,17 @@
-//! The thread that commits. Whatever arrives during one commit is merged into the next, so
-//! batches grow under load and commit at once when idle.
+//! The thread that commits.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use lasthop_events::{Batch, Timestamp};
 
+use crate::Store;
 use crate::error::{Doing, Result};
-use crate::{Store, held};
+use crate::queue::{Outcome, Pending, Queue, Refused};
 
-/// The queue takes batches until it holds this much. The count is two of DuckDB's row groups.
-const FULL_RECORDS: usize = 2 * 122_880;
-const FULL_BYTES: usize = 72 << 20;
 /// After this long with nothing to commit, stale jobs are swept whatever the budget says.
 const QUIET: Duration = Duration::from_millis(100);
-
-/// Why a batch was not queued.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refused {
-    #[error("the store's queue is full")]
-    Full,
-    #[error("the store has stopped taking events")]
-    Closed,
-}
-
-/// Called once its batch is durable, and dropped uncalled if the batch was not stored.
-pub type Outcome = Box<dyn FnOnce() + Send>;
-
-#[derive(Default)]
-struct Pending {
-    batch: Option<Batch>,
-    waiters: Vec<Outcome>,
-    closed: bool,
-}
-
-impl Pending {
-    fn is_full(&self) -> bool {
-        let full =
-            |batch: &Batch| batch.records() >= FULL_RECORDS || batch.footprint() >= FULL_BYTES;
-        self.batch.as_ref().is_some_and(full)
-    }
-}
-
-#[derive(Default)]
-struct Queue {
-    pending: Mutex<Pending>,
-    arrived: Condvar,
-    emptied: Condvar,
-}
 
 /// Hands batches to the writer's thread, which commits them in the order given.
 #[derive(Clone)]
@@ -59,10 +22,10 @@ impl Writer {
     /// itself after a write that could not be made.
     pub fn start(store: Store, stopped: impl Send + 'static) -> Result<(Self, WriterThread)> {
         let writer = Self(Arc::default());
-        let closer = Closer(writer.clone());
+        let closer = Closer(Arc::clone(&writer.0));
         let thread = std::thread::Builder::new().name("writer".to_owned()).spawn(move || {
             let (closer, _stopped) = (closer, stopped);
-            closer.0.run(store)
+            Self(Arc::clone(&closer.0)).run(store)
         });
         let thread =
             WriterThread { writer: writer.clone(), thread: thread.doing("start the writer")? };
@@ -71,51 +34,12 @@ impl Writer {
 
     /// Queues a batch, waiting for room.
     pub fn submit(&self, batch: Batch) -> Result<(), Refused> {
-        let pending = held(self.0.pending.lock());
-        let pending = self.0.emptied.wait_while(pending, |now| now.is_full() && !now.closed);
-        self.add(held(pending), batch, None)
+        self.0.add_when_there_is_room(batch)
     }
 
     /// Queues a batch if there is room now.
     pub fn offer(&self, batch: Batch, stored: Outcome) -> Result<(), Refused> {
-        self.add(held(self.0.pending.lock()), batch, Some(stored))
-    }
-
-    fn add(
-        &self,
-        mut pending: MutexGuard<'_, Pending>,
-        batch: Batch,
-        stored: Option<Outcome>,
-    ) -> Result<(), Refused> {
-        if pending.closed {
-            return Err(Refused::Closed);
-        }
-        if pending.is_full() {
-            return Err(Refused::Full);
-        }
-        match &mut pending.batch {
-            Some(earlier) => earlier.append(batch),
-            empty => *empty = Some(batch),
-        }
-        pending.waiters.extend(stored);
-        self.0.arrived.notify_one();
-        Ok(())
-    }
-
-    /// Empties the queue, waiting up to `patience` for something to be in it.
-    fn take(&self, patience: Duration) -> Pending {
-        let idle = |pending: &mut Pending| pending.batch.is_none() && !pending.closed;
-        let pending = held(self.0.pending.lock());
-        let (mut pending, _) = held(self.0.arrived.wait_timeout_while(pending, patience, idle));
-        let closed = pending.closed;
-        self.0.emptied.notify_all();
-        std::mem::replace(&mut *pending, Pending { closed, ..Pending::default() })
-    }
-
-    fn close(&self) {
-        held(self.0.pending.lock()).closed = true;
-        self.0.arrived.notify_all();
-        self.0.emptied.notify_all();
+        self.0.add(batch, stored)
     }
 
     fn run(&self, mut store: Store) -> Result<()> {
@@ -125,26 +49,41 @@ impl Writer {
                 retention_due.map(|due| due.saturating_duration_since(Instant::now()));
             let patience =
                 store.has_stale_jobs().then_some(QUIET).into_iter().chain(until_retention);
-            let taken = self.take(patience.min().unwrap_or(Duration::from_secs(3600)));
-            match taken.batch {
-                Some(batch) => store.commit(batch)?,
-                None => store.settle()?,
+            let taken = self.0.take(patience.min().unwrap_or(Duration::from_secs(3600)));
+            let retention_is_due = || retention_due.is_some_and(|due| due <= Instant::now());
+            match taken.batches[..] {
+                [] if taken.closed => return store.close(),
+                [] => store.settle()?,
+                _ => self.commit(&mut store, taken, retention_is_due)?,
             }
-            taken.waiters.into_iter().for_each(|stored| stored());
-            if taken.closed {
-                return store.close();
-            }
-            if retention_due.is_some_and(|due| due <= Instant::now())
-                && !store.drop_expired(Timestamp::now())?
-            {
+            if retention_is_due() && !store.drop_expired(Timestamp::now())? {
                 retention_due = store.retention_interval().map(|wait| Instant::now() + wait);
             }
         }
     }
+
+    /// Commits a batch and, for as long as there is a backlog and no call to `pause`, those behind
+    /// it, folding each while the one before it is written.
+    fn commit(&self, store: &mut Store, taken: Pending, pause: impl Fn() -> bool) -> Result<()> {
+        let (mut prepared, mut waiters) = (store.prepare(taken.batches)?, taken.waiters);
+        while prepared.backlog && !pause() {
+            let own = std::mem::take(&mut waiters);
+            let next = || {
+                let taken = self.0.take(QUIET);
+                waiters = taken.waiters;
+                Some(taken.batches).filter(|batches| !batches.is_empty())
+            };
+            match store.commit_overlapped(prepared, || self.0.acknowledge(own), next)? {
+                Some(next) => prepared = next,
+                None => return Ok(()),
+            }
+        }
+        store.commit_prepared(prepared).map(|()| self.0.acknowledge(waiters))
+    }
 }
 
 /// Turns away whoever waits on a writer that has ended, even by a panic.
-struct Closer(Writer);
+struct Closer(Arc<Queue>);
 
 impl Drop for Closer {
     fn drop(&mut self) {
@@ -161,7 +100,7 @@ pub struct WriterThread {
 impl WriterThread {
     /// Commits what is queued and ends the thread. The error is the write that stopped it early.
     pub fn finish(self) -> Result<()> {
-        self.writer.close();
+        self.writer.0.close();
         self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }

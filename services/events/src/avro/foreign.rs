@@ -41,16 +41,12 @@ impl WriterSchema {
         mut datum: &[u8],
         cloud: Option<&CloudContext>,
     ) -> Result<Draft, Rejection> {
-        let draft = match self.native {
-            Some(event_type) if cloud.is_none() => {
-                native::read(event_type, &mut datum).map_err(malformed)?
-            }
-            _ => {
-                let reader =
-                    GenericDatumReader::builder(&self.schema).build().map_err(malformed)?;
-                draft(reader.read_value(&mut datum).map_err(malformed)?, &self.schema, cloud)?
-            }
-        };
+        let ours = self.native.filter(|_| cloud.is_none());
+        if let Some(draft) = ours.and_then(|event_type| native::read(event_type, datum)) {
+            return Ok(draft);
+        }
+        let reader = GenericDatumReader::builder(&self.schema).build().map_err(malformed)?;
+        let draft = draft(reader.read_value(&mut datum).map_err(malformed)?, &self.schema, cloud)?;
         match datum.len() {
             0 => Ok(draft),
             extra => Err(Cause::Malformed.because(format!("{extra} bytes follow the Avro datum"))),

@@ -1,32 +1,81 @@
-//! Reads and writes datums of Lasthop's own schemas, by position and with no `Value` between.
+//! Datums of Lasthop's own schemas, by position and with no `Value` between.
 
-use std::fmt;
 use std::sync::LazyLock;
 
-use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::writer::datum::GenericDatumWriter;
-use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::ser::{Serialize, SerializeTuple, Serializer};
 
 use super::schemas::current;
-use crate::{Draft, Event, EventType, Input, MAX_EVENT_BYTES, Shape, Timestamp, Value};
+use crate::{Draft, Event, EventType, Input, Shape, Timestamp, Value};
 
-pub(super) fn read(event_type: EventType, datum: &mut &[u8]) -> apache_avro::AvroResult<Draft> {
-    static READERS: LazyLock<[GenericDatumReader<'static>; 8]> = LazyLock::new(|| {
-        EventType::ALL.map(|of| {
-            GenericDatumReader::builder(current(of)).build().expect("the shipped schemas resolve")
-        })
-    });
-    // `read_deser` takes no seed, so the event type travels in the Rust type.
-    macro_rules! read_as {
-        ($($index:literal)*) => {
-            match event_type as usize {
-                $($index => READERS[$index].read_deser::<Datum<$index>>(datum).map(|read| read.0),)*
-                _ => unreachable!("there are eight event types"),
-            }
-        };
+/// A shortcut for the datums that make up nearly all traffic. Most of their fields are null, which
+/// costs a byte's comparison here and a walk of the schema in apache-avro. `None` leaves anything
+/// unusual, and the wording of every error, to that library.
+pub(super) fn read(event_type: EventType, datum: &[u8]) -> Option<Draft> {
+    let mut datum = Datum(datum);
+    let mut draft = Draft::new(event_type, datum.string()?);
+    if datum.is_present()? {
+        draft.set_named("occurred_at", Timestamp(datum.long()?).into());
     }
-    read_as!(0 1 2 3 4 5 6 7)
+    for field in event_type.fields() {
+        if datum.is_present()? {
+            draft.set(*field, datum.value(field.shape())?);
+        }
+    }
+    datum.0.is_empty().then_some(draft)
+}
+
+/// What is left to read.
+struct Datum<'a>(&'a [u8]);
+
+impl<'a> Datum<'a> {
+    /// The branch of a union of null and one other type.
+    fn is_present(&mut self) -> Option<bool> {
+        self.either(0, 2)
+    }
+
+    fn either(&mut self, no: u8, yes: u8) -> Option<bool> {
+        let byte = *self.0.split_off_first()?;
+        (byte == no || byte == yes).then_some(byte == yes)
+    }
+
+    /// A zig-zag varint of up to 63 bits.
+    fn long(&mut self) -> Option<i64> {
+        let mut bits = 0;
+        for shift in (0..63).step_by(7) {
+            let byte = *self.0.split_off_first()?;
+            bits |= i64::from(byte & 0x7F) << shift;
+            if byte < 0x80 {
+                return Some((bits >> 1) ^ -(bits & 1));
+            }
+        }
+        None
+    }
+
+    fn string(&mut self) -> Option<&'a str> {
+        let length = usize::try_from(self.long()?).ok()?;
+        str::from_utf8(self.0.split_off(..length)?).ok()
+    }
+
+    /// An array or a map in at most one block. Each item takes a byte, which bounds the loop.
+    fn items<T>(&mut self, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let count = usize::try_from(self.long()?).ok()?;
+        let items = (0..count).map(|_| item(self)).collect();
+        (count == 0 || self.long()? == 0).then_some(items)?
+    }
+
+    fn value(&mut self, shape: Shape) -> Option<Input<'a>> {
+        Some(match shape {
+            Shape::Surface | Shape::Id | Shape::Text | Shape::Choice(_) => self.string()?.into(),
+            Shape::Time => Timestamp(self.long()?).into(),
+            Shape::Flag => self.either(0, 1)?.into(),
+            Shape::Count => self.long()?.into(),
+            Shape::Ids => self.items(Self::string)?.into(),
+            Shape::Labels => {
+                Input::Map(self.items(|map| Some((map.string()?.into(), map.string()?.into())))?)
+            }
+        })
+    }
 }
 
 pub(super) fn write(event: &Event, out: &mut Vec<u8>) {
@@ -56,78 +105,5 @@ impl Serialize for Positional<'_> {
             }
         }
         record.end()
-    }
-}
-
-struct Datum<const TYPE: usize>(Draft);
-
-impl<'de, const TYPE: usize> Deserialize<'de> for Datum<TYPE> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let event_type = EventType::ALL[TYPE];
-        deserializer.deserialize_tuple(2 + event_type.fields().len(), Fields(event_type)).map(Self)
-    }
-}
-
-struct Fields(EventType);
-
-impl<'de> Visitor<'de> for Fields {
-    type Value = Draft;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a {} record", self.0.name())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut record: A) -> Result<Draft, A::Error> {
-        let job_id: Option<String> = record.next_element()?;
-        let occurred_at = record.next_element::<Option<i64>>()?.flatten().map(Timestamp);
-        let mut draft = Draft::new(self.0, job_id).at(occurred_at);
-        for field in self.0.fields() {
-            if let Some(Some(value)) = record.next_element_seed(Optional(field.shape()))? {
-                draft.set(*field, value);
-            }
-        }
-        Ok(draft)
-    }
-}
-
-/// A union of null and a value of this shape.
-struct Optional(Shape);
-
-impl<'de> DeserializeSeed<'de> for Optional {
-    type Value = Option<Input<'static>>;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        deserializer.deserialize_option(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Optional {
-    type Value = Option<Input<'static>>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "null or {:?}", self.0)
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<Self::Value, E> {
-        Ok(None)
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, value: D) -> Result<Self::Value, D::Error> {
-        Ok(Some(match self.0 {
-            Shape::Time => Timestamp(i64::deserialize(value)?).into(),
-            Shape::Flag => bool::deserialize(value)?.into(),
-            Shape::Count => i64::from(i32::deserialize(value)?).into(),
-            Shape::Ids => Vec::<String>::deserialize(value)?.into(),
-            Shape::Labels => return value.deserialize_map(self),
-            _ => String::deserialize(value)?.into(),
-        }))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut labels = Vec::with_capacity(map.size_hint().unwrap_or(0).min(MAX_EVENT_BYTES / 2));
-        while let Some((key, value)) = map.next_entry::<String, String>()? {
-            labels.push((key.into(), value.into()));
-        }
-        Ok(Some(Input::Map(labels)))
     }
 }

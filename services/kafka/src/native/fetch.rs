@@ -20,7 +20,7 @@ const CHUNK: usize = 1_024;
 const DEFAULTS: [(&str, &str); 7] = [
     // A waiting record costs some 400 bytes beside its own, and a whole fetch can land on top of
     // a full queue, so these three together hold the prefetch near 64 MB.
-    ("queued.min.messages", "65536"),
+    ("queued.min.messages", "32768"),
     ("queued.max.messages.kbytes", "32768"),
     ("fetch.max.bytes", "2097152"),
     // The default pause after a full queue is a second, in which the queue would run dry.

@@ -48,7 +48,7 @@ impl Args {
         let listening = service.listen.bind(Offers::ReadsAndWrites)?;
         let stop = listening.stop.clone();
         let scratch = tempfile::Builder::new().prefix("lasthop-demo-").tempdir()?;
-        let mut store = service.memory.open_or_create(scratch.path(), SETTINGS.parse()?)?;
+        let mut store = service.engine.open_or_create(scratch.path(), SETTINGS.parse()?)?;
         store.commit(traffic.until(Timestamp::now())?.into_iter().collect())?;
         let (auditor, background) =
             Auditor::start(store.reader()?, service.auditor_options(), &stop)?;

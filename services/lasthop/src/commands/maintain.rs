@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use lasthop_events::Timestamp;
 use lasthop_events::avro::NoRegistry;
 use lasthop_producer::Registry;
 use lasthop_store::{Replayed, Store};
 
-use crate::config::{DEFAULT_DATA, MemoryArgs};
+use crate::config::{DEFAULT_DATA, EngineArgs};
 
 #[derive(clap::Args)]
 struct Stopped {
@@ -15,12 +16,12 @@ struct Stopped {
     #[arg(long, env = "LASTHOP_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
     data: PathBuf,
     #[command(flatten)]
-    memory: MemoryArgs,
+    engine: EngineArgs,
 }
 
 impl Stopped {
     fn change<T>(&self, change: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
-        let mut store = self.memory.open(&self.data)?;
+        let mut store = self.engine.open(&self.data)?;
         let changed = change(&mut store)?;
         store.close()?;
         Ok(changed)
@@ -52,17 +53,25 @@ pub struct Replay {
     /// The schema registry that now knows the schemas that were missing
     #[arg(long, env = "LASTHOP_SCHEMA_REGISTRY", value_name = "URL", hide_env_values = true)]
     schema_registry: Option<String>,
+    /// Delete the rejects that still do not pass. No variable sets this
+    #[arg(long)]
+    discard: bool,
 }
 
 impl Replay {
     pub fn run(self) -> Result<()> {
         let Replayed { accepted, still_rejected } = self.store.change(|store| {
-            Ok(match &self.schema_registry {
+            let replayed = match &self.schema_registry {
                 Some(url) => store.replay(&mut Registry::new(url)?)?,
                 None => store.replay(&mut NoRegistry)?,
-            })
+            };
+            if self.discard {
+                store.drop_rejects(Timestamp::now())?;
+            }
+            Ok(replayed)
         })?;
-        eprintln!("Accepted {accepted}; still rejected: {still_rejected}.");
+        let fate = if self.discard { "discarded" } else { "still rejected" };
+        eprintln!("Accepted {accepted}; {fate}: {still_rejected}.");
         Ok(())
     }
 }

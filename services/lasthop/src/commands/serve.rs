@@ -10,7 +10,7 @@ use lasthop_server::{Auditor, AuditorOptions, Ingest, Schedule};
 use lasthop_store::{Limits, Mode, Settings, Writer};
 
 use super::receipt::ReceiptArgs;
-use crate::config::{ConfigArgs, DEFAULT_DATA, MemoryArgs};
+use crate::config::{ConfigArgs, DEFAULT_DATA, EngineArgs};
 use crate::following::{FollowerThread, KafkaLog, KafkaUpstream, Partitions, StoreSink};
 use crate::kafka::KafkaArgs;
 use crate::listening::{ListenArgs, Offers};
@@ -54,7 +54,7 @@ pub struct ServiceArgs {
     pub receipts: ReceiptArgs,
 
     #[command(flatten)]
-    pub memory: MemoryArgs,
+    pub engine: EngineArgs,
 
     /// Publish snapshots here: a .duckdb file, or else a directory of Parquet
     #[arg(long, env = "LASTHOP_SNAPSHOT", value_name = "PATH")]
@@ -104,7 +104,7 @@ impl Args {
         let (plan, producer) = (self.plan()?, self.kafka.producer()?);
         let listening = self.service.listen.bind(Offers::ReadsAndWrites)?;
         let stop = listening.stop.clone();
-        let mut store = self.service.memory.open_or_create(&self.data, settings)?;
+        let mut store = self.service.engine.open_or_create(&self.data, settings)?;
         let stored = store.ledger().following.clone();
         let follower = plan.map(|plan| Follower::new(plan, stored)).transpose()?;
         let mode = if follower.is_some() { Mode::Kafka } else { Mode::Embedded };

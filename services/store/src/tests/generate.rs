@@ -16,6 +16,13 @@ pub const SETTINGS: &str = r#"
     finish_within = "7h"
 "#;
 
+/// UUIDs are stored in their own way, and other spellings of the same one are other ids.
+fn id(job: usize) -> String {
+    let uuid =
+        format!("{:08x}-abcd-4000-8000-000000000000", (job as u32 / 4).wrapping_mul(0x9E37_79B9));
+    [uuid.to_uppercase(), uuid.replace('-', ""), uuid, format!("j{job}")][job % 4].clone()
+}
+
 pub fn events(random: &mut Rng, jobs: usize) -> Vec<Value> {
     use EventType::*;
     const TYPES: [EventType; 16] = [
@@ -47,9 +54,9 @@ pub fn events(random: &mut Rng, jobs: usize) -> Vec<Value> {
                 let after = random.choice([0, 0, 1, 60, 61, 300, 301]).unwrap();
                 json!(Timestamp(as_of().0 + (after - began) * 1_000_000))
             };
-            let mut event = json!({"type": event_type.name(), "job_id": format!("j{job}"), "occurred_at": time(random)});
-            let near =
-                |random: &mut Rng| format!("j{}", (job + random.usize(..5)).saturating_sub(2));
+            let mut event =
+                json!({"type": event_type.name(), "job_id": id(job), "occurred_at": time(random)});
+            let near = |random: &mut Rng| id((job + random.usize(..5)).saturating_sub(2));
             for field in event_type.fields() {
                 let rare = matches!(
                     field,

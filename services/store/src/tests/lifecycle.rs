@@ -32,7 +32,7 @@ fn a_store_from_a_newer_release_is_refused() {
 fn a_store_with_an_older_fold_and_older_views_renews_them() {
     let mut scratch = Scratch::of_scenarios();
     let before = scratch.sql("FROM jobs ORDER BY id");
-    scratch.store.db.execute_batch("DELETE FROM job_facts; DROP VIEW jobs").unwrap();
+    scratch.store.db.execute_batch("DELETE FROM job_rows; DROP VIEW jobs").unwrap();
     let old =
         Ledger { fold_version: 0, views_checksum: String::new(), ..scratch.store.ledger.clone() };
     old.save(&scratch.store.db).unwrap();

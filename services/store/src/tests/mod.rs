@@ -64,7 +64,7 @@ impl Scratch {
     fn with(options: StoreOptions) -> Self {
         let dir = TempDir::new().unwrap();
         let mut store = Store::open(dir.path(), &options).unwrap();
-        store.freeze_clock(as_of()).unwrap();
+        store.set_clock(Some(as_of())).unwrap();
         Self { store, options, dir }
     }
 

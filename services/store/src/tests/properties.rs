@@ -43,11 +43,21 @@ fn verdicts_are_those_of_the_rules_as_written() {
     );
 }
 
-/// Commits in a way that no verdict should notice: with sweeps put off, and with gaps in `seq`
+/// Commits in a way that no verdict should notice: with sweeps put off, overlapped, and with gaps in `seq`
 /// that spread a few events over many segments and slices.
 fn commit_awkwardly(scratch: &mut Scratch, random: &mut Rng, events: &[Value]) {
     scratch.store.ledger.next_seq += random.choice([0, 0, 131_000, 300_000]).unwrap();
-    scratch.store.commit_with(events.iter().map(event).collect(), random.bool(), &[]).unwrap();
+    let (store, batch) =
+        (&mut scratch.store, |events: &[Value]| events.iter().map(event).collect());
+    if random.u8(..3) > 0 {
+        return store.commit_with(batch(events), random.bool(), &[]).unwrap();
+    }
+    let (first, second) = events.split_at(events.len() / 2);
+    let first = store.prepare(vec![batch(first)]).unwrap();
+    let second = store
+        .commit_overlapped(first, || {}, || Some(second.chunks(7).map(batch).collect()))
+        .unwrap();
+    store.commit_prepared(second.unwrap()).unwrap();
 }
 
 fn with_small_cache(random: &mut Rng) -> Scratch {
@@ -153,7 +163,7 @@ fn the_metrics_the_report_and_the_join_agree_as_events_come_and_time_passes() {
             batches.next().iter().for_each(|batch| commit_awkwardly(&mut scratch, random, batch));
             scratch
                 .store
-                .freeze_clock(as_of() + Duration::from_millis(seconds * 1000 + 500))
+                .set_clock(Some(as_of() + Duration::from_millis(seconds * 1000 + 500)))
                 .unwrap();
             let pair =
                 |row: Value| (row["what"].as_str().unwrap().to_owned(), row["n"].as_u64().unwrap());

@@ -17,16 +17,16 @@ fn no_statement_changes_the_store_or_touches_a_file() {
     std::fs::create_dir(&staging).unwrap();
     std::fs::write(staging.join("secret.csv"), "a\n1\n").unwrap();
     let statements = [
-        "DELETE FROM job_facts",
-        "COMMIT; DELETE FROM job_facts",
-        "SELECT 1; DELETE FROM job_facts",
-        "SELECT 1\0; DELETE FROM job_facts",
+        "DELETE FROM job_rows",
+        "COMMIT; DELETE FROM job_rows",
+        "SELECT 1; DELETE FROM job_rows",
+        "SELECT 1\0; DELETE FROM job_rows",
         "SELECT 1; SELECT 2",
-        "WITH x AS (DELETE FROM job_facts RETURNING *) SELECT 1",
+        "WITH x AS (DELETE FROM job_rows RETURNING *) SELECT 1",
         "WITH x AS (UPDATE clock SET as_of = NULL RETURNING *) FROM x",
-        "WITH x AS (COPY job_facts TO 'DIR/lasthop.staging/out.csv') SELECT 1",
+        "WITH x AS (COPY job_rows TO 'DIR/lasthop.staging/out.csv') SELECT 1",
         "COPY jobs TO 'DIR/lasthop.staging/out.csv'",
-        "EXPLAIN ANALYZE DELETE FROM job_facts",
+        "EXPLAIN ANALYZE DELETE FROM job_rows",
         "CREATE TEMP TABLE t AS SELECT 1",
         "ATTACH 'DIR/lasthop.staging/out.duckdb'",
         "EXPORT DATABASE 'DIR/lasthop.staging'",

@@ -1,0 +1,131 @@
+//! The bounded queue before the writer. All that it holds goes into the next commit, so batches
+//! grow under load and commit at once when idle.
+
+use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+use lasthop_events::Batch;
+
+use crate::held;
+
+/// A batch of this size that nobody waits on is part of a backlog, with more right behind it.
+const STREAMING_RECORDS: usize = 8_192;
+/// How long the writer then lets the queue fill.
+const BACKLOG_LINGER: Duration = Duration::from_millis(1_000);
+/// How long the writer waits for the clients that it has just answered to send again. A commit
+/// costs several times this whatever it holds, and they would otherwise take turns in two halves.
+const CLIENT_LINGER: Duration = Duration::from_millis(4);
+/// The queue takes batches until it holds this much: just short of two of DuckDB's row groups,
+/// which are then written once, with no write-ahead log and no remainder to be merged later.
+const FULL_RECORDS: usize = 2 * 122_880 - STREAMING_RECORDS + 1;
+const FULL_BYTES: usize = 72 << 20;
+
+/// Why a batch was not queued.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refused {
+    #[error("the store's queue is full")]
+    Full,
+    #[error("the store has stopped taking events")]
+    Closed,
+}
+
+/// Called once its batch is durable, and dropped uncalled if the batch was not stored.
+pub type Outcome = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+pub(crate) struct Pending {
+    pub(crate) batches: Vec<Batch>,
+    pub(crate) waiters: Vec<Outcome>,
+    pub(crate) closed: bool,
+    records: usize,
+    bytes: usize,
+    in_backlog: bool,
+    expected_waiters: usize,
+    /// Set while a backlog's batch is being folded. Its source then waits, so that decoding and
+    /// folding take turns on one core and leave another to the commit, which is the slowest step.
+    folding: bool,
+}
+
+impl Pending {
+    fn is_full(&self) -> bool {
+        self.records >= FULL_RECORDS || self.bytes >= FULL_BYTES
+    }
+
+    fn expects_more(&self) -> bool {
+        !self.closed
+            && !self.is_full()
+            && (self.in_backlog || self.waiters.len() < self.expected_waiters)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    pending: Mutex<Pending>,
+    arrived: Condvar,
+    emptied: Condvar,
+}
+
+impl Queue {
+    pub(crate) fn add_when_there_is_room(&self, batch: Batch) -> Result<(), Refused> {
+        let pending = held(self.pending.lock());
+        let pending =
+            self.emptied.wait_while(pending, |now| (now.is_full() || now.folding) && !now.closed);
+        self.add_to(held(pending), batch, None)
+    }
+
+    pub(crate) fn add(&self, batch: Batch, stored: Outcome) -> Result<(), Refused> {
+        self.add_to(held(self.pending.lock()), batch, Some(stored))
+    }
+
+    fn add_to(
+        &self,
+        mut pending: MutexGuard<'_, Pending>,
+        batch: Batch,
+        stored: Option<Outcome>,
+    ) -> Result<(), Refused> {
+        if pending.closed {
+            return Err(Refused::Closed);
+        }
+        if pending.is_full() {
+            return Err(Refused::Full);
+        }
+        pending.in_backlog = stored.is_none() && batch.records() >= STREAMING_RECORDS;
+        pending.records += batch.records();
+        pending.bytes += size_of::<Batch>() + batch.footprint();
+        pending.batches.push(batch);
+        pending.waiters.extend(stored);
+        if pending.batches.len() == 1 || !pending.expects_more() {
+            self.arrived.notify_one();
+        }
+        Ok(())
+    }
+
+    /// Empties the queue, waiting up to `patience` for something to be in it.
+    pub(crate) fn take(&self, patience: Duration) -> Pending {
+        let mut pending = held(self.pending.lock());
+        pending.folding = false;
+        self.emptied.notify_all();
+        let idle = |now: &mut Pending| now.batches.is_empty() && !now.closed;
+        let (pending, _) = held(self.arrived.wait_timeout_while(pending, patience, idle));
+        let linger = if pending.in_backlog { BACKLOG_LINGER } else { CLIENT_LINGER };
+        let (mut pending, _) =
+            held(self.arrived.wait_timeout_while(pending, linger, |now| now.expects_more()));
+        let (closed, folding) = (pending.closed, pending.in_backlog);
+        self.emptied.notify_all();
+        std::mem::replace(&mut *pending, Pending { closed, folding, ..Pending::default() })
+    }
+
+    /// Tells the waiters that their batches are durable.
+    pub(crate) fn acknowledge(&self, waiters: Vec<Outcome>) {
+        let mut pending = held(self.pending.lock());
+        pending.expected_waiters = pending.waiters.len() + waiters.len();
+        drop(pending);
+        waiters.into_iter().for_each(|stored| stored());
+    }
+
+    pub(crate) fn close(&self) {
+        held(self.pending.lock()).closed = true;
+        self.arrived.notify_all();
+        self.emptied.notify_all();
+    }
+}
