@@ -1,7 +1,6 @@
 """Tokens, the loopback default, and other sites' pages."""
 
 import pytest
-
 from harness.lasthop import Service, lasthop, request
 
 TOKENS = {"LASTHOP_READ_TOKEN": "read-secret", "LASTHOP_WRITE_TOKEN": "write-secret"}

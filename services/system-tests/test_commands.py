@@ -4,7 +4,6 @@ import json
 import re
 
 import pytest
-
 from harness import scenarios
 from harness.lasthop import Service, free_port, lasthop
 

@@ -5,7 +5,6 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-
 from harness import scenarios
 from harness.lasthop import Service, ago, lasthop, wait_for
 

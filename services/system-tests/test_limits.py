@@ -6,7 +6,6 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-
 from harness.lasthop import Service, ago, wait_for
 
 MIB = 1 << 20
@@ -133,7 +132,8 @@ def test_sql_at_its_limits_never_stops_ingestion(service):
     hogs = [
         b"SELECT list(range) FROM range(1000000000)",
         b"SELECT string_agg(md5(range::VARCHAR)) FROM range(1000000000)",
-        b"WITH RECURSIVE t(s) AS (SELECT 'x' UNION ALL SELECT s || s FROM t) SELECT max(len(s)) FROM t",
+        b"WITH RECURSIVE t(s) AS (SELECT 'x' UNION ALL SELECT s || s FROM t) "
+        b"SELECT max(len(s)) FROM t",
     ]
     with ThreadPoolExecutor(1) as pool:
         for hog in hogs:

@@ -8,7 +8,6 @@ import subprocess
 from datetime import datetime
 
 import pytest
-
 from harness import scenarios
 from harness.lasthop import ROOT, Service, lasthop, wait_for
 
