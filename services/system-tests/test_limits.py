@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -141,3 +142,21 @@ def test_sql_at_its_limits_never_stops_ingestion(service):
             while not query.done():
                 assert service.post([{"type": "seen", "job_id": "meanwhile"}]).status == 200
             assert query.result().status == 422, query.result().text
+
+
+def test_more_of_the_largest_events_than_one_sweep_holds(service):
+    def post(request):
+        events = [
+            {
+                "type": "job_finished",
+                "job_id": f"{request}-{n}",
+                "summary": random.Random(n).randbytes(30_000).hex(),
+            }
+            for n in range(250)
+        ]
+        wait_for(lambda: service.post(events).status == 200, "room")
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(post, range(6)))
+    service.post({"type": "seen", "job_id": f"{r}-{n}"} for r in range(6) for n in range(250))
+    wait_for(lambda: service.metric("lasthop_results", state="seen") == 1_500, "the verdicts")

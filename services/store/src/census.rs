@@ -51,6 +51,7 @@ pub struct Census {
     slices: BTreeMap<i64, Tally>,
     /// Kept across a failed count.
     to_count: Slices,
+    slices_per_query: usize,
     handoffs: Tally,
     handoffs_changed: bool,
     handoffs_rest_until: Instant,
@@ -75,6 +76,7 @@ impl Census {
                 .replace("{to_see}", &bucket("to_see")),
             slices: BTreeMap::new(),
             to_count: Slices::new(),
+            slices_per_query: SLICES_PER_QUERY,
             handoffs: Tally::default(),
             handoffs_changed: true,
             handoffs_rest_until: Instant::now(),
@@ -86,6 +88,10 @@ impl Census {
     /// The counts as of one moment that is no earlier than the call.
     pub fn count(&mut self) -> Result<Counts> {
         let counted = self.count_in_transaction();
+        if counted.is_err() {
+            // Most likely it ran out of memory, as a flood of distinct surfaces can make it.
+            self.slices_per_query = self.slices_per_query.div_ceil(4);
+        }
         // It fails if BEGIN did, which is then the error to report.
         let ended = self.db.execute_batch("ROLLBACK");
         counted.and_then(|counts| ended.map(|()| counts)).doing("count the jobs")
@@ -115,10 +121,9 @@ impl Census {
         let expired = |tally: &Tally| tally.expires.is_some_and(|expires| expires < now);
         self.to_count
             .extend(self.slices.iter().filter(|(_, t)| expired(t)).map(|(slice, _)| slice));
+        let at_once = self.slices_per_query;
         let to_count: Vec<i64> = self.to_count.iter().copied().collect();
-        for run in
-            to_count.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(SLICES_PER_QUERY))
-        {
+        for run in to_count.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(at_once)) {
             self.count_slices(run[0], run[run.len() - 1], window)?;
         }
         self.to_count.clear();

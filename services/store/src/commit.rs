@@ -6,8 +6,8 @@ use std::time::Instant;
 use lasthop_events::{Batch, Text};
 
 use crate::error::{Doing, Result};
+use crate::history::History;
 use crate::index::job_key;
-use crate::log::History;
 use crate::prepare::{Prepared, prepare};
 use crate::recent::RecentJob;
 use crate::stale::{self, MAX_STALE_JOBS, StaleJobs};

@@ -11,7 +11,8 @@ use lasthop_verdict::{Facts, Reason, fold};
 
 use crate::columns::{self, JobIds, finished};
 use crate::error::{Doing, Result};
-use crate::log::{self, History};
+use crate::history::History;
+use crate::log;
 
 /// The census counts jobs in slices of `last_seq`, and counts again only those that changed.
 pub(crate) const SLICE_BITS: u32 = 17;

@@ -7,8 +7,8 @@ use lasthop_events::Event;
 use serde_json::{Map, Value};
 
 use crate::error::{Doing, Result};
+use crate::history::{self, Logged};
 use crate::index::job_key;
-use crate::log::{self, Logged};
 use crate::watchdog::fetch;
 use crate::{Limits, Reader, explain};
 
@@ -25,13 +25,14 @@ impl Reader {
         self.watched(limits, |db| {
             // The snapshot comes first: the index is never behind it.
             db.execute_batch("SELECT count(*) FROM clock").doing("read the store")?;
-            let conditions = log::locate(&self.shared.index(), [job_id].into_iter());
+            let conditions = history::locate(&self.shared.index(), [job_id].into_iter());
             let mut story = Story::default();
             for condition in conditions {
-                log::scan(db, &condition, |logged| {
+                history::scan(db, &condition, |logged| {
                     if logged.event.job_id() == job_id {
                         story.add(logged);
                     }
+                    true
                 })?;
             }
             let Some(mut job) = self.row(db, job_id, &story, limits)? else { return Ok(None) };

@@ -10,6 +10,7 @@ mod counts;
 mod error;
 mod explain;
 mod facts;
+mod history;
 mod index;
 mod job;
 mod ledger;

@@ -1,14 +1,14 @@
 //! Derives the projections again from the log.
 
 use duckdb::Connection;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use lasthop_events::Text;
 use lasthop_verdict::FOLD_VERSION;
 
 use crate::error::{Doing, Result};
 use crate::facts::{Replacement, SLICE_BITS, Slices};
+use crate::history::{self, Histories};
 use crate::index::{JobIndex, job_key, segment_of, seqs_in};
-use crate::log::{self, History};
 use crate::stale::{self, MAX_STALE_JOBS, StaleJobs};
 use crate::{Ledger, Store, held};
 
@@ -38,7 +38,8 @@ impl Store {
     }
 }
 
-/// Folds the jobs that lie wholly in one segment, and adds the others to `scattered`.
+/// Folds the jobs that lie wholly in one segment, as far as they fit in memory, and adds
+/// the others to `scattered`.
 fn fold_segment(
     db: &Connection,
     index: &JobIndex,
@@ -46,17 +47,18 @@ fn fold_segment(
     scattered: &mut HashSet<Text>,
 ) -> Result<()> {
     let seqs = seqs_in(segment, segment);
-    let mut jobs = HashMap::<Text, History>::default();
-    log::scan(db, &format!("seq BETWEEN {} AND {}", seqs.start(), seqs.end()), |logged| {
-        let job_id = Text::from(logged.event.job_id());
-        if index.segments(job_key(&job_id)).nth(1).is_some() {
-            scattered.insert(job_id);
+    let mut read = Histories::default();
+    history::scan(db, &format!("seq BETWEEN {} AND {}", seqs.start(), seqs.end()), |logged| {
+        let job_id = logged.event.job_id();
+        if read.is_full() || index.segments(job_key(job_id)).nth(1).is_some() {
+            scattered.insert(job_id.into());
         } else {
-            jobs.entry(job_id).or_default().push(logged);
+            read.add(logged);
         }
+        true
     })?;
-    let mut histories: Vec<History> = jobs.into_values().collect();
-    histories.sort_by_cached_key(History::last_seq);
+    let mut histories = read.into_sorted();
+    histories.retain(|history| !scattered.contains(history.events[0].job_id()));
     let mut replacement = Replacement::for_jobs(histories.len());
     histories.iter().try_for_each(|history| replacement.add_history(history))?;
     replacement.finish().apply(db, &mut Slices::new())

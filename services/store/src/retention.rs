@@ -8,7 +8,7 @@ use lasthop_events::Timestamp;
 use crate::error::{Doing, Result};
 use crate::facts::Replacement;
 use crate::index::JobIndex;
-use crate::{Store, columns, held, log};
+use crate::{Store, columns, held, history};
 
 const EXPIRED: &str = include_str!("../../../queries/internal/expired.sql");
 const JOBS_PER_STEP: usize = 50_000;
@@ -35,8 +35,11 @@ impl Store {
         self.transact(self.ledger.clone(), |store, touched| {
             let db = &store.db;
             let job_ids: Vec<&str> = jobs.iter().map(|(job_id, _)| job_id.as_str()).collect();
-            let histories = log::histories(store, &job_ids)?;
-            let seqs: Vec<i64> = histories.into_iter().flat_map(|history| history.seqs).collect();
+            let mut seqs = Vec::new();
+            history::scan_jobs(store, &job_ids, |logged| {
+                seqs.push(logged.seq);
+                true
+            })?;
             columns::delete(db, "event_log", "seq", &seqs)?;
             let mut replacement = Replacement::for_jobs(0);
             jobs.iter().for_each(|(_, last_seq)| replacement.remove(*last_seq));

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use duckdb::Connection;
 use tempfile::TempDir;
 
-use crate::Reader;
 use crate::columns::literal;
 use crate::error::{Doing, Error, Result};
 use crate::store::{DATABASE_FILE, LOCK_FILE, STAGING_DIR};
+use crate::{Limits, Reader};
 
 /// What a Parquet snapshot has a file of: all that the named queries read.
 const RELATIONS: [&str; 7] =
@@ -65,29 +65,39 @@ impl Reader {
         let staging = self.shared.dir.join(STAGING_DIR);
         let dir = fs::create_dir_all(&staging).and_then(|()| TempDir::new_in(&staging));
         let staged = StagedSnapshot(dir.doing("make room for a snapshot")?);
-        let db = self.shared.connect()?;
+        // It has no limits, but gives way if a write runs out of memory.
         match format {
-            SnapshotFormat::Duckdb => copy_database(&db, &staged).doing("copy the store")?,
-            SnapshotFormat::Parquet => export(&db, &staged.path())?,
+            SnapshotFormat::Parquet => {
+                self.within(Limits::NONE, |db| export(db, &staged.path()))?
+            }
+            SnapshotFormat::Duckdb => {
+                let name =
+                    format!("\"{}\"", staged.0.path().file_name().unwrap_or_default().display());
+                let copy = |db: &Connection| {
+                    copy_database(db, &staged.path(), &name).doing("copy the store")
+                };
+                let copied = self.within(Limits::NONE, copy);
+                let detach = format!("DETACH DATABASE IF EXISTS {name}");
+                copied.and(
+                    self.shared.connect()?.execute_batch(&detach).doing("close the snapshot"),
+                )?;
+            }
         }
         Ok(staged)
     }
 }
 
-fn copy_database(db: &Connection, staged: &StagedSnapshot) -> duckdb::Result<()> {
-    let path = literal(&staged.path().to_string_lossy());
-    let name = format!("\"{}\"", staged.0.path().file_name().unwrap_or_default().display());
+fn copy_database(db: &Connection, path: &Path, name: &str) -> duckdb::Result<()> {
     // Files in DuckDB 2's own format do not open in 1.x tools.
-    db.execute_batch(&format!("ATTACH {path} AS {name} (TYPE duckdb, STORAGE_VERSION 'v1.0.0')"))?;
-    let copied = db.unchecked_transaction().and_then(|transaction| {
-        db.execute_batch(&format!(
-            "COPY FROM DATABASE lasthop TO {name};
-             UPDATE {name}.clock SET as_of = coalesce(as_of, now());"
-        ))?;
-        transaction.commit()?;
-        db.execute_batch(&format!("CHECKPOINT {name}"))
-    });
-    copied.and(db.execute_batch(&format!("DETACH {name}")))
+    db.execute_batch(&format!(
+        "ATTACH {} AS {name} (TYPE duckdb, STORAGE_VERSION 'v1.0.0');
+         BEGIN;
+         COPY FROM DATABASE lasthop TO {name};
+         UPDATE {name}.clock SET as_of = coalesce(as_of, now());
+         COMMIT;
+         CHECKPOINT {name};",
+        literal(&path.to_string_lossy())
+    ))
 }
 
 /// One transaction, and so one `now()`, covers all the files.

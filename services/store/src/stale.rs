@@ -15,13 +15,13 @@ use lasthop_events::Text;
 
 use crate::error::{Doing, Result};
 use crate::facts::{Replacement, Slices};
+use crate::history::{self, Histories, History};
 use crate::index::job_key;
-use crate::log::{self, History};
 use crate::{Store, columns};
 
 /// Past this many, a sweep no longer waits for its budget.
 pub(crate) const MAX_STALE_JOBS: usize = 200_000;
-/// How many jobs' histories are in memory at once.
+/// How many jobs' histories are read at once, unless they prove too large.
 const JOBS_PER_PASS: usize = 40_000;
 /// How much unused time the budget saves up, so that a burst is still folded at once.
 const MAX_CREDIT: Duration = Duration::from_millis(250);
@@ -68,9 +68,19 @@ pub(crate) fn refold(
     job_ids.sort_by_cached_key(|job_id| index.segments(job_key(job_id)).next());
     drop(index);
     let mut histories = Vec::new();
-    for pass in job_ids.chunks(JOBS_PER_PASS) {
+    let mut passes: Vec<&[&str]> = job_ids.chunks(JOBS_PER_PASS).rev().collect();
+    while let Some(pass) = passes.pop() {
         histories.clear();
-        histories = log::histories(store, pass)?;
+        let mut read = Histories::default();
+        let fits = history::scan_jobs(store, pass, |logged| {
+            read.add(logged);
+            !read.is_full() || pass.len() == 1
+        })?;
+        if !fits {
+            passes.extend(pass.chunks(pass.len().div_ceil(4)).rev());
+            continue;
+        }
+        histories = read.into_sorted();
         let mut replacement = Replacement::for_jobs(histories.len());
         for history in &histories {
             // The old row, if there is one, is numbered after one of the job's own events.

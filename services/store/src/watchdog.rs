@@ -45,8 +45,19 @@ impl Reader {
         limits: Limits,
         work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
+        self.within(limits, |db| {
+            db.execute_batch("BEGIN TRANSACTION READ ONLY").doing("begin a query")?;
+            work(db)
+        })
+    }
+
+    /// Runs `work` on a connection of its own, and interrupts it when it passes a limit.
+    pub(crate) fn within<T>(
+        &self,
+        limits: Limits,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
         let db = self.shared.connect()?;
-        db.execute_batch("BEGIN TRANSACTION READ ONLY").doing("begin a query")?;
         let (interrupt, began) = (db.interrupt_handle(), Instant::now());
         let failures = || self.shared.write_failures.load(Ordering::Relaxed);
         let resident = || memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem);
@@ -78,7 +89,8 @@ impl Reader {
             drop(done);
             match watchdog.join() {
                 Ok(Some(why)) => Err(Error::Limit(format!(
-                    "the query was stopped because {why}: narrow it, or run it on a snapshot"
+                    "the query was stopped because {why}: narrow it, run it on a snapshot, or give the \
+                     service a larger limit"
                 ))),
                 _ => result,
             }
