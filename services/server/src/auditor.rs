@@ -195,7 +195,7 @@ impl Auditor {
             let began = Instant::now();
             if let Err(error) = self.refresh(&mut census) {
                 tracing::error!(%error, "the metrics were not refreshed");
-                self.0.reader.ping()?;
+                self.0.reader.check_alive()?;
             }
             let (ended, cost) = (Instant::now(), began.elapsed());
             while !stop.is_cancelled() && ended.elapsed() < self.rest_after(cost) {

@@ -88,10 +88,11 @@ impl Census {
     /// The counts as of one moment that is no earlier than the call.
     pub fn count(&mut self) -> Result<Counts> {
         let counted = self.count_in_transaction();
-        if counted.is_err() {
+        self.slices_per_query = match counted {
+            Ok(_) => (self.slices_per_query + 1).min(SLICES_PER_QUERY),
             // Most likely it ran out of memory, as a flood of distinct surfaces can make it.
-            self.slices_per_query = self.slices_per_query.div_ceil(4);
-        }
+            Err(_) => self.slices_per_query.div_ceil(4),
+        };
         // It fails if BEGIN did, which is then the error to report.
         let ended = self.db.execute_batch("ROLLBACK");
         counted.and_then(|counts| ended.map(|()| counts)).doing("count the jobs")

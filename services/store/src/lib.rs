@@ -32,6 +32,7 @@ mod stale;
 mod store;
 #[cfg(test)]
 mod tests;
+mod transaction;
 mod watchdog;
 mod writer;
 

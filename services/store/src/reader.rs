@@ -43,9 +43,16 @@ impl Reader {
         held(self.shared.stale.lock()).ids.contains(job_id)
     }
 
-    /// Whether DuckDB still answers: after a fatal error it does not.
+    /// Whether DuckDB answers now.
     pub fn ping(&self) -> Result<()> {
         self.shared.connect()?.execute_batch("SELECT count(*) FROM clock").doing("read the store")
+    }
+
+    /// An error only after a fatal one, from which DuckDB does not recover.
+    pub fn check_alive(&self) -> Result<()> {
+        self.ping().or_else(|error| {
+            if error.to_string().contains("invalidated") { Err(error) } else { Ok(()) }
+        })
     }
 
     /// The size of the database file and its write-ahead log.

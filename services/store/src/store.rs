@@ -1,10 +1,10 @@
-//! Opens a store, and runs its transactions.
+//! Opens a store.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use duckdb::{Config, Connection};
 use lasthop_events::Timestamp;
@@ -22,7 +22,6 @@ use crate::{Ledger, Mode, Reader, Settings, held, schema};
 pub(crate) const DATABASE_FILE: &str = "lasthop.duckdb";
 pub(crate) const LOCK_FILE: &str = "lasthop.lock";
 pub(crate) const STAGING_DIR: &str = "lasthop.staging";
-const WRITE_TRIES: u32 = 4;
 
 #[derive(Clone, Debug)]
 pub struct StoreOptions {
@@ -59,6 +58,8 @@ pub(crate) struct Shared {
     pub(crate) changed: Mutex<Slices>,
     /// Raised when a write fails, which tells running queries to give up their memory.
     pub(crate) write_failures: AtomicU64,
+    /// How many queries are running.
+    pub(crate) queries: AtomicU64,
 }
 
 #[derive(Clone, Default)]
@@ -86,6 +87,9 @@ pub struct Store {
     pub(crate) settings: Settings,
     pub(crate) recent: Recent,
     pub(crate) budget: Budget,
+    pub(crate) memory_mib: u64,
+    /// Whether DuckDB's limit stands above `memory_mib`, for the sake of a write.
+    pub(crate) overdrawn: bool,
 }
 
 impl Store {
@@ -116,6 +120,7 @@ impl Store {
             committed: Mutex::new(Committed { ledger: ledger.clone(), ..Committed::default() }),
             changed: Mutex::default(),
             write_failures: AtomicU64::new(0),
+            queries: AtomicU64::new(0),
         };
         let mut store = Self {
             db,
@@ -124,6 +129,8 @@ impl Store {
             settings: stored.clone().unwrap_or_default(),
             recent: Recent::with_bytes(options.cache_bytes),
             budget: Budget::new(),
+            memory_mib: options.memory_mib,
+            overdrawn: false,
         };
         if options.settings.is_some() || stored.is_none() {
             store.apply_settings(options.settings.clone().unwrap_or_default())?;
@@ -187,58 +194,11 @@ impl Store {
             _ => self.transact(Ledger { mode: Some(mode), ..self.ledger.clone() }, |_, _| Ok(())),
         }
     }
-
-    /// Runs `write` and saves `ledger` in one transaction. `write` notes the slices that it
-    /// touches, and is run again if it fails, since analysts' queries may have taken its memory.
-    pub(crate) fn transact<T>(
-        &mut self,
-        ledger: Ledger,
-        mut write: impl FnMut(&Self, &mut Slices) -> Result<T>,
-    ) -> Result<T> {
-        let began = Instant::now();
-        let mut tries = 1;
-        let written = loop {
-            match self.try_transaction(&ledger, &mut write) {
-                Ok(written) => break written,
-                // An unchanged ledger proves that the failed commit left nothing behind.
-                Err(error)
-                    if tries < WRITE_TRIES
-                        && Ledger::load(&self.db).is_ok_and(|stored| stored == self.ledger) =>
-                {
-                    tracing::warn!(%error, "a write failed: stopping queries and trying again");
-                    self.shared.write_failures.fetch_add(1, Ordering::Relaxed);
-                    std::thread::sleep(Duration::from_millis(100) * tries * tries);
-                    tries += 1;
-                }
-                Err(error) => return Err(error),
-            }
-        };
-        self.ledger = ledger;
-        let mut committed = held(self.shared.committed.lock());
-        committed.commits += 1;
-        committed.commit_time += began.elapsed();
-        committed.ledger.clone_from(&self.ledger);
-        Ok(written)
-    }
-
-    fn try_transaction<T>(
-        &self,
-        ledger: &Ledger,
-        write: &mut impl FnMut(&Self, &mut Slices) -> Result<T>,
-    ) -> Result<T> {
-        let transaction = self.db.unchecked_transaction().doing("begin a transaction")?;
-        let mut touched = Slices::new();
-        let written = write(self, &mut touched)?;
-        ledger.save(&self.db)?;
-        let mut changed = held(self.shared.changed.lock());
-        transaction.commit().doing("commit to the store")?;
-        changed.append(&mut touched);
-        Ok(written)
-    }
 }
 
 /// Every setting here is instance-wide and then locked, so that no statement can reach a file
-/// outside the staging directory, load an extension or change a setting.
+/// outside the staging directory, load an extension or change any setting but the one that a failed
+/// write raises.
 fn open_database(dir: &Path, options: &StoreOptions) -> duckdb::Result<Connection> {
     let config = Config::default()
         .enable_autoload_extension(false)?
@@ -252,6 +212,7 @@ fn open_database(dir: &Path, options: &StoreOptions) -> duckdb::Result<Connectio
     db.execute_batch(&format!(
         "SET GLOBAL TimeZone = 'UTC';
          SET allowed_directories = [{staging}];
+         SET allowed_configs = ['memory_limit'];
          SET enable_external_access = false;
          SET lock_configuration = true;"
     ))?;

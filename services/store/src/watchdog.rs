@@ -85,7 +85,9 @@ impl Reader {
                 }
                 why
             });
+            self.shared.queries.fetch_add(1, Ordering::Relaxed);
             let result = work(&db);
+            self.shared.queries.fetch_sub(1, Ordering::Relaxed);
             drop(done);
             match watchdog.join() {
                 Ok(Some(why)) => Err(Error::Limit(format!(

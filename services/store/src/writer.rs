@@ -56,7 +56,11 @@ impl Writer {
                 [] => store.settle()?,
                 _ => self.commit(&mut store, taken, retention_is_due)?,
             }
-            if retention_is_due() && !store.drop_expired(Timestamp::now())? {
+            let put_off = |error| {
+                tracing::error!(%error, "retention is put off until its next turn");
+                false
+            };
+            if retention_is_due() && !store.drop_expired(Timestamp::now()).unwrap_or_else(put_off) {
                 retention_due = store.retention_interval().map(|wait| Instant::now() + wait);
             }
         }

@@ -31,6 +31,7 @@ fn no_statement_changes_the_store_or_touches_a_file() {
         "ATTACH 'DIR/lasthop.staging/out.duckdb'",
         "EXPORT DATABASE 'DIR/lasthop.staging'",
         "SET enable_external_access = true",
+        "SET memory_limit = '1MiB'",
         "PRAGMA enable_profiling",
         "INSTALL httpfs",
         "CHECKPOINT",
