@@ -3,6 +3,7 @@
 import http.client
 import json
 import random
+import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -90,14 +91,18 @@ def test_one_job_with_100_000_events(service, kinds):
 
 def test_slow_clients_are_dropped_and_shut_out_no_small_request(service):
     silent = [socket.create_connection(("127.0.0.1", service.port), 120) for _ in range(300)]
-    stalled = [begin_post(service, 16 * MIB, b" " * MIB) for _ in range(2)]
+    # Two fill the room. Only the third one's refusal shows that they have, and a probe sent any
+    # sooner could take the room from under one of them.
+    stalled = [begin_post(service, 16 * MIB, b" " * MIB) for _ in range(3)]
+    [refused], _, _ = select.select(stalled, [], [], 120)
+    stalled.remove(refused)
+    with refused:
+        assert refused.recv(12) == b"HTTP/1.1 503"
     large = b'{"type":"seen","job_id":"j"}'.ljust(MIB)
-    busy = wait_for(
-        lambda: (answer := service.request("/v1/events", large)).status == 503 and answer, "a 503"
-    )
-    assert busy.headers["Retry-After"]
+    busy = service.request("/v1/events", large)
+    assert busy.status == 503 and busy.headers["Retry-After"]
     assert service.request("/v1/events", large.strip()).status == 200
-    assert {client.recv(12) for client in stalled} <= {b"HTTP/1.1 408", b"HTTP/1.1 503"}
+    assert {client.recv(12) for client in stalled} == {b"HTTP/1.1 408"}
     assert {client.recv(12) for client in silent} == {b""}
     for client in silent + stalled:
         client.close()
