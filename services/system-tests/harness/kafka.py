@@ -6,11 +6,11 @@ import signal
 import socket
 import subprocess
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, PartitionMetadata
 from confluent_kafka.cimpl import NewTopic
 
 from harness.lasthop import ROOT, wait_for
@@ -38,7 +38,8 @@ def topic_name() -> str:
 
 
 class Broker:
-    """A one-node cluster, started at once. It keeps its port and its data across restarts."""
+    """A one-node cluster or, with `join`, one more node of that broker's. It is started at once,
+    and keeps its port and its data across restarts."""
 
     def __init__(
         self,
@@ -46,11 +47,14 @@ class Broker:
         properties: Mapping[str, str] | None = None,
         heap: str = "512m",
         port: int | None = None,
+        join: Self | None = None,
     ) -> None:
         self.directory = directory
         self.port = port or free_ports(2)
         self.address = f"127.0.0.1:{self.port}"
         self._options = ["--port", str(self.port), "--heap", heap]
+        self._options += ["--join", str(join.directory)] if join else []
+        self.node_id = self.port if join else 1
         for key, value in (properties or {}).items():
             self._options += ["--property", f"{key}={value}"]
         self._admin: AdminClient | None = None
@@ -89,8 +93,23 @@ class Broker:
         found = self.admin.list_topics(timeout=60).topics.get(topic)
         return sum(part.leader >= 0 for part in found.partitions.values()) if found else 0
 
-    def create_topic(self, name: str | None = None, partitions: int = 4) -> str:
+    def partition(self, topic: str) -> PartitionMetadata:
+        """The leader and the in-sync replicas of the topic's first partition."""
+        found: PartitionMetadata = self.admin.list_topics(topic, 60).topics[topic].partitions[0]
+        return found
+
+    def create_topic(
+        self,
+        name: str | None = None,
+        partitions: int = 4,
+        config: Mapping[str, str] | None = None,
+        replicas: Sequence[Self] = (),
+    ) -> str:
+        """Each partition is on all of `replicas`, if there are any, and led by the first."""
         topic = name or topic_name()
-        self.admin.create_topics([NewTopic(topic, partitions)])[topic].result()
+        nodes = [replica.node_id for replica in replicas]
+        placed: dict[str, Any] = {"replica_assignment": [nodes] * partitions} if nodes else {}
+        new = NewTopic(topic, partitions, config=dict(config or {}), **placed)
+        self.admin.create_topics([new])[topic].result()
         wait_for(lambda: self.partitions(topic) == partitions, f"topic {topic}")
         return topic
