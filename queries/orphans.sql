@@ -1,9 +1,11 @@
 -- Every orphan, of any age, oldest first: a finished job whose delivery is overdue.
+-- While `rejects` is not 0, one of those may be its delivery: do not act on `next_action`.
 -- Parameters: surface, reason, job_name.
 SELECT
     job_id, job_name, surface, thread, reason, next_action, finished_at, due_at, summary,
-    result_ref
+    result_ref, outcome, kind, coalesce(rejects, 0) AS rejects
 FROM verdicts
+LEFT JOIN (SELECT job_id, count(*) AS rejects FROM rejected_jobs GROUP BY job_id) USING (job_id)
 WHERE stage = 'never_delivered' AND overdue
     AND (getvariable('surface') IS NULL OR surface = getvariable('surface'))
     AND (getvariable('reason') IS NULL OR reason = getvariable('reason'))

@@ -1,7 +1,10 @@
 -- Every overdue job, whatever its state, longest overdue first: what `lasthop dismiss` closes.
 -- Parameters: surface, job_name, state, before (finished, or last heard of, before that time).
-SELECT job_id, job_name, surface, state, reason, next_action, finished_at, due_at
+SELECT
+    job_id, job_name, surface, state, reason, next_action, finished_at, due_at, outcome, kind,
+    coalesce(rejects, 0) AS rejects
 FROM verdicts
+LEFT JOIN (SELECT job_id, count(*) AS rejects FROM rejected_jobs GROUP BY job_id) USING (job_id)
 WHERE overdue
     AND (getvariable('surface') IS NULL OR surface = getvariable('surface'))
     AND (getvariable('job_name') IS NULL OR job_name = getvariable('job_name'))

@@ -26,7 +26,8 @@ SELECT
     epoch_us(min(dated_at)) AS oldest,
     epoch_us(min(due_at)) AS first_due,
     epoch_us(max(due_at)) AS last_due,
-    epoch_us(max(delivered_at)) AS last_delivery,
+    epoch_us(max(delivered_at) FILTER (epoch_us(delivered_at) <= {now})) AS last_delivery,
+    epoch_us(min(delivered_at) FILTER (epoch_us(delivered_at) > {now})) AS next_delivery,
     min(last_seq) AS first_seq
 FROM taken
 GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11

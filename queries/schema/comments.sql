@@ -90,6 +90,11 @@ COMMENT ON COLUMN rejected.cloud_context IS 'The attributes of a binary-mode Clo
 COMMENT ON COLUMN rejected.kafka_topic IS 'The topic that it was read from; null without Kafka.';
 COMMENT ON COLUMN rejected.kafka_partition IS 'The partition that it was read from.';
 COMMENT ON COLUMN rejected.kafka_offset IS 'Its offset in that partition.';
+COMMENT ON COLUMN rejected.schema_id IS 'The Kafka header __value_schema_id, if the record had one.';
+
+COMMENT ON TABLE rejected_jobs IS 'One row for each job that a reject names. That job may lack an event.';
+COMMENT ON COLUMN rejected_jobs.reject_id IS 'The id in rejected.';
+COMMENT ON COLUMN rejected_jobs.job_id IS 'The job, which may have no accepted event.';
 
 COMMENT ON VIEW moment IS 'One row: now, window_start and the global settings.';
 COMMENT ON TABLE clock IS 'One row. A time in as_of freezes the views at that time, as in a snapshot.';

@@ -1,11 +1,10 @@
 """The commands that read and dismiss, through a service and on a stopped store."""
 
-import json
 import re
 
 import pytest
 from harness import scenarios
-from harness.lasthop import Service, free_port, lasthop
+from harness.lasthop import Service, free_port, lasthop, rows
 
 
 @pytest.fixture(params=["service", "stopped store"])
@@ -18,10 +17,6 @@ def source(request, tmp_path):
         else:
             assert service.stop() == 0
             yield ["--data", tmp_path]
-
-
-def rows(*args):
-    return json.loads(lasthop(*args, "--format", "json").stdout)
 
 
 def ids(*args):
@@ -47,6 +42,24 @@ def test_reading(source):
 
     assert "=x\\u{1b}[2J\\nforged" in lasthop("waiting", *source).stdout
     assert "\"'=x" in lasthop("waiting", "--format", "csv", *source).stdout
+
+
+def test_every_filter_is_named_and_so_is_a_value_that_no_job_has(source):
+    misspelt = lasthop("orphans", "--surface", "slak", "--reason", "partial", *source).stderr
+    assert 'only surface "slak" is listed\n' in misspelt and 'only reason "partial"' in misspelt
+    assert 'the surface "slak" has never been seen' in misspelt
+
+    inherited = lasthop("orphans", *source, env={"LASTHOP_SURFACE": "Email"}).stderr
+    assert 'only surface "Email" is listed, from LASTHOP_SURFACE' in inherited
+    empty = lasthop("orphans", "--surface", "email", "--reason", "partial", *source).stderr
+    assert "never been seen" not in inherited + empty
+    for command in [
+        ["orphans", "--job-name", "x"],
+        ["waiting", "--work-surface", "x"],
+        ["query", "findings", "--param", "surface=x"],
+        ["dismiss", "--surface", "x"],
+    ]:
+        assert '"x" has never been seen' in lasthop(*command, *source).stderr
 
 
 def test_explain_tells_the_story_in_order(source):
@@ -75,14 +88,11 @@ def test_dismiss_by_id_and_by_filter(source):
     assert (job["state"], job["events"][-1]["actor"]) == ("never_delivered", "ops")
 
 
-def test_rebuild_and_borrowed_settings_leave_a_stopped_store_as_it_was(tmp_path):
-    data, config = tmp_path / "data", tmp_path / "patient.toml"
-    config.write_text('deliver_within = "2d"')
-    with Service("serve", "--data", data) as service:
+def test_a_rebuild_changes_no_verdict(tmp_path):
+    with Service("serve", "--data", tmp_path) as service:
         service.post(scenarios.events_until_now())
-    assert rows("orphans", "--data", data, "--config", config) == []
-    lasthop("rebuild", "--data", data)
-    assert scenarios.verdicts(rows("sql", "FROM jobs", "--data", data)) == scenarios.expected()
+    lasthop("rebuild", "--data", tmp_path)
+    assert scenarios.verdicts(rows("sql", "FROM jobs", "--data", tmp_path)) == scenarios.expected()
 
 
 def test_nothing_is_never_all_clear(tmp_path):
@@ -113,7 +123,7 @@ def test_the_demo_is_mostly_healthy_and_has_every_failure():
 def test_every_command_has_an_example():
     listed = lasthop("--help").stdout.split("Commands:")[1].split("Options:")[0]
     commands = set(re.findall(r"^  (\w+)", listed, re.M)) - {"help"}
-    assert len(commands) == 19
+    assert len(commands) == 22
     for command in commands:
         examples = lasthop(command, "--help").stdout.split("\nExample")[1]
         assert f"lasthop {command}" in examples

@@ -5,8 +5,9 @@ import random
 import shutil
 
 from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from harness.kafka import Broker
-from harness.lasthop import lasthop, wait_for
+from harness.lasthop import ago, lasthop, wait_for
 from harness.records import (
     Writer,
     caught_up,
@@ -15,6 +16,7 @@ from harness.records import (
     finished,
     names,
     post,
+    read_topic,
     serve,
     stored,
 )
@@ -194,3 +196,98 @@ def test_another_cluster_and_a_restored_one_are_refused_until_accepted(broker, t
         assert "has lost records" in refusal(other, topic, data)
         with serve(other, topic, data, "--accept-new-log") as service:
             expect(service, ["home", "away", "away", *names("undone", 3), *names("since", 6)])
+
+
+def test_a_log_that_was_cut_back_and_has_grown_again_stops_the_service(tmp_path):
+    with Broker(tmp_path / "broker") as own:
+        topic = own.create_topic(partitions=1)
+        [segment] = (own.directory / "data" / f"{topic}-0").glob("*.log")
+        Writer(own, topic).jobs(names("kept", 5))
+        kept = segment.read_bytes()
+        Writer(own, topic).jobs(names("cut", 5))
+        with serve(own, topic, tmp_path / "store") as service:
+            expect(service, names("kept", 5) + names("cut", 5))
+            with service.paused():
+                own.kill()
+                segment.write_bytes(kept)
+                own.start()
+                Writer(own, topic).jobs(names("since", 8))
+            assert service.process.wait(120) == 2
+            assert "has lost records" in service.log()
+
+
+def set_policy(broker, topic, policy):
+    entry = ConfigEntry("cleanup.policy", policy, incremental_operation=AlterConfigOpType.SET)
+    resource = ConfigResource("topic", topic, incremental_configs=[entry])
+    broker.admin.incremental_alter_configs([resource])[resource].result()
+
+
+def test_a_topic_is_not_caught_up_while_it_is_compacted(broker, tmp_path):
+    topic = broker.create_topic(partitions=1)
+    with serve(broker, topic, tmp_path) as service:
+        post(service, [finished("whole")])
+        expect(service, ["whole"])
+        set_policy(broker, topic, "compact,delete")
+        wait_for(lambda: "is compacted" in service.log(), "the warning")
+        assert "cleanup.policy" in service.status()["behind"] and not caught_up(service)
+        assert not service.job("whole")["caught_up"]
+        assert "is compacted" in lasthop("orphans", "--url", service.url).stderr
+        set_policy(broker, topic, "delete")
+        expect(service, ["whole"])
+        assert service.status()["skipped_records"] == 0
+
+
+def test_what_compaction_took_is_never_forgotten(tmp_path):
+    with Broker(tmp_path / "broker", {"log.cleaner.backoff.ms": "200"}) as own:
+        eager = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
+        writer = Writer(own, own.create_topic(partitions=1, config=eager))
+        writer.jobs(names("orphan", 20))
+        for job_id in names("orphan", 20):
+            writer.raw(json.dumps({"type": "heartbeat", "job_id": job_id}).encode(), key=job_id)
+        wait_for(lambda: len(read_topic(own, writer.topic)) == 20, "the compaction")
+        with serve(own, writer.topic, tmp_path / "store") as service:
+            wait_for(lambda: service.status()["events"] == 20, "what is left")
+            status = service.status()
+            assert (status["caught_up"], status["skipped_records"]) == (False, 20)
+            assert "is compacted" in status["behind"] and not caught_up(service)
+
+
+def test_a_read_includes_all_that_was_acknowledged_before_it(broker, tmp_path):
+    writer = Writer(broker, broker.create_topic())
+    with serve(broker, writer.topic, tmp_path) as service:
+        post(service, [finished(job_id, occurred_at=ago(hours=1)) for job_id in names("job", 100)])
+        expect(service, names("job", 100))
+        believed = 0
+        for number, job_id in enumerate(names("job", 100)):
+            delivered = {"type": "delivered", "job_id": job_id}
+            if number % 2:
+                post(service, [delivered])
+            else:
+                writer.raw(json.dumps(delivered).encode(), partition=number % 4)
+            if number % 10 == 0:
+                listed = service.request("/v1/queries/orphans")
+                assert (
+                    listed.headers["Lasthop-Caught-Up"] == "false"
+                    or job_id + '"' not in listed.text
+                )
+            job = service.job(job_id)
+            assert job["next_action"] == "none" or not job["caught_up"]
+            believed += job["caught_up"]
+        assert believed > 90
+
+
+def test_a_job_is_not_caught_up_while_its_delivery_waits_behind_a_transaction(broker, tmp_path):
+    topic = broker.create_topic(partitions=1)
+    holder = Writer(broker, topic, {"transactional.id": topic, "transaction.timeout.ms": "600000"})
+    holder.client.init_transactions()
+    with serve(broker, topic, tmp_path) as service:
+        post(service, [finished("held", occurred_at=ago(hours=1))])
+        expect(service, ["held"])
+        holder.client.begin_transaction()
+        holder.jobs(["open"])
+        post(service, [{"type": "delivered", "job_id": "held"}])
+        job = service.job("held")
+        assert (job["next_action"], job["caught_up"]) == ("deliver", False)
+        assert job["explanation"]["next_step"].startswith("Do not act yet")
+        holder.client.abort_transaction()
+        wait_for(lambda: service.job("held")["next_action"] == "none", "the delivery")

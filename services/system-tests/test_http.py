@@ -93,6 +93,14 @@ def test_cloudevents_in_every_mode(service):
     assert [job["id"] for job in service.sql("FROM jobs ORDER BY id")] == ["a", "b", "c", "d é"]
 
 
+def test_a_sender_can_ask_for_no_reply_and_still_hears_of_a_reject(service):
+    event = json.dumps(finished("quiet")).encode()
+    answer = service.request("/v1/events?reply=none", event)
+    assert (answer.status, answer.body) == (200, b"") and service.job("quiet")
+    assert service.request("/v1/events?reply=none", b"{}").json()["rejected"]
+    assert service.request("/v1/events?reply=no", event).status == 400
+
+
 def test_any_id_and_any_surface_stay_text(service):
     ids = ["a/b", "..", "a b?c#d%2F", "'; DROP TABLE x; --", "é✅\0\n<b>", str(2**70)]
     service.post([finished(i, origin_surface='a"\\\n}b') for i in [*ids[:-1], 2**70]])

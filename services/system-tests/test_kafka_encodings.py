@@ -78,19 +78,27 @@ def test_cloudevents_are_read_from_kafka_and_over_http(broker, tmp_path):
     writer.raw(data, headers=binary("ce_", "kafka-binary"))
     writer.raw(None, headers=binary("ce_", "no-data"))
     writer.raw(json.dumps(structured("kafka-structured")).encode())
+    both = binary("ce_", "not-this") | {"content-type": "application/cloudevents+json"}
+    writer.raw(json.dumps(structured("kafka-both")).encode(), headers=both)
+    writer.raw(data, headers=binary("ce_", "100%25"))
+    writer.raw(data, headers=binary("ce_", b"\xff"))
     with serve(broker, writer.topic, tmp_path) as service:
         batch = [structured("http-batch-0"), structured("http-batch-1")]
         for body, media_type, headers in [
             (data, "json", binary("ce-", "http-binary")),
             (json.dumps(structured("http-structured")).encode(), "cloudevents+json", {}),
+            (json.dumps(structured("http-both")).encode(), "cloudevents+json", binary("ce-", "no")),
             (json.dumps(batch).encode(), "cloudevents-batch+json", {}),
         ]:
             headers["Content-Type"] = f"application/{media_type}"
             assert service.request("/v1/events", body, headers).status == 200
         with_data = ["kafka-binary", "kafka-structured", "http-binary", "http-structured"]
-        with_data += names("http-batch", 2)
+        with_data += ["kafka-both", "100%25", "http-both", *names("http-batch", 2)]
         expect(service, [*with_data, "no-data"])
         events = service.sql("SELECT job_id, type, occurred_at, surface FROM events")
+        assert service.sql("SELECT error FROM rejected") == [
+            {"error": "subject: its header is not UTF-8"}
+        ]
     assert {(event["type"], event["occurred_at"]) for event in events} == {("delivered", TIME)}
     assert {event["job_id"] for event in events if event["surface"] == "panel"} == set(with_data)
 
@@ -163,3 +171,15 @@ def test_committed_positions_are_published_for_lag_tools_and_never_read(broker, 
         with serve(broker, writer.topic, tmp_path / store, option) as service:
             expect(service, names("job", 7))
             wait_for(lambda: published() == [7], "the group's offset")
+
+
+def test_a_limit_on_messages_and_a_record_over_2_mib_stop_nothing(broker, tmp_path):
+    limit = str(8 << 20)
+    topic = broker.create_topic(partitions=1, config={"max.message.bytes": limit})
+    writer = Writer(broker, topic, {"message.max.bytes": limit})
+    writer.raw(b" " * (5 << 20))
+    writer.jobs(["after"])
+    for name, options in [("usual", []), ("set", [f"--kafka-property=message.max.bytes={limit}"])]:
+        with serve(broker, topic, tmp_path / name, *options) as service:
+            expect(service, ["after"])
+            expect_metric(service, "lasthop_rejected_total", 1, cause="too_large")

@@ -1,13 +1,15 @@
-"""The Confluent wire format, against a stand-in for the registry."""
+"""The Confluent wire format, against a real registry and a stand-in for Confluent's."""
 
 import io
 import json
+import uuid
 
 import fastavro
 import pytest
 from harness.lasthop import lasthop, wait_for
 from harness.records import (
     Writer,
+    avro,
     caught_up,
     confluent,
     expect,
@@ -20,7 +22,7 @@ from harness.records import (
     serve,
     stored,
 )
-from harness.registry import Registry
+from harness.registry import Apicurio, Registry
 
 SEEN = schema("seen")
 
@@ -28,6 +30,12 @@ SEEN = schema("seen")
 @pytest.fixture
 def registry():
     with Registry() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def apicurio(tmp_path_factory):
+    with Apicurio(tmp_path_factory.mktemp("apicurio")) as running:
         yield running
 
 
@@ -121,3 +129,74 @@ def test_a_reject_is_replayed_once_its_schema_is_known(broker, writer, registry,
         assert service.sql("SELECT source FROM rejected") == [
             {"source": f"kafka {writer.topic}/0@1"}
         ]
+
+
+def test_a_real_registry_is_written_to_read_from_and_believed_when_it_lacks_a_schema(
+    broker, writer, apicurio, tmp_path
+):
+    apicurio.register("seen", SEEN)
+    reference = {"name": "lasthop.Seen", "subject": "seen", "version": 1}
+    union = apicurio.register("all", ["null", "lasthop.Seen"], [reference])
+    writer.raw(confluent(union, ["null", SEEN], {"job_id": "referred"}))
+    writer.raw(confluent(2**32 - 1, SEEN, {"job_id": "impossible"}))
+    with serve(broker, writer.topic, tmp_path, "--schema-registry", apicurio.url) as service:
+        post(service, [finished("posted")])
+        expect(service, ["referred", "posted"])
+
+        older = SEEN | {"fields": [{"name": "job_id", "type": "string"}]}
+        written = read_topic(broker, writer.topic)[-1].value()
+        coming = int.from_bytes(written[1:5], "big") + 1
+        writer.raw(confluent(coming, older, {"job_id": "early"}), key="early")
+        expect_metric(service, "lasthop_rejected_total", 2, cause="unknown_schema")
+        assert service.query("rejects")[0]["job_ids"] == ["early"]
+        assert apicurio.register("older", older) == coming
+        assert "Accepted 1; still rejected: 1" in lasthop("replay", "--url", service.url).stderr
+        expect(service, ["referred", "posted", "early"])
+
+
+def test_a_wrong_url_of_a_real_registry_is_waited_out(broker, writer, apicurio, tmp_path):
+    writer.raw(confluent(apicurio.register("seen", SEEN), SEEN, {"job_id": "framed"}))
+    for wrong in [apicurio.root, apicurio.url.replace("v6", "v9")]:
+        with serve(broker, writer.topic, tmp_path, "--schema-registry", wrong) as service:
+            wait_for(lambda: "answered 404" in service.log(), "the wait")
+            assert not caught_up(service) and service.status()["rejected"] == 0
+    with serve(broker, writer.topic, tmp_path, "--schema-registry", apicurio.url) as service:
+        expect(service, ["framed"])
+
+
+def test_a_schema_id_in_a_header_is_read_and_kept_for_a_replay(broker, writer, registry, tmp_path):
+    def write(job_id, schema_id, writer_schema):
+        datum = avro(writer_schema, {"job_id": job_id})
+        writer.raw(datum, headers={"__value_schema_id": schema_id})
+
+    number = registry.register("seen", SEEN)
+    write("by-number", b"\0" + number.to_bytes(4, "big"), SEEN)
+    write("by-guid", b"\1" + uuid.UUID(int=number).bytes, SEEN)
+    write("early", b"\1" + uuid.UUID(int=number + 1).bytes, schema("delivered"))
+    write("cut", b"\1short", SEEN)
+    with serve(broker, writer.topic, tmp_path, "--schema-registry", registry.url) as service:
+        expect(service, ["by-number", "by-guid"])
+        assert [it["cause"] for it in service.query("rejects")] == ["malformed", "unknown_schema"]
+        registry.register("delivered", schema("delivered"))
+        lasthop("replay", "--url", service.url)
+        expect(service, ["by-number", "by-guid", "early"])
+
+
+def test_one_id_names_another_schema_in_another_context(broker, writer, registry, tmp_path):
+    other, delivered = Writer(broker, broker.create_topic(partitions=1)), schema("delivered")
+    number = registry.register("event", SEEN)
+    reference = {"name": "lasthop.Delivered", "subject": "event", "version": 1}
+    registry.elsewhere = {
+        (number, f":.team:{other.topic}-value"): {
+            "schema": '["null","lasthop.Delivered"]',
+            "references": [reference],
+        },
+        (number + 1, ":.team:event"): {"schema": json.dumps(delivered)},
+    }
+    writer.raw(confluent(number, SEEN, {"job_id": "home"}))
+    other.raw(confluent(number, ["null", delivered], {"job_id": "away"}))
+    options = ["--topic", other.topic, "--schema-registry", registry.url]
+    with serve(broker, writer.topic, tmp_path, *options) as service:
+        expect(service, ["home", "away"])
+        types = service.sql("SELECT type FROM events ORDER BY job_id")
+    assert types == [{"type": "delivered"}, {"type": "seen"}]

@@ -1,10 +1,15 @@
-"""TLS and SASL/SCRAM, against a broker with a listener that demands both."""
+"""TLS, SASL/SCRAM and ACLs, against a broker with a listener that demands both."""
 
 import json
 import subprocess
 
 import pytest
 from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ResourcePatternType,
+    ResourceType,
     ScramCredentialInfo,
     ScramMechanism,
     UserScramCredentialUpsertion,
@@ -28,8 +33,8 @@ def certificate(directory, name):
 
 
 @pytest.fixture(scope="module")
-def secure(tmp_path_factory):
-    """The guarded listener's address, and the certificate that it presents."""
+def guarded(tmp_path_factory):
+    """The broker, its guarded listener's address, and the certificate that this presents."""
     directory, port = tmp_path_factory.mktemp("secure"), free_ports(3)
     authority = certificate(directory, "broker")
     listeners = enumerate(["PLAINTEXT", "CONTROLLER", "SASL_SSL"], port)
@@ -44,12 +49,20 @@ def secure(tmp_path_factory):
         ),
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": str(directory / "broker.pem"),
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found": "true",
+        "super.users": "User:ANONYMOUS",
     }
     with Broker(directory, properties, port=port) as broker:
         scram = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
         user = UserScramCredentialUpsertion("auditor", scram, PASSWORD.encode())
         broker.admin.alter_user_scram_credentials([user])["auditor"].result()
-        yield f"127.0.0.1:{port + 2}", authority
+        yield broker, f"127.0.0.1:{port + 2}", authority
+
+
+@pytest.fixture
+def secure(guarded):
+    return guarded[1:]
 
 
 def options(tmp_path, address, authority, password):
@@ -71,6 +84,22 @@ def test_events_flow_and_the_password_is_never_logged(secure, tmp_path):
         assert service.stop() == 0
         assert "SCRAM-SHA-512" in service.log()
         assert "h0rse" not in service.log() + emitted.stderr
+
+
+def test_a_policy_that_may_not_be_read_gets_one_warning(guarded, secure, tmp_path):
+    broker, kafka = guarded[0], options(tmp_path, *secure, PASSWORD)
+    topic = (ResourceType.TOPIC, broker.create_topic(kafka[3]), ResourcePatternType.LITERAL)
+    allowed = [
+        AclBinding(*topic, "User:auditor", "*", operation, AclPermissionType.ALLOW)
+        for operation in [AclOperation.READ, AclOperation.WRITE]
+    ]
+    for created in broker.admin.create_acls(allowed).values():
+        created.result()
+    with Service("serve", "--data", tmp_path / "data", *kafka) as service:
+        wait_for(lambda: "Allow DescribeConfigs" in service.log(), "the warning")
+        post(service, [finished("posted")])
+        expect(service, ["posted"])
+        assert service.log().count("cannot read the cleanup.policy") == 1
 
 
 def test_a_wrong_password_or_an_unknown_certificate_is_named(secure, tmp_path):

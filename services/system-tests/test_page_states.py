@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 from harness.browser import Tabs
-from harness.lasthop import Service, ago, free_port, wait_for
-from harness.page import event, headline, healthy, job_ids, orphan
+from harness.lasthop import Service, ago, free_port, lasthop, wait_for
+from harness.page import cells, event, headline, healthy, job_ids, orphan
 from playwright.sync_api import expect
 
 pytest_plugins = ["harness.browser"]
@@ -78,6 +78,25 @@ def test_only_whole_and_healthy_data_is_nothing_wrong(page, service):
     expect(page.locator(".none")).to_have_text(f"{INCOMPLETE}.")
     expect(page.locator(".notice")).to_contain_text("1 input was rejected")
     expect(page.locator(".good")).to_have_count(0)
+
+    lasthop("discard", "--all", "--url", service.url)
+    page.goto(service.url)
+    expect(headline(page)).to_have_text("Nothing wrong")
+    service.post([event("delivered", "job", **{"<b>thread_ts": "other"})])
+    expect(headline(page)).to_have_text(INCOMPLETE)
+    expect(page.locator(".notice")).to_contain_text('as in job job: "<b>thread_ts" is not a field')
+
+
+def test_advice_fits_the_outcome_and_waits_for_a_reject(page, service):
+    service.post(orphan("sent") + orphan("failed", outcome="failed"))
+    service.post([event("delivered", "sent", part=1)])
+    page.goto(f"{service.url}/?view=orphans")
+    expect(cells(page, "failed").nth(4)).to_have_text("Say that it failed")
+    expect(cells(page, "sent").nth(4)).to_have_text("Check its reject first")
+    page.get_by_role("link", name="sent").click()
+    expect(page.locator(".banner")).to_contain_text("check reject 0 first")
+    page.goto(f"{service.url}/?view=orphans&surface=slak")
+    expect(page.locator(".none.warn")).to_contain_text("No job has the surface “slak”")
 
 
 def test_a_service_that_cannot_reach_kafka_is_behind_and_never_fine(page, broker, tmp_path):

@@ -249,6 +249,22 @@ def test_sql_snapshots_status_and_metrics(service):
     call(service, "GET /metrics", 200)
 
 
+def test_dealing_with_rejects_and_warnings(service):
+    call(service, "POST /v1/events", 422, b'{}{"type":"seen","job_id":"odd","typo":1}')
+    assert call(service, "GET /v1/status", 200).json()["warnings"]
+    call(service, "POST /v1/warnings/clear", 200)
+    call(service, "POST /v1/rejects/replay", 400, discard="perhaps")
+    assert call(service, "POST /v1/rejects/replay", 200).json()["still_rejected"]
+    for body, status in [
+        ({}, 400),
+        ({"all": False}, 400),
+        ({"ids": [-1]}, 400),
+        ({"ids": []}, 200),
+    ]:
+        call(service, "POST /v1/rejects/discard", status, json.dumps(body).encode())
+    assert call(service, "POST /v1/rejects/discard", 200, b'{"all":true}').json()["discarded"]
+
+
 def test_receipts(service):
     def receipt(seconds, secret=SECRET):
         claims = {"job_id": "receipt", "surface": "panel", "exp": int(time.time()) + seconds}

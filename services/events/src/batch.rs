@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CloudContext, Event, Reading, Receipt, Rejection, Text, Timestamp};
+use crate::{Event, Reading, Rejected, Text, Timestamp, Warning};
 
 /// Where a record stands in Kafka.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,18 +18,6 @@ pub struct Position {
 pub struct Accepted {
     pub event: Event,
     pub received_at: Timestamp,
-    pub position: Option<Position>,
-}
-
-/// Refused input, with all that is needed to read it again.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Rejected {
-    pub rejection: Rejection,
-    pub payload: Vec<u8>,
-    pub cloud: Option<CloudContext>,
-    pub receipt: Receipt,
-    /// Where it came from, for people: `http item 3`, `runs.jsonl:12`, `kafka events/0@57`.
-    pub source: String,
     pub position: Option<Position>,
 }
 
@@ -48,6 +36,16 @@ pub struct FollowedTopic {
     pub id: Option<String>,
     /// The next offset to read, by partition.
     pub next_offsets: BTreeMap<i32, i64>,
+    #[serde(default)]
+    pub last_records: BTreeMap<i32, LastRecord>,
+}
+
+/// The last record that was read from a partition. While the log still has it there, the offsets
+/// before it name what they did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LastRecord {
+    pub offset: i64,
+    pub checksum: u64,
 }
 
 /// Counts of what leaves no row behind.
@@ -64,7 +62,7 @@ pub struct Oddities {
 
 impl Oddities {
     /// Names beyond this many are counted as `other`, since each becomes a metric label.
-    const MAX_FIELD_NAMES: usize = 50;
+    pub const MAX_FIELD_NAMES: usize = 50;
 
     pub fn count_unknown_field(&mut self, name: &str, times: u64) {
         if let Some(count) = self.unknown_fields.get_mut(name) {
@@ -90,6 +88,8 @@ impl Oddities {
 pub struct Batch {
     events: Vec<Accepted>,
     rejects: Vec<Rejected>,
+    /// Each with its event's place in `events`, in that order.
+    warnings: Vec<(usize, Warning)>,
     footprint: usize,
     pub oddities: Oddities,
     /// The positions after this batch, if it came from Kafka.
@@ -102,10 +102,12 @@ impl Batch {
     }
 
     pub fn accept(&mut self, reading: Reading, received_at: Timestamp, position: Option<Position>) {
+        let (event, place) = (reading.event, self.events.len());
         for name in &reading.unknown_fields {
             self.oddities.count_unknown_field(name, 1);
+            self.warn(place, Warning::unknown_field(name));
         }
-        let event = reading.event;
+        Warning::check_times(&event, received_at, |warning| self.warn(place, warning));
         self.footprint += event.footprint() + size_of::<Accepted>() - size_of::<Event>();
         if self.events.capacity() == 0 {
             // Most requests hold one event.
@@ -114,8 +116,14 @@ impl Batch {
         self.events.push(Accepted { event, received_at, position });
     }
 
+    fn warn(&mut self, place: usize, warning: Warning) {
+        self.footprint += size_of::<(usize, Warning)>() + warning.field.len();
+        self.warnings.push((place, warning));
+    }
+
     pub fn reject(&mut self, rejected: Rejected) {
-        let text = rejected.source.len() + rejected.rejection.message.len();
+        let ids = rejected.job_ids.iter().map(|id| size_of::<Text>() + id.len()).sum::<usize>();
+        let text = rejected.source.len() + rejected.rejection.message.len() + ids;
         self.footprint += size_of::<Rejected>() + rejected.payload.len() + text;
         self.rejects.push(rejected);
     }
@@ -130,6 +138,20 @@ impl Batch {
 
     pub fn rejects(&self) -> &[Rejected] {
         &self.rejects
+    }
+
+    /// What looks mistaken, each with its event's place in [`events`](Self::events), in order.
+    pub fn warnings(&self) -> &[(usize, Warning)] {
+        &self.warnings
+    }
+
+    /// Drops the events that fail the test, and their warnings.
+    pub fn retain(&mut self, keep: impl Fn(&Event) -> bool) {
+        let mut kept = 0..;
+        let places: Vec<Option<usize>> =
+            self.events.iter().map(|one| keep(&one.event).then(|| kept.next())?).collect();
+        self.warnings.retain_mut(|(place, _)| places[*place].map(|new| *place = new).is_some());
+        self.events.retain(|one| keep(&one.event));
     }
 
     /// How many events and rejects the batch holds.

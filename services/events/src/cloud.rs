@@ -2,11 +2,14 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use percent_encoding::percent_decode;
 use serde::{Deserialize, Serialize};
 
 use crate::json::{self, Object, Pairs};
 use crate::rejection::check_size;
 use crate::{Cause, Draft, Input, Reading, Receipt, Rejection};
+
+const ATTRIBUTES: [&str; 3] = ["type", "subject", "time"];
 
 /// The attributes of a CloudEvent that Lasthop uses.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,14 +21,39 @@ pub struct CloudContext {
     pub subject: Option<String>,
     /// `occurred_at`.
     pub time: Option<String>,
+    /// An attribute whose header is not UTF-8. It is kept so that a replay refuses the event too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub garbled: Option<String>,
 }
 
 impl CloudContext {
-    /// The context of a binary-mode message, given a look-up of its attribute headers by bare
-    /// name. `None` if it is no CloudEvent.
-    pub fn from_headers(header: impl Fn(&str) -> Option<String>) -> Option<Self> {
-        header("specversion")?;
-        Some(Self { event_type: header("type"), subject: header("subject"), time: header("time") })
+    /// The context of an HTTP request in binary mode, given a look-up of its headers.
+    pub fn from_http<'a>(header: impl Fn(&str) -> Option<&'a [u8]>) -> Option<Self> {
+        let decoded = |value| percent_decode(&unquoted(value)).collect();
+        Self::binary(header("content-type"), |name| header(&format!("ce-{name}")).map(decoded))
+    }
+
+    /// The same for a Kafka record, whose binding leaves values as they are.
+    pub fn from_kafka<'a>(header: impl Fn(&str) -> Option<&'a [u8]>) -> Option<Self> {
+        Self::binary(header("content-type"), |name| Some(header(&format!("ce_{name}"))?.to_vec()))
+    }
+
+    /// `None` unless the message is in binary mode. The content type decides that, since a
+    /// structured message may repeat its attributes as headers.
+    fn binary(
+        content_type: Option<&[u8]>,
+        attribute: impl Fn(&str) -> Option<Vec<u8>>,
+    ) -> Option<Self> {
+        attribute("specversion")?;
+        let content_type = content_type.unwrap_or_default().trim_ascii().to_ascii_lowercase();
+        if content_type.starts_with(b"application/cloudevents") {
+            return None;
+        }
+        let mut garbled = None;
+        let [event_type, subject, time] = ATTRIBUTES.map(|name| {
+            String::from_utf8(attribute(name)?).map_err(|_| garbled = Some(name.to_owned())).ok()
+        });
+        Some(Self { event_type, subject, time, garbled })
     }
 
     /// Reads a binary-mode message whose data is JSON, or empty.
@@ -39,7 +67,8 @@ impl CloudContext {
             let value = json::input(object.get(name)?, false).ok()?;
             value.words().ok().map(String::from)
         };
-        let context = Self::from_headers(attribute).unwrap_or_default();
+        let [event_type, subject, time] = ATTRIBUTES.map(attribute);
+        let context = Self { event_type, subject, time, garbled: None };
         match (attribute("data_base64"), object.get("data").map(|raw| raw.get())) {
             (Some(encoded), _) => {
                 let data = STANDARD.decode(encoded);
@@ -56,8 +85,8 @@ impl CloudContext {
         }
     }
 
-    fn draft(&self, data: &[u8]) -> Result<Draft, Rejection> {
-        let mut pairs = self.defaults();
+    pub(crate) fn draft(&self, data: &[u8]) -> Result<Draft, Rejection> {
+        let mut pairs = self.defaults()?;
         if !data.trim_ascii().is_empty() {
             let data = json::pairs(data).map_err(|e| e.cause.because(format!("data: {e}")))?;
             pairs.extend(data);
@@ -65,12 +94,26 @@ impl CloudContext {
         Draft::from_pairs(pairs)
     }
 
-    pub(crate) fn defaults(&self) -> Pairs<'_> {
+    pub(crate) fn defaults(&self) -> Result<Pairs<'_>, Rejection> {
+        if let Some(name) = &self.garbled {
+            return Err(Cause::Malformed.because(format!("{name}: its header is not UTF-8")));
+        }
         let event_type = self.event_type.as_deref().and_then(|name| name.rsplit('.').next());
-        vec![
+        Ok(vec![
             ("type".into(), Input::from(event_type)),
             ("job_id".into(), self.subject.as_deref().into()),
             ("occurred_at".into(), self.time.as_deref().into()),
-        ]
+        ])
     }
+}
+
+/// The content of a value that is one of HTTP's quoted strings; any other value as it is.
+fn unquoted(value: &[u8]) -> Vec<u8> {
+    let [b'"', content @ .., b'"'] = value else { return value.to_vec() };
+    let mut bytes = content.iter().copied();
+    std::iter::from_fn(|| match bytes.next()? {
+        b'\\' => bytes.next(),
+        byte => Some(byte),
+    })
+    .collect()
 }

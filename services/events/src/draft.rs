@@ -129,6 +129,10 @@ impl Draft {
         }
     }
 
+    pub(crate) fn job_id(&self) -> Option<Text> {
+        self.job_id.as_deref().map(Text::from)
+    }
+
     fn ignore(&mut self, name: &str, value: &Input<'_>) {
         if !value.is_absent() && self.unknown_fields.len() < MAX_UNKNOWN_FIELDS {
             self.unknown_fields.push(name.chars().take(64).collect());

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 
 use crate::event::spells;
 use crate::rejection::quoted;
-use crate::{Cause, Rejection, Shape, Text, Timestamp, Value};
+use crate::{Cause, MAX_ID_BYTES, Rejection, Shape, Text, Timestamp, Value};
 
-const MAX_ID_BYTES: usize = 512;
 const MAX_SURFACE_BYTES: usize = 64;
 const MAX_PARTS: u16 = 1_000;
 

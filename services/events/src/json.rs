@@ -15,12 +15,15 @@ pub type Pairs<'a> = Vec<(Cow<'a, str>, Input<'a>)>;
 /// Reads a JSON object as an event. One that has `specversion` is a structured CloudEvent.
 pub fn read(bytes: &[u8], receipt: Receipt) -> Result<Reading, Rejection> {
     check_size(bytes.len())?;
+    draft(bytes)?.finish(receipt)
+}
+
+pub(crate) fn draft(bytes: &[u8]) -> Result<Draft, Rejection> {
     let object = Object::parse(bytes)?;
-    let draft = match object.get("specversion") {
-        Some(_) => CloudContext::read_structured(&object)?,
-        None => Draft::from_pairs(object.pairs(true)?)?,
-    };
-    draft.finish(receipt)
+    match object.get("specversion") {
+        Some(_) => CloudContext::read_structured(&object),
+        None => Draft::from_pairs(object.pairs(true)?),
+    }
 }
 
 /// The named values of a JSON object, with no reading rule applied.

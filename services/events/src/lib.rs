@@ -12,19 +12,25 @@ mod field;
 mod input;
 pub mod json;
 mod record;
+mod rejected;
 mod rejection;
 pub mod split;
 mod time;
+mod warning;
 
-pub use batch::{Accepted, Batch, FollowedTopic, Following, Oddities, Position, Rejected};
+pub use batch::{Accepted, Batch, FollowedTopic, Following, LastRecord, Oddities, Position};
 pub use cloud::CloudContext;
 pub use draft::{Draft, Reading, Receipt};
 pub use event::{Event, EventType, Text, Value};
 pub use field::{Field, Shape};
 pub use input::Input;
 pub use record::{Record, read_record};
+pub use rejected::Rejected;
 pub use rejection::{Cause, ReadError, Rejection};
 pub use time::Timestamp;
+pub use warning::{Warning, WarningKind};
 
 /// The most bytes that one event may take, in any encoding.
 pub const MAX_EVENT_BYTES: usize = 64 * 1024;
+/// The most bytes of an id or a thread.
+pub const MAX_ID_BYTES: usize = 512;

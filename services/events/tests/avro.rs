@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use apache_avro::Schema;
 use apache_avro::schema_compatibility::{Compatibility, SchemaCompatibility};
-use lasthop_events::avro::{self, NoRegistry, SchemaSource, WriterSchema};
+use lasthop_events::avro::{self, NoRegistry, SchemaId, SchemaSource, WriterSchema};
 use lasthop_events::{
     Cause, Draft, Event, EventType, Field, Input, ReadError, Reading, Receipt, Record, Shape,
     Timestamp, read_record,
@@ -33,10 +33,7 @@ fn with_every_field(event_type: EventType) -> Event {
 }
 
 fn read(payload: &[u8], registry: &mut dyn SchemaSource) -> Result<Reading, ReadError> {
-    read_record(
-        Record { payload, cloud: None, receipt: Receipt::at(Timestamp(i64::MAX / 64)) },
-        registry,
-    )
+    read_record(Record::new(payload, Receipt::at(Timestamp(i64::MAX / 64))), registry)
 }
 
 struct Only(Arc<WriterSchema>);
@@ -48,7 +45,7 @@ impl Only {
 }
 
 impl SchemaSource for Only {
-    fn writer_schema(&mut self, _: u32) -> Result<Arc<WriterSchema>, ReadError> {
+    fn writer_schema(&mut self, _: SchemaId, _: &str) -> Result<Arc<WriterSchema>, ReadError> {
         Ok(self.0.clone())
     }
 }

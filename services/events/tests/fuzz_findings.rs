@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lasthop_events::avro::{self, Container, NoRegistry, SchemaSource, WriterSchema};
+use lasthop_events::avro::{self, Container, NoRegistry, SchemaId, SchemaSource, WriterSchema};
 use lasthop_events::{
     Cause, Draft, EventType, Field, MAX_EVENT_BYTES, ReadError, Reading, Receipt, Record,
     Rejection, read_record,
@@ -11,13 +11,13 @@ use lasthop_events::{
 struct OneSchema(Arc<WriterSchema>);
 
 impl SchemaSource for OneSchema {
-    fn writer_schema(&mut self, _: u32) -> Result<Arc<WriterSchema>, ReadError> {
+    fn writer_schema(&mut self, _: SchemaId, _: &str) -> Result<Arc<WriterSchema>, ReadError> {
         Ok(self.0.clone())
     }
 }
 
 fn read(payload: &[u8], registry: &mut dyn SchemaSource) -> Result<Reading, Rejection> {
-    let record = Record { payload, cloud: None, receipt: Receipt::now() };
+    let record = Record::new(payload, Receipt::now());
     read_record(record, registry).map_err(|error| match error {
         ReadError::Rejected(rejection) => rejection,
         ReadError::TryAgain(why) => panic!("nothing here can be down: {why}"),

@@ -1,6 +1,9 @@
 //! The reading rules and limits, through JSON.
 
-use lasthop_events::{Cause, CloudContext, Field, Reading, Receipt, Rejection, Timestamp, json};
+use lasthop_events::avro::NoRegistry;
+use lasthop_events::{
+    Batch, Cause, CloudContext, Field, Reading, Receipt, Record, Rejection, Timestamp, json,
+};
 use serde_json::{Value, json};
 
 const TEN: &str = "2026-09-01T10:00:00Z";
@@ -125,7 +128,73 @@ fn a_cloudevent_gives_what_its_data_lacks() {
         );
     }
     let other = Some("other".to_owned());
-    let binary = CloudContext { event_type: other.clone(), subject: other, time: Some(TEN.into()) };
+    let time = Some(TEN.into());
+    let binary = CloudContext { event_type: other.clone(), subject: other, time, garbled: None };
     let data = br#"{"type":"seen","job_id":"j","surface":"panel"}"#;
     assert_eq!(written(binary.read(data, receipt())), expected);
+}
+
+fn http(headers: &[(&str, &'static [u8])]) -> Option<CloudContext> {
+    CloudContext::from_http(|name| Some(headers.iter().find(|(own, _)| *own == name)?.1))
+}
+
+#[test]
+fn a_header_is_unquoted_and_then_percent_decoded_once() {
+    let subject = |value| http(&[("ce-specversion", b"1.0"), ("ce-subject", value)]).unwrap();
+    for (value, text) in [
+        (&b"a%20%c3%A9"[..], "a é"),
+        (br#""a \"b\" \\ %41""#, r#"a "b" \ A"#),
+        (b"%2541", "%41"),
+        (b"%22a%22", "\"a\""),
+        (b"100%", "100%"),
+    ] {
+        assert_eq!(subject(value).subject.unwrap(), text);
+    }
+    let overlong = subject(b"a%C0%A0").read(br#"{"type":"seen"}"#, receipt());
+    assert_eq!(overlong, Err(Cause::Malformed.because("subject: its header is not UTF-8")));
+}
+
+#[test]
+fn the_content_type_decides_the_mode() {
+    let is_binary = |media| http(&[("ce-specversion", b"1.0"), ("content-type", media)]).is_some();
+    assert!(is_binary(b"application/json"));
+    assert!(!is_binary(b"Application/CloudEvents+json; charset=utf-8"));
+    assert!(!is_binary(b"application/cloudevents-batch+json"));
+}
+
+#[test]
+fn a_reject_names_every_job_that_can_be_found_in_it() {
+    for (payload, jobs) in [
+        (r#"{"type":"delivered","job_id":" a ","part":0,"labels":{"job_id":"b"}}"#, &["a"][..]),
+        (r#"{"type":"deliverd","job_id":12345678901234567890}"#, &["12345678901234567890"]),
+        (r#"{"type":"delivered","jobId":"\u00e9\""}"#, &["é\""]),
+        (r#"{"type":"delivered","job_id":"a","x":NaN},{"job_id":"b"},{"job_id":"c"#, &["a", "b"]),
+        (r#"{"specversion":"1.0","type":"x.sent","subject":"a"}"#, &["a"]),
+        (r#"{"type":"delivered","job_id":""}"#, &[]),
+    ] {
+        let record = Record::new(payload.as_bytes(), receipt());
+        assert_eq!(record.job_ids(&mut NoRegistry), jobs, "{payload}");
+    }
+}
+
+#[test]
+fn doubtful_times_are_accepted_with_a_warning() {
+    for (event_type, fields, expected) in [
+        ("job_finished", r#""occurred_at":"2026-09-01T12:01:00Z""#, ""),
+        ("job_finished", r#""occurred_at":"2026-09-01T12:01:01Z""#, "clock_ahead occurred_at"),
+        ("job_started", r#""occurred_at":"2026-09-02T11:00:00Z""#, ""),
+        ("delivered", r#""occurred_at":0"#, "ancient_time occurred_at"),
+        ("heartbeat", r#""deadline":300"#, "ancient_time deadline"),
+        ("job_started", r#""deliver_by":"2020-01-01T00:00:00Z""#, ""),
+        ("job_started", r#""deliver_by":"2027-09-01T00:00:00Z""#, ""),
+        ("job_started", r#""deliver_by":2592000000"#, "distant_deadline deliver_by"),
+        ("seen", r#""thread_ts":"1""#, "unknown_field thread_ts"),
+    ] {
+        let mut batch = Batch::default();
+        batch.accept(read(event_type, fields).unwrap(), receipt().received_at, None);
+        let warnings = batch.warnings().iter();
+        let found: String =
+            warnings.map(|(_, it)| format!("{} {}", it.kind.name(), it.field)).collect();
+        assert_eq!(found, expected, "{fields}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lasthop_events::avro::{self, NoRegistry, SchemaSource, WriterSchema};
+use lasthop_events::avro::{self, NoRegistry, SchemaId, SchemaSource, WriterSchema};
 use lasthop_events::{
     CloudContext, Event, MAX_EVENT_BYTES, ReadError, Reading, Receipt, Record, Timestamp,
     read_record,
@@ -16,7 +16,8 @@ pub const RECEIPT: Receipt = Receipt { received_at: NOW, default_time: NOW };
 pub struct Registry<'a>(pub &'a [Arc<WriterSchema>]);
 
 impl SchemaSource for Registry<'_> {
-    fn writer_schema(&mut self, id: u32) -> Result<Arc<WriterSchema>, ReadError> {
+    fn writer_schema(&mut self, id: SchemaId, _: &str) -> Result<Arc<WriterSchema>, ReadError> {
+        let id = if let SchemaId::Number(number) = id { number } else { 0 };
         Ok(self.0[id as usize % self.0.len()].clone())
     }
 }
@@ -26,11 +27,13 @@ pub fn check_record(payload: &[u8], registry: &mut dyn SchemaSource) {
     let context = CloudContext {
         event_type: Some("com.example.delivered".into()),
         subject: Some("r-1".into()),
-        time: None,
+        ..CloudContext::default()
     };
     for cloud in [None, Some(&context)] {
-        if let Ok(reading) = read_record(Record { payload, cloud, receipt: RECEIPT }, registry) {
-            round_trip(&reading.event);
+        let record = Record { cloud, ..Record::new(payload, RECEIPT) };
+        match read_record(record, registry) {
+            Ok(reading) => round_trip(&reading.event),
+            Err(_) => drop(record.job_ids(registry)),
         }
     }
 }
@@ -44,7 +47,7 @@ pub fn round_trip(event: &Event) {
     // itself sends on, so that must always fit.
     let forms = [Some(single_object), (json.len() <= MAX_EVENT_BYTES).then_some(json)];
     for payload in forms.iter().flatten() {
-        let again = read_record(Record { payload, cloud: None, receipt: RECEIPT }, &mut NoRegistry);
+        let again = read_record(Record::new(payload, RECEIPT), &mut NoRegistry);
         let expected = Reading { event: event.clone(), unknown_fields: Vec::new() };
         assert_eq!(again.expect("an accepted event is accepted again"), expected);
     }

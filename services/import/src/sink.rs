@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use anyhow::Result;
-use lasthop_events::{Batch, Reading, Receipt, Rejected, Rejection};
+use lasthop_events::{Batch, Reading, Receipt, Record, Rejected, Rejection};
 
 use crate::Remarks;
 
@@ -67,8 +67,7 @@ impl<'a> Sink<'a> {
         payload: Vec<u8>,
         receipt: Receipt,
     ) -> Result<()> {
-        let rejected =
-            Rejected { rejection, payload, cloud: None, receipt, source, position: None };
+        let rejected = Rejected::new(rejection, Record::new(&payload, receipt), source);
         self.0.borrow_mut().batch.reject(rejected);
         self.flush_if_full()
     }

@@ -1,11 +1,9 @@
 //! Turns one record into an event, a reject or a count.
 
-use std::panic::{self, AssertUnwindSafe};
-
 use lasthop_events::avro::SchemaSource;
 use lasthop_events::{
-    Batch, Cause, CloudContext, Position, ReadError, Receipt, Record, Rejected, Text, Timestamp,
-    read_record,
+    Batch, CloudContext, MAX_ID_BYTES, Position, ReadError, Receipt, Record, Rejected, Text,
+    Timestamp, read_record,
 };
 use lasthop_producer::kafka::headers;
 use lasthop_producer::partition_of;
@@ -14,6 +12,8 @@ use crate::native::Message;
 
 /// The end of the year 9999, past which a time can be neither stored nor shown.
 const MAX_MILLISECONDS: i64 = 253_402_300_799_999;
+
+const SCHEMA_ID_HEADER: &[u8] = b"__value_schema_id";
 
 /// Where a record comes from.
 pub(crate) struct Origin {
@@ -33,16 +33,19 @@ pub(crate) fn decode(
 ) -> Result<(), String> {
     let (topic, partition, offset) = (origin.topic, message.partition(), message.offset());
     let position = || Position { topic: Text::const_new(topic), partition, offset };
-    let (mut refusal, mut unknown_fields, mut cloud) = (None, None, None);
+    let (mut refusal, mut unknown_fields, mut schema_id, mut cloud) = (None, None, None, None);
     for (name, value) in message.headers() {
         if name == headers::REJECTED.as_bytes() {
             refusal = Some(value);
         } else if name == headers::UNKNOWN_FIELDS.as_bytes() {
             unknown_fields = Some(value);
+        } else if name == SCHEMA_ID_HEADER {
+            schema_id = Some(value);
         } else if name == b"ce_specversion" && cloud.is_none() {
-            cloud = cloud_context(message);
+            cloud = CloudContext::from_kafka(|name| message.header(name));
         }
     }
+    let mut ignored = unknown_fields.map(headers::read_unknown_fields).unwrap_or_default();
     let payload = message.payload().unwrap_or_default();
     let carried = |note| headers::read_rejected(note, payload, received_at, position());
     if let Some(rejected) = refusal.and_then(carried) {
@@ -55,42 +58,42 @@ pub(crate) fn decode(
             time => Timestamp(time.min(MAX_MILLISECONDS) * 1_000),
         };
         let receipt = Receipt { received_at, default_time };
-        let record = Record { payload, cloud: cloud.as_ref(), receipt };
-        // A record that makes a codec panic would otherwise stop the service at every start.
-        let read = panic::catch_unwind(AssertUnwindSafe(|| read_record(record, schemas)))
-            .unwrap_or_else(|_| Err(Cause::Malformed.because("the decoder failed on it").into()));
-        match read {
-            Ok(reading) => {
+        let record = Record { payload, cloud: cloud.as_ref(), schema_id, topic, receipt };
+        match read_record(record, schemas) {
+            Ok(mut reading) => {
                 if let Some(count) = origin.sharded_over {
                     let due = partition_of(reading.event.job_id(), count);
                     batch.oddities.wrong_partition_records +=
                         u64::from(due != partition.unsigned_abs());
                 }
+                for (name, times) in &mut ignored {
+                    reading.unknown_fields.push(name.into());
+                    *times = times.saturating_sub(1);
+                }
                 batch.accept(reading, received_at, Some(position()));
             }
-            Err(ReadError::Rejected(rejection)) => batch.reject(Rejected {
-                rejection,
-                payload: payload.to_vec(),
-                cloud,
-                receipt,
-                source: format!("kafka {topic}/{partition}@{offset}"),
-                position: Some(position()),
-            }),
+            Err(ReadError::Rejected(rejection)) => {
+                let source = format!("kafka {topic}/{partition}@{offset}");
+                let mut rejected = Rejected::new(rejection, record, source);
+                if rejected.job_ids.is_empty() {
+                    rejected.job_ids = record.job_ids(schemas);
+                }
+                if rejected.job_ids.is_empty() {
+                    rejected.job_ids.extend(key_as_job_id(message));
+                }
+                batch.reject(Rejected { position: Some(position()), ..rejected });
+            }
             Err(ReadError::TryAgain(why)) => return Err(why),
         }
     }
-    if let Some(header) = unknown_fields {
-        for (name, times) in headers::read_unknown_fields(header) {
-            batch.oddities.count_unknown_field(&name, times.into());
-        }
+    // What is left is from a gateway that counted a whole request's fields on its first record.
+    for (name, times) in ignored {
+        batch.oddities.count_unknown_field(&name, times.into());
     }
     Ok(())
 }
 
-fn cloud_context(message: &Message) -> Option<CloudContext> {
-    CloudContext::from_headers(|attribute| {
-        let is_it = |name: &[u8]| name.strip_prefix(b"ce_") == Some(attribute.as_bytes());
-        let (_, value) = message.headers().filter(|(name, _)| is_it(name)).last()?;
-        String::from_utf8(value.to_vec()).ok()
-    })
+fn key_as_job_id(message: &Message) -> Option<Text> {
+    let key = str::from_utf8(message.key()?).ok()?.trim();
+    (1..=MAX_ID_BYTES).contains(&key.len()).then(|| key.into())
 }

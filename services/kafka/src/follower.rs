@@ -5,6 +5,7 @@ use std::thread;
 use lasthop_events::{Batch, Following};
 use lasthop_producer::{KafkaConfig, Registry};
 
+use crate::compaction::Compaction;
 use crate::native::{Admin, Fetcher};
 use crate::probe::Probe;
 use crate::reader::Reader;
@@ -67,7 +68,13 @@ impl Follower {
         let Self { plan, following, fetcher, admin, progress } = self;
         let first = plan.topics.first().map(|name| &following.topics[name]);
         let may_create = plan.accept_new_log || first.is_some_and(|it| it.next_offsets.is_empty());
-        let probe = Probe { admin: &admin, plan: &plan, progress: &progress, may_create };
+        let probe = Probe {
+            admin: &admin,
+            plan: &plan,
+            progress: &progress,
+            may_create,
+            compaction: Compaction::default(),
+        };
         thread::scope(|scope| {
             let probing = scope.spawn(|| probe.run(sink));
             let _finish = Finish(&progress, probing.thread());

@@ -88,13 +88,12 @@ pub(crate) fn check_topic(
     unread: bool,
 ) -> Result<(), Error> {
     let accept = plan.accept_new_log && unread;
-    let past_the_end = |(at, next): (&i32, &i64)| found.held.get(at).is_some_and(|h| *next > h.end);
     let change = match followed.id.as_deref() {
         Some(DIVERGED) => Some(diverged(name)),
         Some(id) if found.id.as_deref().is_some_and(|now| now != id) => {
             Some(format!("topic {name} was deleted and created again after the store read it"))
         }
-        _ if unread && followed.next_offsets.iter().any(past_the_end) => Some(diverged(name)),
+        _ if unread && found.ends_before(followed) => Some(diverged(name)),
         _ => None,
     };
     if let Some(change) = change {
@@ -102,7 +101,7 @@ pub(crate) fn check_topic(
             return Err(Error::OtherLog(change));
         }
         tracing::warn!("{change}: reading it from its beginning");
-        followed.next_offsets.clear();
+        *followed = FollowedTopic::default();
     }
     let (before, now) = (followed.next_offsets.len(), found.partitions);
     if plan.partitions.is_some() && (1..now).contains(&before) && !accept {

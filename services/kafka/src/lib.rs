@@ -3,6 +3,7 @@
 //! Partitions are assigned by hand, since a group's rebalance would split one job's history over
 //! two stores. The positions that count travel in each batch and are committed with its events.
 
+mod compaction;
 mod cursor;
 mod decode;
 mod error;

@@ -1,4 +1,4 @@
-//! Surveys the cluster twice a second, off the thread that reads records.
+//! Surveys the cluster twice a second and whenever a read asks, off the thread that reads records.
 
 use std::ffi::CString;
 use std::thread;
@@ -8,11 +8,14 @@ use lasthop_events::Following;
 use lasthop_producer::kafka::create_topic;
 use rdkafka::{Offset, TopicPartitionList};
 
+use crate::compaction::Compaction;
 use crate::native::{Admin, Edge};
 use crate::survey::{Survey, TopicSurvey};
-use crate::{Plan, Progress, Sink};
+use crate::{Plan, Progress, Sink, identity};
 
 const SURVEY_EVERY: Duration = Duration::from_millis(500);
+/// Between surveys, however many reads ask for one.
+const LEAST_REST: Duration = Duration::from_millis(5);
 const PUBLISH_EVERY: Duration = Duration::from_secs(5);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
 /// A new topic has no leaders for a moment, which deserves no warning.
@@ -45,47 +48,50 @@ pub(crate) struct Probe<'a> {
     /// Whether the first topic may be created. One that the store has read is not: a new one
     /// would hide that it was deleted.
     pub may_create: bool,
+    pub compaction: Compaction,
 }
 
 impl Probe<'_> {
     pub(crate) fn run(mut self, sink: &impl Sink) {
         let mut complaint = Complaint::default();
         let (mut published, mut well_at) = (Instant::now(), Instant::now());
+        self.progress.set_probe(thread::current());
         while !self.progress.stopping() {
-            let problem = match self.survey() {
+            let committed = sink.committed().unwrap_or_default();
+            let problem = match self.survey(&committed) {
                 Ok(survey) => {
-                    let mut topics = self.plan.topics.iter();
-                    let missing = topics.find(|name| !survey.topics.contains_key(*name));
                     if published.elapsed() >= PUBLISH_EVERY {
                         published = Instant::now();
-                        if let Some(committed) = sink.committed() {
-                            self.publish(&survey, &committed);
-                        }
+                        self.publish(&survey, &committed);
                     }
+                    let fault = survey.fault.clone();
                     self.progress.record(survey);
-                    missing.map(|name| format!("no topic {name}; create it, or correct --topic"))
+                    fault
                 }
                 Err(cause) => {
-                    self.progress.forget();
-                    Some(cause)
+                    let problem = format!("waiting for Kafka: {cause}");
+                    self.progress.forget(problem.clone());
+                    Some(problem)
                 }
             };
             match problem {
                 None => {
                     well_at = Instant::now();
-                    complaint.withdraw("Kafka answers, and has every topic");
+                    complaint.withdraw("Kafka answers, and every topic is in order");
                 }
                 Some(_) if well_at.elapsed() < GRACE || self.progress.stopping() => {}
-                Some(problem) => complaint.make(format_args!("waiting for Kafka: {problem}")),
+                Some(problem) => complaint.make(format_args!("{problem}")),
             }
+            thread::sleep(LEAST_REST);
             thread::park_timeout(SURVEY_EVERY);
         }
     }
 
-    fn survey(&mut self) -> Result<Survey, String> {
+    /// `committed` are the store's positions from before the survey.
+    fn survey(&mut self, committed: &Following) -> Result<Survey, String> {
         let began = Instant::now();
         let cluster_id = self.admin.cluster_id(self.progress.stop_flag())?;
-        let mut survey = Survey { began, cluster_id, topics: [].into(), whole: true };
+        let mut survey = Survey { began, cluster_id, topics: [].into(), whole: true, fault: None };
         for (index, name) in self.plan.topics.iter().enumerate() {
             let mut found = self.survey_topic(name)?;
             if index == 0 && self.may_create {
@@ -97,14 +103,16 @@ impl Probe<'_> {
                 self.may_create = false;
             }
             survey.whole &= found.is_some();
+            survey.fault = survey.fault.or_else(|| fault(name, found.as_ref(), committed));
             survey.topics.extend(found.map(|topic| (name.clone(), topic)));
         }
         Ok(survey)
     }
 
-    fn survey_topic(&self, name: &str) -> Result<Option<TopicSurvey>, String> {
+    fn survey_topic(&mut self, name: &str) -> Result<Option<TopicSurvey>, String> {
         let stop = self.progress.stop_flag();
         let Some(topic) = self.admin.describe(name, stop)? else { return Ok(None) };
+        let compacted = self.compaction.of(name, self.admin, stop)?;
         let ours: Vec<i32> =
             (0..).take(topic.partitions).filter(|at| self.plan.owns(*at)).collect();
         let mut held = [].into();
@@ -113,7 +121,7 @@ impl Probe<'_> {
             let ends = self.admin.offsets(name, &ours, Edge::End, stop)?;
             held = ours.iter().map(|at| (*at, starts[at]..ends[at])).collect();
         }
-        Ok(Some(TopicSurvey { id: topic.id, partitions: topic.partitions, held }))
+        Ok(Some(TopicSurvey { id: topic.id, partitions: topic.partitions, compacted, held }))
     }
 
     /// Only lag tools read these offsets, so a failure is of no consequence.
@@ -128,4 +136,18 @@ impl Probe<'_> {
         }
         self.admin.publish(&group, &offsets);
     }
+}
+
+fn fault(name: &str, found: Option<&TopicSurvey>, committed: &Following) -> Option<String> {
+    let Some(found) = found else {
+        return Some(format!("Kafka has no topic {name}: create it, or correct --topic"));
+    };
+    if found.compacted {
+        return Some(format!(
+            "Kafka topic {name} is compacted, which keeps only the last event of each job: set \
+             its cleanup.policy to delete"
+        ));
+    }
+    let followed = committed.topics.get(name).filter(|followed| followed.id == found.id)?;
+    found.ends_before(followed).then(|| identity::diverged(name))
 }

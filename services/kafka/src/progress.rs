@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use lasthop_events::Following;
@@ -19,16 +20,25 @@ pub struct Progress(Arc<Shared>);
 
 #[derive(Debug, Default)]
 struct Shared {
-    /// Oldest first: the latest, and those that are recent.
-    surveys: Mutex<VecDeque<Arc<Survey>>>,
-    stalled: AtomicBool,
+    surveys: Mutex<Surveys>,
+    /// False until the reader has checked the log, and whenever it is held up.
+    flowing: AtomicBool,
     stop: AtomicBool,
+    probe: OnceLock<Thread>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default)]
+struct Surveys {
+    /// Oldest first: the latest, and those that are recent.
+    kept: VecDeque<Arc<Survey>>,
+    /// Why there are none.
+    failure: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Standing {
-    /// False also when it is not known.
-    pub caught_up: bool,
+    /// Why the store is not caught up, or is not known to be.
+    pub behind: Option<String>,
     /// `None` when it is not known.
     pub lag_records: Option<u64>,
 }
@@ -41,12 +51,33 @@ impl Progress {
 
     fn standing_at(&self, committed: &Following, now: Instant) -> Standing {
         let surveys = self.surveys();
-        let recent = || surveys.iter().rev().take_while(|survey| now - survey.began <= RECENT);
-        let lag_records = recent().next().and_then(|latest| latest.lag(committed));
-        let caught_up = lag_records.is_some()
-            && !self.0.stalled.load(Ordering::Relaxed)
-            && recent().any(|survey| survey.lag(committed) == Some(0));
-        Standing { caught_up, lag_records }
+        let recent = || surveys.kept.iter().rev().take_while(|it| now - it.began <= RECENT);
+        let Some(latest) = recent().next() else {
+            let why = surveys.failure.clone().unwrap_or_else(|| "waiting for Kafka".to_owned());
+            return Standing { behind: Some(why), lag_records: None };
+        };
+        let lag_records = latest.lag(committed);
+        let behind = latest.fault.clone().or_else(|| match lag_records {
+            None => Some("reading from Kafka has not begun".to_owned()),
+            Some(_) if !self.0.flowing.load(Ordering::Relaxed) => {
+                Some("reading from Kafka is held up: see the log".to_owned())
+            }
+            Some(_) if recent().any(|survey| survey.lag(committed) == Some(0)) => None,
+            Some(lag) => Some(format!("Kafka has records that are not stored yet ({lag})")),
+        });
+        Standing { behind, lag_records }
+    }
+
+    /// Has the log's end looked up now, rather than at the next turn.
+    pub fn survey_now(&self) {
+        self.0.probe.get().into_iter().for_each(Thread::unpark);
+    }
+
+    /// Whether the positions are known to cover all that the log held at `moment`.
+    pub fn covers(&self, committed: &Following, moment: Instant) -> bool {
+        let surveys = self.surveys();
+        let first_since = surveys.kept.iter().find(|survey| survey.began >= moment);
+        first_since.is_some_and(|it| it.fault.is_none() && it.lag(committed) == Some(0))
     }
 
     /// Makes the follower hand over what it has read, and return.
@@ -62,26 +93,31 @@ impl Progress {
         self.0.stop.load(Ordering::Relaxed)
     }
 
-    /// Says whether reading is known to be held up, which ends `caught_up` at once.
+    pub(crate) fn set_probe(&self, thread: Thread) {
+        self.0.probe.get_or_init(|| thread);
+    }
+
+    /// Says whether reading is known to be held up, which ends being caught up at once.
     pub(crate) fn set_stalled(&self, stalled: bool) {
-        self.0.stalled.store(stalled, Ordering::Relaxed);
+        self.0.flowing.store(!stalled, Ordering::Relaxed);
     }
 
     pub(crate) fn record(&self, survey: Survey) {
         let mut surveys = self.surveys();
-        surveys.retain(|older| survey.began - older.began <= RECENT);
-        surveys.push_back(Arc::new(survey));
+        surveys.kept.retain(|older| survey.began - older.began <= RECENT);
+        surveys.kept.push_back(Arc::new(survey));
+        surveys.failure = None;
     }
 
-    pub(crate) fn forget(&self) {
-        self.surveys().clear();
+    pub(crate) fn forget(&self, failure: String) {
+        *self.surveys() = Surveys { kept: VecDeque::new(), failure: Some(failure) };
     }
 
     pub(crate) fn latest(&self) -> Option<Arc<Survey>> {
-        self.surveys().back().cloned()
+        self.surveys().kept.back().cloned()
     }
 
-    fn surveys(&self) -> MutexGuard<'_, VecDeque<Arc<Survey>>> {
+    fn surveys(&self) -> MutexGuard<'_, Surveys> {
         self.0.surveys.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -96,10 +132,12 @@ mod tests {
         let (committed, start) = (first.read_to_the_end(), first.began);
         let at = |seconds| {
             let standing = progress.standing_at(&committed, start + Duration::from_secs(seconds));
-            (standing.caught_up, standing.lag_records)
+            (standing.behind.is_none(), standing.lag_records)
         };
         assert_eq!(at(0), (false, None));
         progress.record(first);
+        assert_eq!(at(0), (false, Some(0)));
+        progress.set_stalled(false);
         assert_eq!(at(0), (true, Some(0)));
         let began = start + Duration::from_secs(3);
         progress.record(Survey { began, ..Survey::of("a", &[(0, 25)]) });
@@ -114,6 +152,21 @@ mod tests {
         let committed = old.read_to_the_end();
         progress.record(old);
         progress.record(Survey::of("b", &[(0, 3)]));
-        assert_eq!(progress.standing(&committed), Standing::default());
+        progress.set_stalled(false);
+        let Standing { behind, lag_records } = progress.standing(&committed);
+        assert_eq!((behind.is_some(), lag_records), (true, None));
+    }
+
+    #[test]
+    fn only_a_survey_begun_since_a_moment_can_vouch_for_it() {
+        let (progress, before) = (Progress::default(), Survey::of("a", &[(0, 10)]));
+        let (old, moment) = (before.read_to_the_end(), before.began + Duration::from_millis(1));
+        progress.record(before);
+        assert!(!progress.covers(&old, moment));
+        let since = Survey { began: moment, ..Survey::of("a", &[(0, 11)]) };
+        let new = since.read_to_the_end();
+        progress.record(since);
+        progress.record(Survey { began: moment, ..Survey::of("a", &[(0, 50)]) });
+        assert!(!progress.covers(&old, moment) && progress.covers(&new, moment));
     }
 }

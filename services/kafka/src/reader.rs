@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use lasthop_events::avro::{NoRegistry, SchemaSource};
-use lasthop_events::{Batch, Following, Timestamp};
+use lasthop_events::{Batch, Following, LastRecord, Timestamp};
 
 use crate::cursor::{Cursor, Diverged};
 use crate::decode::{Origin, decode};
@@ -23,6 +23,7 @@ const REGISTRY_PAUSE: Duration = Duration::from_millis(500);
 struct Topic {
     handle: TopicHandle,
     origin: Origin,
+    compacted: bool,
     /// By partition. Those of other shards are never started.
     cursors: Vec<Cursor>,
 }
@@ -111,27 +112,34 @@ impl<'a, S: Sink> Reader<'a, S> {
             return true;
         };
         let offset = message.offset();
-        let next = match kind {
-            Fetched::Record if offset >= cursor.next => {
+        let record = LastRecord { offset, checksum: message.checksum() };
+        let (next, last) = match kind {
+            Fetched::Record if cursor.is_new(record) => {
+                let gap = if topic.compacted { offset.abs_diff(cursor.next) } else { 0 };
                 let schemas = &mut *self.schemas;
                 if decode(message, &topic.origin, now, schemas, &mut self.batch).is_err()
                     && !self.wait_for_registry(message, index)
                 {
                     return false;
                 }
-                offset + 1
+                self.batch.oddities.skipped_records += gap;
+                (offset + 1, Some(record))
             }
             // Markers and aborted records are never delivered, so only this moves us past them.
-            Fetched::End if offset > cursor.next => offset,
-            Fetched::Record | Fetched::End => return true,
+            Fetched::End if cursor.is_new_end(offset) => (offset, cursor.last),
+            Fetched::Record | Fetched::End => {
+                self.report_hold_ups();
+                return true;
+            }
             // librdkafka may go on past what it could not read; we start again before it.
             Fetched::OutOfRange | Fetched::Failure(_) => {
                 cursor.halt(matches!(kind, Fetched::OutOfRange).then_some(offset));
-                self.progress.set_stalled(true);
+                self.report_hold_ups();
                 return true;
             }
         };
-        self.topics[index].cursors[partition].next = next;
+        let cursor = &mut self.topics[index].cursors[partition];
+        (cursor.next, cursor.last) = (next, last);
         self.moved = true;
         self.taken += 1;
         if self.taken >= BATCH_RECORDS || self.batch.footprint() >= BATCH_BYTES {
@@ -166,6 +174,8 @@ impl<'a, S: Sink> Reader<'a, S> {
         for topic in &self.topics {
             if let Some(followed) = self.following.topics.get_mut(topic.origin.topic) {
                 followed.next_offsets.extend((0..).zip(topic.cursors.iter().map(|it| it.next)));
+                let lasts = (0..).zip(&topic.cursors).filter_map(|(at, it)| Some((at, it.last?)));
+                followed.last_records.extend(lasts);
             }
         }
         let next = if self.taken == BATCH_RECORDS {
@@ -190,9 +200,13 @@ impl<'a, S: Sink> Reader<'a, S> {
             let index = self.adopt_topic(name, found, survey.began, fetcher)?;
             self.resume(index, found, survey.began, fetcher)?;
         }
-        let mut cursors = self.topics.iter().flat_map(|topic| &topic.cursors);
-        self.progress.set_stalled(cursors.any(|cursor| cursor.halt.is_some()));
+        self.report_hold_ups();
         Ok(())
+    }
+
+    fn report_hold_ups(&self) {
+        let mut cursors = self.topics.iter().flat_map(|topic| &topic.cursors);
+        self.progress.set_stalled(cursors.any(Cursor::is_held_up));
     }
 
     fn adopt_topic(
@@ -209,15 +223,21 @@ impl<'a, S: Sink> Reader<'a, S> {
             let handle = fetcher.open(name).map_err(|cause| Error::read(name, cause))?;
             let sharded_over = self.plan.partitions.as_ref().and(found.partitions.try_into().ok());
             let origin = Origin { topic: name.to_owned().leak(), sharded_over };
-            self.topics.push(Topic { handle, origin, cursors: Vec::new() });
+            self.topics.push(Topic { handle, origin, compacted: false, cursors: Vec::new() });
         }
         let index = known.unwrap_or(self.topics.len() - 1);
+        self.topics[index].compacted = found.compacted;
         let cursors = &mut self.topics[index].cursors;
         if cursors.len() < followed.next_offsets.len() {
             let (ours, all) = (found.held.len(), found.partitions);
             tracing::info!("reading {ours} of the {all} partitions of Kafka topic {name}");
             for (partition, next) in followed.next_offsets.iter().skip(cursors.len()) {
-                cursors.push(Cursor::new(*next, self.plan.owns(*partition).then_some(surveyed)));
+                let due = self.plan.owns(*partition).then_some(surveyed);
+                cursors.push(Cursor::new(
+                    *next,
+                    followed.last_records.get(partition).copied(),
+                    due,
+                ));
             }
         }
         Ok(index)
@@ -236,7 +256,7 @@ impl<'a, S: Sink> Reader<'a, S> {
             let due = cursor.halt.is_some_and(|halt| halt.since <= surveyed);
             let Some(held) = found.held.get(&partition).filter(|_| due) else { continue };
             self.moved = true;
-            match cursor.resume(held) {
+            match cursor.resume(held, found.compacted) {
                 Ok(0) => {}
                 Ok(missed) => {
                     tracing::warn!(
@@ -252,7 +272,7 @@ impl<'a, S: Sink> Reader<'a, S> {
                     return Err(Error::OtherLog(identity::diverged(name)));
                 }
             }
-            let started = fetcher.start(topic.handle, partition, cursor.next);
+            let started = fetcher.start(topic.handle, partition, cursor.start());
             started.map_err(|cause| Error::read(name, cause))?;
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Instant;
 
-use lasthop_events::Following;
+use lasthop_events::{FollowedTopic, Following};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Survey {
@@ -15,14 +15,25 @@ pub(crate) struct Survey {
     pub topics: BTreeMap<String, TopicSurvey>,
     /// Whether they all do.
     pub whole: bool,
+    /// Why reading this log to its end would not be enough, if it would not.
+    pub fault: Option<String>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct TopicSurvey {
     pub id: Option<String>,
     pub partitions: usize,
+    pub compacted: bool,
     /// The offsets that each of our partitions holds, those of open transactions included.
     pub held: BTreeMap<i32, Range<i64>>,
+}
+
+impl TopicSurvey {
+    /// Whether it lacks offsets that had been read before it was surveyed.
+    pub(crate) fn ends_before(&self, followed: &FollowedTopic) -> bool {
+        let mut positions = followed.next_offsets.iter();
+        positions.any(|(at, next)| self.held.get(at).is_some_and(|held| *next > held.end))
+    }
 }
 
 impl Survey {
@@ -50,16 +61,17 @@ impl Survey {
     pub(crate) fn of(id: &str, held: &[(i64, i64)]) -> Self {
         let partitions = held.len();
         let held = (0..).zip(held.iter().map(|(start, end)| *start..*end)).collect();
-        let topic = TopicSurvey { id: Some(id.to_owned()), partitions, held };
+        let topic = TopicSurvey { id: Some(id.to_owned()), partitions, compacted: false, held };
         let topics = [("t".to_owned(), topic)].into();
-        Self { began: Instant::now(), cluster_id: "c".to_owned(), topics, whole: true }
+        Self { began: Instant::now(), cluster_id: "c".to_owned(), topics, whole: true, fault: None }
     }
 
     /// The positions of a store that has read it all.
     pub(crate) fn read_to_the_end(&self) -> Following {
-        let followed = |topic: &TopicSurvey| lasthop_events::FollowedTopic {
+        let followed = |topic: &TopicSurvey| FollowedTopic {
             id: topic.id.clone(),
             next_offsets: topic.held.iter().map(|(at, held)| (*at, held.end)).collect(),
+            last_records: BTreeMap::new(),
         };
         let topics = self.topics.iter().map(|(name, topic)| (name.clone(), followed(topic)));
         Following { cluster_id: "c".to_owned(), partitions: None, topics: topics.collect() }

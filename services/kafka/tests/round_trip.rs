@@ -7,7 +7,10 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use lasthop_events::{Batch, Cause, Draft, Event, EventType, Field, Following, Receipt, Rejected};
+use lasthop_events::{
+    Batch, Cause, Draft, Event, EventType, Field, Following, Reading, Receipt, Record, Rejected,
+    Timestamp,
+};
 use lasthop_kafka::{Follower, Plan, Sink};
 use lasthop_producer::{DEFAULT_TOPIC, KafkaConfig, KafkaProducer, partition_of};
 use tempfile::TempDir;
@@ -61,7 +64,7 @@ fn catch_up(config: &KafkaConfig, sink: &Memory) {
     let plan = Plan { config, topics, partitions: None, registry: None, accept_new_log: false };
     let follower = Follower::new(plan, sink.committed()).unwrap();
     let progress = follower.progress();
-    let caught_up = || sink.committed().is_some_and(|at| progress.standing(&at).caught_up);
+    let caught_up = || sink.committed().is_some_and(|at| progress.standing(&at).behind.is_none());
     let deadline = Instant::now() + Duration::from_secs(120);
     thread::scope(|scope| {
         let running = scope.spawn(|| follower.run(sink));
@@ -91,16 +94,16 @@ fn what_is_produced_is_followed_exactly_once_across_a_restart() {
     catch_up(&config, &sink);
     assert_eq!(sink.0.lock().unwrap().iter().map(Batch::records).sum::<usize>(), early.len());
 
-    let mut batch: Batch = late.iter().cloned().collect();
-    batch.oddities.count_unknown_field("surfce", 3);
-    batch.reject(Rejected {
-        rejection: Cause::TooLarge.because("too large"),
-        payload: vec![0xFF; 2_000_000],
-        cloud: None,
-        receipt: Receipt::now(),
-        source: "http item 7".to_owned(),
-        position: None,
-    });
+    let mut batch = Batch::default();
+    for (place, event) in late.iter().cloned().enumerate() {
+        let unknown_fields =
+            (1..=3).contains(&place).then(|| "surfce".into()).into_iter().collect();
+        batch.accept(Reading { event, unknown_fields }, Timestamp::now(), None);
+    }
+    let huge = vec![0xFF; 2_000_000];
+    let (rejection, record) =
+        (Cause::TooLarge.because("too large"), Record::new(&huge, Receipt::now()));
+    batch.reject(Rejected::new(rejection, record, "http item 7".to_owned()));
     producer.send_batch(&batch).unwrap();
     catch_up(&config, &sink);
 
@@ -119,4 +122,8 @@ fn what_is_produced_is_followed_exactly_once_across_a_restart() {
     assert_eq!((rejected.source.as_str(), rejected.payload.len()), ("http item 7", 256 * 1024));
     let misspelt = batches.iter().filter_map(|batch| batch.oddities.unknown_fields.get("surfce"));
     assert_eq!(misspelt.sum::<u64>(), 3);
+    let warned = batches
+        .iter()
+        .flat_map(|batch| batch.warnings().iter().map(|(place, _)| &batch.events()[*place].event));
+    assert!(warned.collect::<BTreeSet<_>>() == late[1..=3].iter().collect());
 }

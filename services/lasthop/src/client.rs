@@ -1,11 +1,12 @@
-//! Reads from a running service.
+//! Talks to a running service.
 
+use std::cell::Cell;
 use std::io::{BufReader, Read};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use lasthop_producer::{Event, HttpProducer};
-use lasthop_server::TABLE_MEDIA_TYPE;
+use lasthop_server::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};
 use lasthop_store::{NamedQuery, Rows, SnapshotFormat};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -24,11 +25,18 @@ const PATIENCE: Duration = Duration::from_secs(3600);
 pub struct Client {
     agent: Agent,
     url: String,
-    token: Option<String>,
+    token: Token,
+    /// Whether any rows came from a service that was behind.
+    behind: Cell<bool>,
+}
+
+pub enum Token {
+    Read(Option<String>),
+    Write(Option<String>),
 }
 
 impl Client {
-    pub fn new(url: &str, token: Option<&str>) -> Result<Self> {
+    pub fn new(url: &str, token: Token) -> Result<Self> {
         ensure!(
             url.starts_with("http://") || url.starts_with("https://"),
             "--url must start with http:// or https://, as in {DEFAULT_URL}"
@@ -39,7 +47,16 @@ impl Client {
             .root_certs(RootCerts::PlatformVerifier);
         let config = Agent::config_builder().tls_config(tls.build()).http_status_as_error(false);
         let agent = config.timeout_global(Some(PATIENCE)).build().into();
-        Ok(Self { agent, url, token: token.map(str::to_owned) })
+        Ok(Self { agent, url, token, behind: Cell::new(false) })
+    }
+
+    pub fn was_behind(&self) -> bool {
+        self.behind.get()
+    }
+
+    /// Asks for one of an operator's changes.
+    pub fn change<T: DeserializeOwned>(&self, route: &str, body: &str) -> Result<T> {
+        parse(self.succeeded(self.post(route).send(body))?)
     }
 
     pub fn status(&self) -> Result<Value> {
@@ -96,7 +113,8 @@ impl Client {
 
     fn with_headers<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
         let request = request.header("Accept", TABLE_MEDIA_TYPE);
-        match &self.token {
+        let (Token::Read(token) | Token::Write(token)) = &self.token;
+        match given(token) {
             Some(token) => request.header("Authorization", format!("Bearer {token}")),
             None => request,
         }
@@ -105,18 +123,24 @@ impl Client {
     fn succeeded(&self, answer: Result<Response<Body>, ureq::Error>) -> Result<Body> {
         let response = answer.with_context(|| {
             format!(
-                "cannot reach {} (start `lasthop serve`, give its --url, or read a stopped store \
+                "cannot reach {} (start `lasthop serve`, give its --url, or name a stopped store \
                  with --data)",
                 self.url
             )
         })?;
         let status = response.status();
+        if response.headers().get(CAUGHT_UP_HEADER).is_some_and(|value| value == "false") {
+            self.behind.set(true);
+        }
         if status.is_success() {
             return Ok(response.into_body());
         }
         let answer: Value = parse(response.into_body()).unwrap_or_default();
         match answer["error"].as_str() {
-            Some(_) if status == 401 => bail!("set LASTHOP_READ_TOKEN to the service's read token"),
+            Some(_) if status == 401 => match self.token {
+                Token::Read(_) => bail!("set LASTHOP_READ_TOKEN to the service's read token"),
+                Token::Write(_) => bail!("set LASTHOP_WRITE_TOKEN to the service's write token"),
+            },
             Some(error) if status != 404 => bail!("{error}"),
             _ => bail!("{} answered {status}: is it `lasthop serve`, and not a gateway?", self.url),
         }

@@ -4,14 +4,20 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use lasthop_store::{Settings, Store, StoreOptions};
+use lasthop_store::{Reader, Settings, Store, StoreOptions};
 
 pub const DEFAULT_DATA: &str = "lasthop-data";
 
+/// Whether the command line itself has this option, which then outranks any variable.
+pub fn is_typed(option: &str) -> bool {
+    let mut arguments = std::env::args_os().map(|argument| argument.into_encoded_bytes());
+    arguments.any(|it| matches!(it.strip_prefix(option.as_bytes()), Some([] | [b'=', ..])))
+}
+
 #[derive(clap::Args)]
 pub struct ConfigArgs {
-    /// A TOML file of settings: finish_within, deliver_within, see_within, window, retention, and
-    /// [surfaces.NAME] tables
+    /// A TOML file of settings: finish_within, deliver_within, see_within, window, retention,
+    /// expected_fields, and [surfaces.NAME] tables
     #[arg(long, env = "LASTHOP_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -56,9 +62,14 @@ impl EngineArgs {
         Ok(store)
     }
 
-    /// Opens a stopped store, with the settings that it last ran with.
+    /// Opens a stopped store to change it, with the settings that it last ran with.
     pub fn open(&self, dir: &Path) -> Result<Store> {
         Ok(Store::open(dir, &StoreOptions { create: false, ..self.options() })?)
+    }
+
+    /// Opens a stopped store to read it, with these settings or else its own.
+    pub fn read(&self, dir: &Path, settings: Option<Settings>, scratch: &Path) -> Result<Reader> {
+        Ok(Reader::of_stopped_store(dir, &StoreOptions { settings, ..self.options() }, scratch)?)
     }
 
     fn options(&self) -> StoreOptions {

@@ -1,10 +1,12 @@
 //! Where `emit` and `run` send events.
 
+use std::collections::BTreeSet;
 use std::env;
+use std::io::{self, Write};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use lasthop_events::Event;
+use lasthop_events::{Event, Timestamp, Warning};
 use lasthop_producer::{HttpProducer, KafkaProducer};
 
 use crate::client::{self, DEFAULT_URL};
@@ -32,10 +34,11 @@ impl Destination {
     pub fn sender(&self) -> Result<Sender> {
         let producer = if self.is_kafka()? { self.kafka.producer()? } else { None };
         let url = self.url.as_deref().unwrap_or(DEFAULT_URL);
-        Ok(match producer {
-            Some(producer) => Sender::Kafka(producer),
-            None => Sender::Http(client::producer(url, &self.write_token)?),
-        })
+        let route = match producer {
+            Some(producer) => Route::Kafka(producer),
+            None => Route::Http(client::producer(url, &self.write_token)?),
+        };
+        Ok(Sender { route, told: BTreeSet::new() })
     }
 
     /// Given both, an option outranks a variable.
@@ -73,17 +76,32 @@ impl Destination {
     }
 }
 
-pub enum Sender {
+enum Route {
     Http(HttpProducer),
     Kafka(KafkaProducer),
 }
 
+pub struct Sender {
+    route: Route,
+    /// The warnings that have been printed.
+    told: BTreeSet<Warning>,
+}
+
 impl Sender {
     /// Returns once every event is durable.
-    pub fn send(&self, events: &[Event]) -> Result<()> {
-        match self {
-            Self::Kafka(producer) => Ok(producer.send(events)?),
-            Self::Http(producer) => client::post(producer, events),
+    pub fn send(&mut self, events: &[Event]) -> Result<()> {
+        let now = Timestamp::now();
+        for event in events {
+            Warning::check_times(event, now, |warning| {
+                if self.told.insert(warning.clone()) {
+                    // A closed standard error must not change a wrapped command's exit code.
+                    let _ = writeln!(io::stderr(), "warning: job {:?}: {warning}", event.job_id());
+                }
+            });
+        }
+        match &self.route {
+            Route::Kafka(producer) => Ok(producer.send(events)?),
+            Route::Http(producer) => client::post(producer, events),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::thread::{self, JoinHandle};
+use std::time::Instant;
 use std::{fmt, panic};
 
 use anyhow::Result;
@@ -48,10 +49,17 @@ impl Log for KafkaLog {
 pub struct KafkaUpstream(pub Progress);
 
 impl Upstream for KafkaUpstream {
-    fn status(&self, committed: Option<&Following>) -> UpstreamStatus {
-        let Standing { caught_up, lag_records } =
-            committed.map(|committed| self.0.standing(committed)).unwrap_or_default();
-        UpstreamStatus { caught_up, lag_records }
+    fn status(&self, committed: &Following) -> UpstreamStatus {
+        let Standing { behind, lag_records } = self.0.standing(committed);
+        UpstreamStatus { behind, lag_records }
+    }
+
+    fn look_ahead(&self) {
+        self.0.survey_now();
+    }
+
+    fn covers(&self, committed: &Following, moment: Instant) -> bool {
+        self.0.covers(committed, moment)
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result};
+use lasthop_events::avro::{NoRegistry, SchemaSource};
 use lasthop_producer::{DEFAULT_TOPIC, KafkaConfig, KafkaProducer, Registry};
 
 #[derive(clap::Args, Clone)]
@@ -66,6 +67,14 @@ impl KafkaArgs {
             config = with_properties(config, &text, &name)?;
         }
         with_properties(config, &self.properties.join("\n"), "--kafka-property").map(Some)
+    }
+}
+
+/// Where a replay finds writers' schemas.
+pub fn schemas(registry: Option<Registry>) -> Box<dyn SchemaSource> {
+    match registry {
+        Some(registry) => Box::new(registry),
+        None => Box::new(NoRegistry),
     }
 }
 

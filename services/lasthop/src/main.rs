@@ -4,7 +4,9 @@ mod client;
 mod commands;
 mod config;
 mod destination;
+mod doubts;
 mod fields;
+mod filters;
 mod following;
 mod inputs;
 mod kafka;
@@ -64,6 +66,8 @@ enum Command {
     Report(read::Report),
     Orphans(read::Orphans),
     Waiting(read::Waiting),
+    Rejects(read::Rejects),
+    Warnings(maintain::Warnings),
     Explain(explain::Args),
     Query(read::Query),
     Sql(read::Sql),
@@ -71,6 +75,7 @@ enum Command {
     Snapshot(snapshot::Args),
     Rebuild(maintain::Rebuild),
     Replay(maintain::Replay),
+    Discard(maintain::Discard),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -88,6 +93,8 @@ impl Command {
             Self::Report(args) => args.run(),
             Self::Orphans(args) => args.run(),
             Self::Waiting(args) => args.run(),
+            Self::Rejects(args) => args.run(),
+            Self::Warnings(args) => args.run(),
             Self::Explain(args) => args.run(),
             Self::Query(args) => args.run(),
             Self::Sql(args) => args.run(),
@@ -95,6 +102,7 @@ impl Command {
             Self::Snapshot(args) => args.run(),
             Self::Rebuild(args) => args.run(),
             Self::Replay(args) => args.run(),
+            Self::Discard(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::Man(args) => args.run(),
         };

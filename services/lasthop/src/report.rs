@@ -7,18 +7,14 @@ use anyhow::Result;
 use lasthop_store::{Rows, to_the_second};
 use serde_json::Value;
 
+use crate::doubts::Doubts;
 use crate::output::{self, Format, FormatArgs, plain, table};
 use crate::source::Source;
 
 const OLDEST_ORPHANS: u32 = 10;
 
 /// The counts of `summary` that get a line when they are not zero, for one job and for several.
-const NOTES: [(&str, &str, &str); 7] = [
-    (
-        "rejected",
-        "input was rejected and is not counted: see the relation `rejected`",
-        "inputs were rejected and are not counted: see the relation `rejected`",
-    ),
+const NOTES: [(&str, &str, &str); 6] = [
     (
         "outside_window",
         "owed job finished before the window, and counts only if it is an orphan",
@@ -41,7 +37,9 @@ const NOTES: [(&str, &str, &str); 7] = [
 
 pub fn print(source: &Source, format: FormatArgs) -> Result<()> {
     let report = source.query("report", &[], None)?;
+    let doubts = Doubts::of(source)?;
     if format.format != Format::Table {
+        doubts.warn_of_gaps();
         return format.print(&report);
     }
     let summary = source.query("summary", &[], None)?.objects().next().unwrap_or_default();
@@ -61,15 +59,18 @@ pub fn print(source: &Source, format: FormatArgs) -> Result<()> {
     } else {
         format!("Results that finished in {period}\n\n{}", table(&with_total(&report)))
     }];
+    let gaps = doubts.gaps();
     match count("orphans") {
         0 if report.is_empty() => {}
-        0 => sections.push("No orphans.".to_owned()),
+        0 if gaps.is_empty() => sections.push("No orphans.".to_owned()),
+        0 => sections.push("No orphans found, but the evidence is in doubt.".to_owned()),
         orphans => sections.push(oldest_orphans(source, orphans)?),
     }
     sections.extend(findings(source)?);
     let notes = NOTES.iter().filter(|(name, ..)| count(name) > 0).map(|(name, one, many)| {
         format!("{} {}.", count(name), if count(name) == 1 { one } else { many })
     });
+    let notes = gaps.iter().map(|gap| format!("{gap}.")).chain(notes);
     sections.push(notes.collect::<Vec<_>>().join("\n"));
     output::write(|out| writeln!(out, "{}", sections.join("\n\n").trim_end()))
 }
@@ -84,10 +85,13 @@ fn with_total(report: &Rows) -> Rows {
 
 fn oldest_orphans(source: &Source, total: u64) -> Result<String> {
     let oldest = source.query("orphans", &[], Some(OLDEST_ORPHANS))?;
-    let columns = ["job_id", "surface", "finished_at", "reason", "next_action"];
+    let columns = ["job_id", "surface", "finished_at", "outcome", "reason", "next_action"];
     let rows = oldest.objects().map(|mut orphan| {
+        if orphan.get("rejects").is_some_and(|rejects| rejects != 0) {
+            orphan["next_action"] = "check its rejects".into();
+        }
         orphan["finished_at"] = to_the_second(&plain(&orphan["finished_at"])).into();
-        columns.iter().map(|column| orphan[*column].take()).collect()
+        columns.iter().map(|column| orphan.remove(*column).unwrap_or_default()).collect()
     });
     let title = match oldest.more {
         true => format!("The oldest {} of {total} orphans", oldest.len()),

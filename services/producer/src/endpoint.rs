@@ -137,6 +137,11 @@ impl Answer {
             .map_err(|error| self.error(format!("not the expected JSON ({error}); check the URL")))
     }
 
+    /// The code in a schema registry's error.
+    pub(crate) fn error_code(&self) -> Option<u64> {
+        serde_json::from_slice::<serde_json::Value>(&self.body).ok()?["error_code"].as_u64()
+    }
+
     pub(crate) fn error(&self, message: String) -> Error {
         Error::Status { url: self.url.clone(), status: self.status, message }
     }

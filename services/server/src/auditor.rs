@@ -1,12 +1,13 @@
 //! The reading side of the service: whether it is caught up, and the counts that a scrape serves.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use lasthop_events::Following;
-use lasthop_store::{Census, Counts, Limits, Reader, Status};
+use lasthop_events::{Following, Timestamp};
+use lasthop_store::{Census, Counts, Limits, Reader, Status, WarningCount};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -21,21 +22,31 @@ const BEHIND_REST: u32 = 24;
 const LONGEST_REST: Duration = Duration::from_secs(20);
 /// Under steady load some job is nearly always waiting for a sweep. This long is still "recent".
 const STALE_GRACE: Duration = Duration::from_secs(5);
-/// How long a read waits for a sweep, so that it sees what was acknowledged before it.
-const SWEEP_PATIENCE: Duration = Duration::from_secs(3);
-
+/// How long a read waits to see what was acknowledged before it.
+const READ_PATIENCE: Duration = Duration::from_secs(3);
+const READ_POLL: Duration = Duration::from_millis(2);
 /// How long the start waits for the first counts. A large store is served before it has them.
 const FIRST_COUNT_PATIENCE: Duration = Duration::from_secs(1);
 
-/// A log outside the store.
+/// Counts older than this are not caught up, whatever the log says.
+const OLDEST_COUNTS: Duration = Duration::from_secs(60);
+
+/// A log outside the store. `committed` are the positions in DuckDB, and no method may block.
 pub trait Upstream: Send + Sync {
-    /// How `committed`, the positions in DuckDB, stand against the log's end. It must not block.
-    fn status(&self, committed: Option<&Following>) -> UpstreamStatus;
+    /// How the positions stand against the log's end.
+    fn status(&self, committed: &Following) -> UpstreamStatus;
+
+    /// Has the log's end looked up soon, for the sake of [`covers`](Self::covers).
+    fn look_ahead(&self);
+
+    /// Whether the positions are known to cover all that the log held at `moment`.
+    fn covers(&self, committed: &Following, moment: Instant) -> bool;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UpstreamStatus {
-    pub caught_up: bool,
+    /// Why the store is not caught up, or is not known to be.
+    pub behind: Option<String>,
     /// `None` when it is not known.
     pub lag_records: Option<u64>,
 }
@@ -55,8 +66,15 @@ pub struct AuditorOptions {
 #[derive(Clone)]
 pub(crate) struct Health {
     pub(crate) store: Status,
-    pub(crate) caught_up: bool,
+    /// Why the answers cannot be believed, if they cannot.
+    pub(crate) behind: Option<String>,
     pub(crate) lag_records: Option<u64>,
+}
+
+impl Health {
+    pub(crate) fn caught_up(&self) -> bool {
+        self.behind.is_none()
+    }
 }
 
 /// Counts, and the health from just before they were taken: they include all that it reports.
@@ -81,6 +99,8 @@ pub(crate) struct Inner {
     /// In microseconds; 0 before the first.
     pub(crate) snapshot_at: AtomicI64,
     refreshed: Mutex<Option<Arc<Refreshed>>>,
+    /// Why the latest count failed, if it did.
+    count_failure: Mutex<Option<String>>,
     /// When the upstream log was last found to be ahead.
     behind_at: Mutex<Instant>,
 }
@@ -125,6 +145,7 @@ impl Auditor {
             options,
             snapshot_at: AtomicI64::new(0),
             refreshed: Mutex::new(None),
+            count_failure: Mutex::new(None),
             behind_at: Mutex::new(Instant::now()),
         }));
         let (refresher, stopping) = (auditor.clone(), stop.clone());
@@ -150,40 +171,80 @@ impl Auditor {
         if self.0.options.upstream.is_some() { "kafka" } else { "embedded" }
     }
 
+    /// The one answer to "is it caught up?": the store has the log, and the counts have the store.
     pub(crate) fn health(&self) -> Health {
+        self.health_of(self.refreshed().as_deref())
+    }
+
+    /// The same, for a caller that is about to serve these counts.
+    pub(crate) fn health_of(&self, counts: Option<&Refreshed>) -> Health {
+        let health = self.store_health();
+        let behind = health.behind.or_else(|| match (&*held(&self.0.count_failure), counts) {
+            (Some(failure), _) => Some(failure.clone()),
+            (None, Some(it)) if it.health.caught_up() && it.at.elapsed() < OLDEST_COUNTS => None,
+            (None, _) => Some("the jobs are still being counted".to_owned()),
+        });
+        Health { behind, ..health }
+    }
+
+    fn store_health(&self) -> Health {
         let store = self.0.reader.status();
-        let UpstreamStatus { caught_up, lag_records } = match &self.0.options.upstream {
-            Some(upstream) => upstream.status(store.ledger.following.as_ref()),
-            None => UpstreamStatus { caught_up: true, lag_records: Some(0) },
+        let UpstreamStatus { behind, lag_records } = match &self.0.options.upstream {
+            Some(upstream) => upstream.status(&store.ledger.following.clone().unwrap_or_default()),
+            None => UpstreamStatus { behind: None, lag_records: Some(0) },
         };
         let mut behind_at = held(&self.0.behind_at);
-        if !caught_up {
+        if behind.is_some() {
             *behind_at = Instant::now();
         }
         // Jobs that went stale during a backlog get no grace: the backlog is not over without them.
         let folded =
             store.stale_jobs == 0 || store.stale_for < STALE_GRACE.min(behind_at.elapsed());
-        Health { store, caught_up: caught_up && folded, lag_records }
+        let unfolded = || (!folded).then(|| "some verdicts lack their newest events".to_owned());
+        Health { store, behind: behind.or_else(unfolded), lag_records }
     }
 
     pub(crate) fn refreshed(&self) -> Option<Arc<Refreshed>> {
         held(&self.0.refreshed).clone()
     }
 
-    /// Waits, briefly, until the jobs that are stale now have been swept.
-    pub(crate) async fn swept(&self) {
-        let began = Instant::now();
-        while self.0.reader.status().stale_for > began.elapsed() && began.elapsed() < SWEEP_PATIENCE
-        {
-            tokio::time::sleep(Duration::from_millis(10)).await;
+    /// Waits, briefly, until the verdicts of this job, or of all, include everything that the log
+    /// holds now. False if they may not, or the service is not caught up.
+    pub(crate) async fn catch_up(&self, job_id: Option<&str>) -> bool {
+        let (began, reader) = (Instant::now(), &self.0.reader);
+        let wait_for = async |done: &(dyn Fn() -> bool + Sync)| loop {
+            let done = done();
+            if done || began.elapsed() >= READ_PATIENCE {
+                return done;
+            }
+            tokio::time::sleep(READ_POLL).await;
+        };
+        let mut stored = true;
+        if let Some(upstream) = &self.0.options.upstream {
+            let committed = || reader.status().ledger.following.unwrap_or_default();
+            // A log that is far ahead, or out of reach, would hold up every read in vain.
+            stored = upstream.status(&committed()).behind.is_none() && {
+                upstream.look_ahead();
+                wait_for(&|| upstream.covers(&committed(), began)).await
+            };
         }
+        let stored_at = Instant::now();
+        let folded = || {
+            job_id.is_some_and(|id| !reader.is_stale(id))
+                || reader.status().stale_for <= stored_at.elapsed()
+        };
+        let counted = || self.health().caught_up() || held(&self.0.count_failure).is_some();
+        wait_for(&folded).await && stored && wait_for(&counted).await && self.health().caught_up()
     }
 
     fn refresh(&self, census: &mut Census) -> lasthop_store::Result<()> {
-        let health = self.health();
-        let counts = census.count()?;
-        *held(&self.0.refreshed) = Some(Arc::new(Refreshed { health, counts, at: Instant::now() }));
-        Ok(())
+        let health = self.store_health();
+        let counted = census.count().map(|counts| {
+            let refreshed = Refreshed { health, counts, at: Instant::now() };
+            *held(&self.0.refreshed) = Some(Arc::new(refreshed));
+        });
+        *held(&self.0.count_failure) = counted.as_ref().err().map(ToString::to_string);
+        counted
     }
 
     fn keep_fresh(
@@ -191,12 +252,14 @@ impl Auditor {
         mut census: Census,
         stop: &CancellationToken,
     ) -> lasthop_store::Result<()> {
+        let mut logged = BTreeSet::new();
         while !stop.is_cancelled() {
             let began = Instant::now();
             if let Err(error) = self.refresh(&mut census) {
                 tracing::error!(%error, "the metrics were not refreshed");
                 self.0.reader.check_alive()?;
             }
+            logged = self.log_warnings(&logged);
             let (ended, cost) = (Instant::now(), began.elapsed());
             while !stop.is_cancelled() && ended.elapsed() < self.rest_after(cost) {
                 thread::sleep(TICK);
@@ -205,14 +268,30 @@ impl Auditor {
         Ok(())
     }
 
+    /// Logs each warning once for as long as it stands, and returns those that do.
+    fn log_warnings(&self, logged: &BTreeSet<String>) -> BTreeSet<String> {
+        let warnings = self.0.reader.status().ledger.warnings;
+        let log = |WarningCount { message, job_id, .. }: &WarningCount| {
+            if !logged.contains(message) {
+                tracing::warn!("an event of job {job_id:?} looks mistaken: {message}");
+            }
+            message.clone()
+        };
+        warnings.standing(Timestamp::now()).map(log).collect()
+    }
+
     /// How long to leave between counts, as things stand now.
     fn rest_after(&self, cost: Duration) -> Duration {
-        let health = self.health();
-        let changed = self.refreshed().is_some_and(|last| {
-            (last.health.store.commits, last.health.caught_up)
-                != (health.store.commits, health.caught_up)
-        });
-        let rest = if health.caught_up { cost / 4 } else { (cost * BEHIND_REST).min(LONGEST_REST) };
+        let health = self.store_health();
+        let last = self.refreshed();
+        let counted_behind = last.as_ref().is_some_and(|last| !last.health.caught_up());
+        if health.caught_up() && counted_behind && held(&self.0.count_failure).is_none() {
+            // The service is not caught up until it has been counted so.
+            return TICK;
+        }
+        let changed = last.is_some_and(|last| last.health.store.commits != health.store.commits);
+        let rest =
+            if health.caught_up() { cost / 4 } else { (cost * BEHIND_REST).min(LONGEST_REST) };
         rest.max(if changed { BUSY_REFRESH } else { IDLE_REFRESH })
     }
 }

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use lasthop_events::split::Splitter;
-use lasthop_events::{Batch, CloudContext, Reading, Receipt, Rejected, Rejection, json};
+use lasthop_events::{
+    Batch, CloudContext, Reading, Receipt, Record, Rejected, Rejection, Warning, json,
+};
 use lasthop_store::Writer;
-use percent_encoding::percent_decode;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::receive::{MAX_BODY_BYTES, receive};
@@ -22,6 +24,8 @@ use crate::respond::{self, ApiError, blocking};
 const MAX_REJECTS: usize = 100_000;
 /// A body this short is read on the connection's own thread.
 const INLINE_BYTES: usize = 4096;
+/// An answer tells of this many different warnings. The store keeps count of the rest.
+const MAX_WARNINGS: usize = 50;
 const STATUSES: [u16; 7] = [200, 400, 408, 413, 415, 422, 503];
 
 /// Reading multiplies a body's size, so few are read at once.
@@ -58,6 +62,45 @@ struct Answer {
     rejected: Vec<Refusal>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unknown_fields: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<Warned>,
+}
+
+impl Answer {
+    fn warn(&mut self, index: usize, warning: &Warning) {
+        let (kind, field) = (warning.kind.name(), warning.field.as_str());
+        if let Some(known) =
+            self.warnings.iter_mut().find(|it| it.field == field && it.kind == kind)
+        {
+            known.events += 1;
+        } else if self.warnings.len() < MAX_WARNINGS {
+            let (field, message) = (field.to_owned(), warning.to_string());
+            self.warnings.push(Warned { index, events: 1, kind, field, message });
+        }
+    }
+}
+
+/// The accepted items that look mistaken in one way.
+#[derive(Serialize)]
+struct Warned {
+    /// The first one's.
+    index: usize,
+    events: usize,
+    kind: &'static str,
+    field: String,
+    message: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Options {
+    reply: Option<Reply>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Reply {
+    /// For Knative, which takes a body that is not a CloudEvent for a failure.
+    None,
 }
 
 #[derive(Serialize)]
@@ -82,15 +125,18 @@ impl Ingest {
         STATUSES.into_iter().zip(counts).collect()
     }
 
-    async fn take(&self, headers: &HeaderMap, body: Body) -> Result<Response, ApiError> {
+    async fn take(
+        &self,
+        options: Result<Query<Options>, QueryRejection>,
+        headers: &HeaderMap,
+        body: Body,
+    ) -> Result<Response, ApiError> {
+        let Query(Options { reply }) = options?;
         if headers.get(header::CONTENT_ENCODING).is_some_and(|coding| coding != "identity") {
             let message = "send the body as it is, with no Content-Encoding";
             return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
-        let cloud = CloudContext::from_headers(|name| {
-            let value = headers.get(format!("ce-{name}"))?;
-            Some(percent_decode(value.as_bytes()).decode_utf8_lossy().into_owned())
-        });
+        let cloud = CloudContext::from_http(|name| Some(headers.get(name)?.as_bytes()));
         let (bytes, room) = receive(body, MAX_BODY_BYTES).await?;
         let ((batch, answer), _room) = if bytes.len() <= INLINE_BYTES {
             (read(&bytes, cloud)?, room)
@@ -101,16 +147,21 @@ impl Ingest {
         if batch.records() > 0 {
             self.store(batch).await?;
         }
-        let clean = answer.rejected.is_empty();
-        respond::json(
-            if clean { StatusCode::OK } else { StatusCode::UNPROCESSABLE_ENTITY },
-            &answer,
-        )
+        match (answer.rejected.is_empty(), reply) {
+            (true, Some(Reply::None)) => Ok(StatusCode::OK.into_response()),
+            (true, None) => respond::json(StatusCode::OK, &answer),
+            (false, _) => respond::json(StatusCode::UNPROCESSABLE_ENTITY, &answer),
+        }
     }
 }
 
-pub(crate) async fn post(State(ingest): State<Ingest>, headers: HeaderMap, body: Body) -> Response {
-    let response = ingest.take(&headers, body).await.into_response();
+pub(crate) async fn post(
+    State(ingest): State<Ingest>,
+    options: Result<Query<Options>, QueryRejection>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    let response = ingest.take(options, &headers, body).await.into_response();
     if let Some(index) = STATUSES.iter().position(|status| response.status() == *status) {
         ingest.answers[index].fetch_add(1, Ordering::Relaxed);
     }
@@ -123,7 +174,11 @@ fn read(body: &[u8], cloud: Option<CloudContext>) -> Result<(Batch, Answer), Api
     let mut add = |bytes: &[u8], read: Result<Reading, Rejection>| {
         let index = batch.records();
         match read {
-            Ok(reading) => batch.accept(reading, receipt.received_at, None),
+            Ok(reading) => {
+                let earlier = batch.warnings().len();
+                batch.accept(reading, receipt.received_at, None);
+                batch.warnings()[earlier..].iter().for_each(|(_, new)| answer.warn(index, new));
+            }
             Err(_) if answer.rejected.len() == MAX_REJECTS => {
                 let first = &answer.rejected[0].error;
                 let message = format!(
@@ -133,16 +188,8 @@ fn read(body: &[u8], cloud: Option<CloudContext>) -> Result<(Batch, Answer), Api
             }
             Err(rejection) => {
                 answer.rejected.push(Refusal { index, error: rejection.message.clone() });
-                let (payload, cloud, source) =
-                    (bytes.to_vec(), cloud.clone(), format!("http item {index}"));
-                batch.reject(Rejected {
-                    rejection,
-                    payload,
-                    cloud,
-                    receipt,
-                    source,
-                    position: None,
-                });
+                let record = Record { cloud: cloud.as_ref(), ..Record::new(bytes, receipt) };
+                batch.reject(Rejected::new(rejection, record, format!("http item {index}")));
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Lasthop's HTTP service: ingest, queries, metrics and the web page.
 
 mod access;
+mod admin;
 mod auditor;
 mod exposition;
 mod ingest;
@@ -17,11 +18,12 @@ use axum::http::StatusCode;
 use axum::routing::{get, post};
 
 pub use access::Access;
+pub use admin::Administration;
 pub use auditor::{Auditor, AuditorOptions, Background, Upstream, UpstreamStatus};
 pub use axum::Router;
 pub use ingest::{Appending, Ingest, Log};
 pub use listen::listen;
-pub use reads::TABLE_MEDIA_TYPE;
+pub use reads::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};
 pub use receipt::*;
 pub use snapshots::Schedule;
 
@@ -34,6 +36,7 @@ pub fn service(
     access: &Access,
     receipts: ReceiptConfig,
     auditor: Auditor,
+    administration: Administration,
 ) -> Router {
     let (scraped, answers) = (auditor.clone(), ingest.clone());
     let reads = Router::new()
@@ -46,7 +49,8 @@ pub fn service(
         .route("/metrics", get(async move || metrics::scrape(Some(&scraped), &answers)));
     let own =
         access.guard(Role::Read, reads).route("/readyz", get(reads::ready)).with_state(auditor);
-    common(ingest, access, receipts).merge(own).merge(page::routes())
+    let changes = access.guard(Role::Write, administration.routes());
+    common(ingest, access, receipts).merge(own).merge(changes).merge(page::routes())
 }
 
 /// The routes of `lasthop gateway`, which has no store.

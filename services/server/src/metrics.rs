@@ -1,7 +1,6 @@
 //! The catalogue of metrics. `docs/metrics.md` describes each.
 
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use axum::response::Response;
 use lasthop_events::{Cause, EventType, Timestamp};
@@ -13,9 +12,6 @@ use crate::auditor::Refreshed;
 use crate::exposition::Exposition;
 use crate::respond::{self, ApiError};
 use crate::{Auditor, Ingest};
-
-/// Counts older than this are not caught up, whatever the log says.
-const OLDEST_COUNTS: Duration = Duration::from_secs(60);
 
 /// A gateway has no auditor.
 pub(crate) fn scrape(auditor: Option<&Auditor>, ingest: &Ingest) -> Result<Response, ApiError> {
@@ -76,9 +72,16 @@ fn times(out: &mut Exposition, counts: &Counts) {
     });
     let help = "The latest due_at among the orphans; 0 if there is none.";
     per_surface(out, counts, "newest_orphan_timestamp_seconds", help, |own| {
-        own.newest_orphan_due_at.map_or(0.0, Timestamp::seconds)
+        own.newest_orphan_due_at.into_iter().flatten().max().map_or(0.0, Timestamp::seconds)
     });
-    let help = "The latest delivery of an owed job; 0 if there is none.";
+    let help = "The latest due_at among the orphans with this reason; 0 if there is none.";
+    let mut family = out.family(GAUGE, "orphan_due_timestamp_seconds", ["surface", "reason"], help);
+    for (surface, own) in &counts.surfaces {
+        for (reason, due_at) in Reason::UNDELIVERED.into_iter().zip(own.newest_orphan_due_at) {
+            family.set([surface, reason.name()], due_at.map_or(0.0, Timestamp::seconds));
+        }
+    }
+    let help = "The latest delivery of an owed job, up to now; 0 if there is none.";
     per_surface(out, counts, "newest_delivery_timestamp_seconds", help, |own| {
         own.newest_delivery_at.map_or(0.0, Timestamp::seconds)
     });
@@ -113,6 +116,11 @@ fn intake(out: &mut Exposition, ledger: &Ledger) {
     let odd = &ledger.oddities;
     let mut unknown = out.family(COUNTER, "unknown_fields_total", ["field"], "Ignored fields.");
     odd.unknown_fields.iter().for_each(|(name, count)| unknown.set([name], *count as f64));
+    let help = "Accepted events that look mistaken, for as long as the warning stands.";
+    let mut warnings = out.family(GAUGE, "warnings", ["kind", "field"], help);
+    for warning in ledger.warnings.standing(Timestamp::now()) {
+        warnings.set([&warning.kind, &warning.field], warning.events as f64);
+    }
     let mut total =
         |name, help, count: u64| out.family(COUNTER, name, [], help).set([], count as f64);
     total("skipped_records_total", "Records that Kafka deleted unread.", odd.skipped_records);
@@ -123,11 +131,9 @@ fn intake(out: &mut Exposition, ledger: &Ledger) {
 
 /// Until a large store has its first counts, this is all that is exported.
 fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>) {
-    let (now, inner) = (auditor.health(), &auditor.0);
+    let (now, inner) = (auditor.health_of(refreshed), &auditor.0);
     let then = refreshed.map_or(&now, |refreshed| &refreshed.health);
     intake(out, &then.store.ledger);
-    let counted = refreshed.is_some_and(|refreshed| refreshed.at.elapsed() < OLDEST_COUNTS);
-    let caught_up = now.caught_up && then.caught_up && counted;
     let counts = refreshed.map(|refreshed| &refreshed.counts);
     let seconds = |micros: i64| Timestamp(micros).seconds();
     let last_event_at = then.store.ledger.last_event_at.map_or(0.0, seconds);
@@ -137,7 +143,7 @@ fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>
         value.into_iter().for_each(|value| out.family(GAUGE, name, [], help).set([], value));
     };
     let help = "1 when the counts include all that was recently in the log.";
-    gauge("caught_up", help, Some(f64::from(u8::from(caught_up))));
+    gauge("caught_up", help, Some(f64::from(u8::from(now.caught_up()))));
     let help = "Records in Kafka that are not yet committed here.";
     gauge("consumer_lag_records", help, now.lag_records.map(|lag| lag as f64));
     let help = "Jobs whose newest events are not yet in their verdict.";

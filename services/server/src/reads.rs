@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use lasthop_events::Timestamp;
 use lasthop_store::{NamedQuery, Page, Rows};
 use serde_json::json;
@@ -20,6 +20,12 @@ use crate::respond::{self, ApiError, SMALL_BODY_BYTES, blocking};
 /// `Rows` as they are, with their columns even when there is no row: what the command line reads.
 pub const TABLE_MEDIA_TYPE: &str = "application/vnd.lasthop.table+json";
 
+/// On rows: `false` when they may lack what was acknowledged before the request.
+pub const CAUGHT_UP_HEADER: &str = "lasthop-caught-up";
+/// On no rows: the parameters whose value no job has.
+const UNSEEN_HEADER: &str = "lasthop-unseen";
+
+const NOT_YET: &str = "Do not act yet: Lasthop is behind, so events of this job may be missing.";
 const DEFAULT_PAGE: u32 = 10_000;
 const TURN_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -59,12 +65,10 @@ pub(crate) async fn job_by_parameter(
 }
 
 async fn job(auditor: Auditor, id: String) -> Answer {
-    if auditor.0.reader.is_stale(id.trim()) {
-        auditor.swept().await;
-    }
+    let caught_up = auditor.catch_up(Some(id.trim())).await;
     let read = move |auditor: &Auditor| {
         let (reader, id) = (&auditor.0.reader, id.trim());
-        let caught_up = auditor.health().caught_up && !reader.is_stale(id);
+        let caught_up = caught_up && !reader.is_stale(id);
         let found = reader.job(id, auditor.0.options.limits)?;
         let caught_up = caught_up && !reader.is_stale(id);
         let Some(mut job) = found else {
@@ -72,7 +76,12 @@ async fn job(auditor: Auditor, id: String) -> Answer {
                 json!({ "error": format!("there is no job {id:?}"), "caught_up": caught_up });
             return respond::json(StatusCode::NOT_FOUND, &missing);
         };
-        job.insert("caught_up".to_owned(), caught_up.into());
+        let rejects = job["rejects"] != json!([]);
+        if !caught_up && !rejects {
+            job["explanation"]["next_step"] = NOT_YET.into();
+        }
+        // Programs act on `next_action` whenever this is true, and a reject may be the delivery.
+        job.insert("caught_up".to_owned(), (caught_up && !rejects).into());
         respond::json(StatusCode::OK, &job)
     };
     auditor.in_turn(&auditor.0.turns.jobs, read).await
@@ -99,10 +108,10 @@ pub(crate) async fn named_query(
         offset: number("offset", 0)?.unwrap_or(0),
         limit: Some(number("limit", 1)?.unwrap_or(DEFAULT_PAGE)),
     };
-    auditor.swept().await;
+    let caught_up = auditor.catch_up(None).await;
     let read = move |auditor: &Auditor| {
         let rows = auditor.0.reader.query(query, &arguments, page, auditor.0.options.limits)?;
-        let mut response = render(&rows, &headers)?;
+        let mut response = render(&rows, caught_up, &headers)?;
         if rows.more {
             let next = next_page(&uri, page.offset as usize + rows.len());
             response
@@ -124,14 +133,14 @@ fn next_page(uri: &Uri, offset: usize) -> String {
 pub(crate) async fn sql(State(auditor): State<Auditor>, headers: HeaderMap, body: Body) -> Answer {
     let statement = String::from_utf8(receive(body, SMALL_BODY_BYTES).await?.0)
         .map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "the statement is not UTF-8"))?;
-    auditor.swept().await;
+    let caught_up = auditor.catch_up(None).await;
     let read = move |auditor: &Auditor| {
-        render(&auditor.0.reader.sql(&statement, auditor.0.options.limits)?, &headers)
+        render(&auditor.0.reader.sql(&statement, auditor.0.options.limits)?, caught_up, &headers)
     };
     auditor.in_turn(&auditor.0.turns.sql, read).await
 }
 
-fn render(rows: &Rows, headers: &HeaderMap) -> Answer {
+fn render(rows: &Rows, caught_up: bool, headers: &HeaderMap) -> Answer {
     let accept = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
     let accepts = |media_type: &str| accept.is_some_and(|a| a.to_lowercase().contains(media_type));
     let mut bytes = Vec::new();
@@ -145,7 +154,9 @@ fn render(rows: &Rows, headers: &HeaderMap) -> Answer {
         rows.write_json(&mut bytes)?;
         "application/json"
     };
-    respond::body(media_type, bytes)
+    let unseen = (!rows.unseen.is_empty()).then(|| [(UNSEEN_HEADER, rows.unseen.join(", "))]);
+    let caught_up = [(CAUGHT_UP_HEADER, caught_up.to_string())];
+    Ok((caught_up, unseen, respond::body(media_type, bytes)?).into_response())
 }
 
 pub(crate) async fn status(State(auditor): State<Auditor>) -> Answer {
@@ -154,12 +165,14 @@ pub(crate) async fn status(State(auditor): State<Auditor>) -> Answer {
     let status = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "mode": auditor.mode(),
-        "caught_up": health.caught_up,
+        "caught_up": health.caught_up(),
+        "behind": health.behind,
         "lag_records": health.lag_records,
         "stale_jobs": health.store.stale_jobs,
         "events": ledger.events.values().sum::<u64>(),
         "rejected": ledger.rejects_kept,
         "skipped_records": ledger.oddities.skipped_records,
+        "warnings": ledger.warnings.standing(Timestamp::now()).collect::<Vec<_>>(),
         "last_event_at": ledger.last_event_at.map(Timestamp),
     });
     respond::json(StatusCode::OK, &status)

@@ -49,7 +49,7 @@ impl From<lasthop_store::Error> for ApiError {
             lasthop_store::Error::Invalid(_) => StatusCode::BAD_REQUEST,
             lasthop_store::Error::Limit(_) => StatusCode::UNPROCESSABLE_ENTITY,
             _ => {
-                tracing::error!(%error, "a read failed");
+                tracing::error!(%error, "a request failed");
                 StatusCode::INTERNAL_SERVER_ERROR
             }
         };

@@ -34,7 +34,7 @@ impl Schedule {
         let mut due = Instant::now();
         while !stop.is_cancelled() {
             if Instant::now() >= due
-                && auditor.health().caught_up
+                && auditor.health().caught_up()
                 && let Ok(_turn) = auditor.0.turns.snapshots.try_acquire()
             {
                 let staged = auditor.0.reader.snapshot(SnapshotFormat::of(&self.path));
@@ -59,7 +59,7 @@ pub(crate) async fn download(
     wanted: Result<Query<Wanted>, QueryRejection>,
 ) -> Result<Response, ApiError> {
     let format = wanted?.format.unwrap_or(SnapshotFormat::Duckdb);
-    auditor.swept().await;
+    auditor.catch_up(None).await;
     let stage = move |auditor: &Auditor| Ok(one_file(&auditor.0.reader.snapshot(format)?)?);
     let file = auditor.in_turn(&auditor.0.turns.snapshots, stage).await?;
     let media_type = match format {

@@ -78,7 +78,9 @@ export async function query(name, signal, parameters = {}) {
   const path = `v1/queries/${name}?${queryString(parameters)}`;
   const response = await request(path, "read", { signal });
   const more = response.headers.get("Link")?.includes('rel="next"') ?? false;
-  return { rows: await response.json(), more };
+  const caughtUp = response.headers.get("Lasthop-Caught-Up") !== "false";
+  const unseen = response.headers.get("Lasthop-Unseen")?.split(", ") ?? [];
+  return { rows: await response.json(), more, caughtUp, unseen };
 }
 
 /** @param {string} id @param {AbortSignal} signal @returns {Promise<Job | null>} */

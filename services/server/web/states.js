@@ -4,20 +4,24 @@
 import { describe } from "./api.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { copyable } from "./parts.js";
+import { copyable, jobLink, theirs } from "./parts.js";
+
+const MOST_WARNINGS = 3;
 
 /** Why the numbers may be incomplete. @param {Status} status @returns {Child[]} */
-export function doubts({ caught_up, lag_records, rejected, skipped_records }) {
+export function doubts({ caught_up, behind, lag_records, rejected, skipped_records, warnings }) {
   const lag = lag_records ? ` by ${count(lag_records, "record")}` : "";
   const reasons = [
     !caught_up && [
       h("strong", {}, `Lasthop is behind${lag}.`),
       " Orphans may be missing from this page, or delivered already. Do not resend yet.",
+      behind && [" The cause: ", theirs(behind), "."],
     ],
     rejected > 0 && [
       h("strong", {}, `${count(rejected, "input was", "inputs were")} rejected.`),
       " Jobs may be missing or misjudged. See why with ",
-      h("code", {}, 'lasthop sql "FROM rejected"'),
+      h("code", {}, "lasthop rejects"),
+      ", then replay or discard them.",
     ],
     skipped_records > 0 && [
       h(
@@ -27,6 +31,15 @@ export function doubts({ caught_up, lag_records, rejected, skipped_records }) {
       ),
       " Jobs from that time may be missing or misjudged.",
     ],
+    ...warnings
+      .slice(0, MOST_WARNINGS)
+      .map(({ events, job_id, message }) => [
+        h("strong", {}, `${count(events, "event looks", "events look")} mistaken`),
+        [", as in job ", jobLink(job_id), ": ", theirs(message), ". See "],
+        h("code", {}, "lasthop warnings"),
+      ]),
+    warnings.length > MOST_WARNINGS &&
+      `And ${count(warnings.length - MOST_WARNINGS, "more warning")}.`,
   ];
   return reasons.filter(Boolean);
 }

@@ -9,10 +9,12 @@ interface Status {
   version: string;
   mode: string;
   caught_up: boolean;
+  behind: string | null;
   lag_records: number | null;
   events: number;
   rejected: number;
   skipped_records: number;
+  warnings: { message: string; events: number; job_id: string }[];
   last_event_at: Time | null;
 }
 
@@ -21,6 +23,15 @@ type Counts = Record<State | "finished", number>;
 interface JobRef {
   job_id: string;
   job_name: string | null;
+}
+
+/** What the advice in a list depends on. */
+interface Advised {
+  next_action: string;
+  outcome: string | null;
+  kind: string;
+  /** How many rejects name the job. */
+  rejects: number;
 }
 
 /** The row of each named query. */
@@ -39,14 +50,14 @@ interface Queries {
   };
   report: Counts & { surface: string; orphans: number };
   daily: Counts & { day: string; surface: string };
-  orphans: JobRef & {
-    surface: string;
-    thread: string | null;
-    reason: string;
-    next_action: string;
-    finished_at: Time;
-    summary: string | null;
-  };
+  orphans: JobRef &
+    Advised & {
+      surface: string;
+      thread: string | null;
+      reason: string;
+      finished_at: Time;
+      summary: string | null;
+    };
   waiting: JobRef & {
     waiting_for: string;
     waiter_surface: string | null;
@@ -65,7 +76,7 @@ interface Queries {
     misrouted: number;
     dead: boolean;
   };
-  overdue: JobRef & { surface: string; state: string; next_action: string; due_at: Time };
+  overdue: JobRef & Advised & { surface: string; state: string; due_at: Time };
   findings: JobRef & {
     surface: string;
     finding: string;
@@ -81,6 +92,10 @@ interface Rows<Row> {
   rows: Row[];
   /** Whether more rows follow. */
   more: boolean;
+  /** Whether they include all that was acknowledged before the request. */
+  caughtUp: boolean;
+  /** The parameters whose value no job has. */
+  unseen: string[];
 }
 
 interface JobEvent {
@@ -110,6 +125,7 @@ interface Job extends JobRef {
   findings: string[];
   result_ref: string | null;
   caught_up: boolean;
+  rejects: { id: number; error: string; source: string }[];
   events: JobEvent[];
   events_total: number;
   explanation: { verdict: string; next_step: string; findings: Record<string, string> };

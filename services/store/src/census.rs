@@ -3,7 +3,7 @@
 //! Jobs are counted in slices of `last_seq`, through the same view as every query. A slice is
 //! counted again when a commit touched it, or when time alone changes one of its jobs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use duckdb::{Connection, Row};
@@ -13,13 +13,12 @@ use lasthop_verdict::{Finding, Findings, Reason, Stage};
 use crate::counts::earlier;
 use crate::error::{Doing, Result};
 use crate::facts::{SLICE_BITS, Slices};
+use crate::labels::{Labels, Unnamed};
 use crate::{Counts, LATENCY_BOUNDS, Reader, SurfaceCounts, held};
 
 const CENSUS: &str = include_str!("../../../queries/internal/census.sql");
 const HANDOFF_CENSUS: &str = include_str!("../../../queries/internal/handoff_census.sql");
 
-/// Each surface is some fifty series, so the rest are summed as `other`.
-const MAX_SURFACES: usize = 200;
 /// Jobs leave the window all the time. They are let go in steps this far apart, in microseconds.
 const WINDOW_STEP: i64 = 5_000_000;
 /// Bounds the memory of one query's groups.
@@ -30,12 +29,23 @@ const HANDOFF_REST: u32 = 9;
 #[derive(Default)]
 struct Tally {
     surfaces: BTreeMap<String, SurfaceCounts>,
+    unnamed: Unnamed,
     unmatched: u64,
     /// When time alone will change it.
     expires: Option<Timestamp>,
 }
 
 impl Tally {
+    fn add(&mut self, surface: String, counts: &SurfaceCounts, labels: &mut Labels) {
+        let label = labels.label(surface, counts, &mut self.unnamed);
+        self.surfaces.entry(label).or_default().add(counts);
+    }
+
+    /// Whether it has a surface under the wrong label, now that these have lost their names.
+    fn is_mislabelled(&self, demoted: &[String]) -> bool {
+        !self.unnamed.is_empty() || demoted.iter().any(|name| self.surfaces.contains_key(name))
+    }
+
     fn leaves_window(&mut self, oldest: i64, window: Duration) {
         let leaves = (Timestamp(oldest) + window).0;
         let step = Timestamp((leaves.div_euclid(WINDOW_STEP) + 1) * WINDOW_STEP);
@@ -55,7 +65,7 @@ pub struct Census {
     handoffs: Tally,
     handoffs_changed: bool,
     handoffs_rest_until: Instant,
-    named_surfaces: BTreeSet<String>,
+    labels: Labels,
     counted_at: Option<Timestamp>,
 }
 
@@ -80,7 +90,7 @@ impl Census {
             handoffs: Tally::default(),
             handoffs_changed: true,
             handoffs_rest_until: Instant::now(),
-            named_surfaces: BTreeSet::new(),
+            labels: Labels::default(),
             counted_at: None,
         })
     }
@@ -122,15 +132,31 @@ impl Census {
         let expired = |tally: &Tally| tally.expires.is_some_and(|expires| expires < now);
         self.to_count
             .extend(self.slices.iter().filter(|(_, t)| expired(t)).map(|(slice, _)| slice));
+        self.handoffs_changed |= expired(&self.handoffs);
+        let counts = self.recount(now, window)?;
+
+        let unnamed = self.slices.values().chain([&self.handoffs]).map(|tally| &tally.unnamed);
+        let demoted = self.labels.reassign(&counts.surfaces, unnamed);
+        if demoted.is_empty() {
+            return Ok(counts);
+        }
+        let mislabelled = self.slices.iter().filter(|(_, tally)| tally.is_mislabelled(&demoted));
+        self.to_count.extend(mislabelled.map(|(slice, _)| slice));
+        if self.handoffs.is_mislabelled(&demoted) {
+            (self.handoffs_changed, self.handoffs_rest_until) = (true, Instant::now());
+        }
+        self.recount(now, window)
+    }
+
+    /// Counts what has changed, and sums everything.
+    fn recount(&mut self, now: Timestamp, window: Duration) -> duckdb::Result<Counts> {
         let at_once = self.slices_per_query;
         let to_count: Vec<i64> = self.to_count.iter().copied().collect();
         for run in to_count.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(at_once)) {
-            self.count_slices(run[0], run[run.len() - 1], window)?;
+            self.count_slices(run[0], run[run.len() - 1], now, window)?;
         }
         self.to_count.clear();
-        if (self.handoffs_changed || expired(&self.handoffs))
-            && self.handoffs_rest_until <= Instant::now()
-        {
+        if self.handoffs_changed && self.handoffs_rest_until <= Instant::now() {
             self.count_handoffs(window)?;
         }
 
@@ -144,15 +170,24 @@ impl Census {
         Ok(counts)
     }
 
-    fn count_slices(&mut self, first: i64, last: i64, window: Duration) -> duckdb::Result<()> {
+    fn count_slices(
+        &mut self,
+        first: i64,
+        last: i64,
+        now: Timestamp,
+        window: Duration,
+    ) -> duckdb::Result<()> {
         self.slices.retain(|slice, _| !(first..=last).contains(slice));
         // With parameters, the query would be planned twice.
         let seqs = format!("{} AND {}", first << SLICE_BITS, ((last + 1) << SLICE_BITS) - 1);
-        let mut statement = self.db.prepare(&self.query.replace("{seqs}", &seqs))?;
+        let mut statement = self
+            .db
+            .prepare(&self.query.replace("{seqs}", &seqs).replace("{now}", &now.0.to_string()))?;
         let mut groups = statement.query([])?;
         while let Some(row) = groups.next()? {
-            let surface = label(&mut self.named_surfaces, row.get(1)?);
-            Group::read(row)?.add_to(self.slices.entry(row.get(0)?).or_default(), surface, window);
+            let tally = self.slices.entry(row.get(0)?).or_default();
+            let counts = Group::read(row)?.count(tally, window);
+            tally.add(row.get(1)?, &counts, &mut self.labels);
         }
         Ok(())
     }
@@ -165,9 +200,9 @@ impl Census {
             let mut statement = self.db.prepare(HANDOFF_CENSUS)?;
             let mut surfaces = statement.query([])?;
             while let Some(row) = surfaces.next()? {
-                let surface = label(&mut self.named_surfaces, row.get(0)?);
-                let findings = &mut tally.surfaces.entry(surface).or_default().findings;
-                findings[Finding::UncheckedHandoff as usize] += row.get::<_, u64>(1)?;
+                let mut counts = SurfaceCounts::default();
+                counts.findings[Finding::UncheckedHandoff as usize] = row.get(1)?;
+                tally.add(row.get(0)?, &counts, &mut self.labels);
                 tally.leaves_window(row.get(2)?, window);
             }
         }
@@ -177,16 +212,6 @@ impl Census {
         self.handoffs_rest_until = Instant::now() + cost * HANDOFF_REST;
         Ok(())
     }
-}
-
-fn label(named: &mut BTreeSet<String>, surface: String) -> String {
-    if !named.contains(&surface) {
-        if named.len() >= MAX_SURFACES {
-            return "other".to_owned();
-        }
-        named.insert(surface.clone());
-    }
-    surface
 }
 
 /// A row of the census query: jobs that are alike in all that the metrics tell apart.
@@ -206,6 +231,8 @@ struct Group {
     first_due: Option<Timestamp>,
     last_due: Option<Timestamp>,
     last_delivery: Option<Timestamp>,
+    /// The first of those that are stamped later than now.
+    next_delivery: Option<Timestamp>,
 }
 
 impl Group {
@@ -227,10 +254,13 @@ impl Group {
             first_due: time(15)?,
             last_due: time(16)?,
             last_delivery: time(17)?,
+            next_delivery: time(18)?,
         })
     }
 
-    fn add_to(self, tally: &mut Tally, surface: String, window: Duration) {
+    /// Also notes in `tally` what belongs to no surface.
+    fn count(self, tally: &mut Tally, window: Duration) -> SurfaceCounts {
+        tally.expires = earlier(tally.expires, self.next_delivery);
         if self.in_window {
             tally.leaves_window(self.oldest, window);
         }
@@ -241,13 +271,13 @@ impl Group {
         let (current, open) = (self.in_window, self.in_window && !self.dismissed);
         let (seen, unseen) = (self.stage == Stage::Seen, self.stage == Stage::DeliveredNotSeen);
         let orphan = self.orphan_reason.is_some();
+        let reasons = Reason::UNDELIVERED.map(|r| self.orphan_reason.as_deref() == Some(r.name()));
         let mut own = SurfaceCounts {
             results: [self.stage == Stage::NeverDelivered, unseen, seen]
                 .map(|is| when(is && current)),
-            orphans: Reason::UNDELIVERED
-                .map(|r| when(self.orphan_reason.as_deref() == Some(r.name()))),
+            orphans: reasons.map(when),
             oldest_orphan_finished_at: orphan.then_some(Timestamp(self.oldest)),
-            newest_orphan_due_at: self.last_due.filter(|_| orphan),
+            newest_orphan_due_at: reasons.map(|is| self.last_due.filter(|_| is)),
             newest_delivery_at: self.last_delivery.filter(|_| seen || unseen),
             unseen_overdue: when(unseen && open && self.overdue),
             findings: Finding::ALL.map(|finding| when(open && self.findings.has(finding))),
@@ -263,6 +293,6 @@ impl Group {
             }
         }
         tally.unmatched += when(self.stage == Stage::Unmatched && open);
-        tally.surfaces.entry(surface).or_default().add(&own);
+        own
     }
 }

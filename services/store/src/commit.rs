@@ -11,7 +11,7 @@ use crate::index::job_key;
 use crate::prepare::{Prepared, prepare};
 use crate::recent::RecentJob;
 use crate::stale::{self, MAX_STALE_JOBS, StaleJobs};
-use crate::{Store, columns, held};
+use crate::{Store, columns, held, rejects};
 
 impl Store {
     /// Stores a batch durably, or not at all.
@@ -113,8 +113,8 @@ impl Store {
         let (refolded, sweep_time) = self.transact(prepared.ledger.clone(), |store, touched| {
             let db = &store.db;
             columns::append(db, "event_log", prepared.events.clone())?;
-            columns::append(db, "rejected", prepared.rejects.clone())?;
-            columns::delete(db, "rejected", "id", replayed)?;
+            prepared.rejects.append(db)?;
+            rejects::delete(db, replayed)?;
             prepared.facts.apply(db, touched)?;
             if !sweep {
                 return stale::defer(db, &cold).map(|()| Default::default());

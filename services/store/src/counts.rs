@@ -22,9 +22,11 @@ pub struct SurfaceCounts {
     pub results: [u64; 3],
     /// In the order of [`Reason::UNDELIVERED`].
     pub orphans: [u64; Reason::UNDELIVERED.len()],
-    pub oldest_orphan_finished_at: Option<Timestamp>,
-    pub newest_orphan_due_at: Option<Timestamp>,
+    /// In the same order.
+    pub newest_orphan_due_at: [Option<Timestamp>; Reason::UNDELIVERED.len()],
+    /// Never later than now.
     pub newest_delivery_at: Option<Timestamp>,
+    pub oldest_orphan_finished_at: Option<Timestamp>,
     /// By [`Self::KINDS`], then [`Self::UNFINISHED_STATES`].
     pub unfinished: [[u64; 2]; 2],
     pub unseen_overdue: u64,
@@ -54,7 +56,9 @@ impl SurfaceCounts {
         self.unseen_overdue += other.unseen_overdue;
         self.oldest_orphan_finished_at =
             earlier(self.oldest_orphan_finished_at, other.oldest_orphan_finished_at);
-        self.newest_orphan_due_at = self.newest_orphan_due_at.max(other.newest_orphan_due_at);
+        for (own, also) in self.newest_orphan_due_at.iter_mut().zip(other.newest_orphan_due_at) {
+            *own = also.max(*own);
+        }
         self.newest_delivery_at = self.newest_delivery_at.max(other.newest_delivery_at);
     }
 }

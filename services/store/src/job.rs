@@ -18,10 +18,12 @@ const MAX_STORY_EVENTS: usize = 10_000;
 const MAX_HALF_BYTES: usize = 8 << 20;
 
 impl Reader {
-    /// The job's row from `jobs` with `events`, `events_total` and `explanation`; `None` if the
+    /// The job's row from `jobs` with `events`, `events_total`, `rejects` and `explanation`; `None` if the
     /// store has no verdict on it.
     pub fn job(&self, job_id: &str, limits: Limits) -> Result<Option<Map<String, Value>>> {
         let job_id = job_id.trim();
+        // Before the snapshot, so that a reject being replayed is found as one or as its event.
+        let any_rejects = self.status().ledger.rejects_kept > 0;
         self.watched(limits, |db| {
             // The snapshot comes first: the index is never behind it.
             db.execute_batch("SELECT count(*) FROM clock").doing("read the store")?;
@@ -36,7 +38,10 @@ impl Reader {
                 })?;
             }
             let Some(mut job) = self.row(db, job_id, &story, limits)? else { return Ok(None) };
-            let explanation = explain::explanation(&job);
+            let (rejects, nameless) =
+                if any_rejects { rejects(db, job_id, limits)? } else { Default::default() };
+            job.insert("rejects".to_owned(), rejects.into());
+            let explanation = explain::explanation(&job, nameless)?;
             job.insert("explanation".to_owned(), explanation);
             job.insert("events_total".to_owned(), story.total.into());
             job.insert("events".to_owned(), story.into_json().doing("encode the job's events")?);
@@ -66,6 +71,19 @@ impl Reader {
         }
         Ok(None)
     }
+}
+
+/// The latest rejects that name the job, and how many rejects name no job at all.
+fn rejects(db: &Connection, job_id: &str, limits: Limits) -> Result<(Vec<Value>, u64)> {
+    let naming = "SELECT id, received_at, source, cause, error FROM rejected
+                  WHERE id IN (SELECT unnest(max(reject_id, 20)) FROM rejected_jobs WHERE job_id = ?)
+                  ORDER BY id DESC";
+    let nameless =
+        "SELECT (SELECT count(*) FROM rejected) - count(DISTINCT reject_id) FROM rejected_jobs";
+    Ok((
+        fetch(db, naming, [job_id], limits)?.objects().map(Value::Object).collect(),
+        db.query_row(nameless, [], |row| row.get(0)).doing("count the rejects")?,
+    ))
 }
 
 /// By time; at one instant, in the order in which things happen to a job.

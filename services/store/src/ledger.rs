@@ -7,6 +7,7 @@ use duckdb::Connection;
 use lasthop_events::{Batch, EventType, Following, Oddities, Position};
 use serde::{Deserialize, Serialize};
 
+use crate::Warnings;
 use crate::error::{Doing, Result};
 
 /// Where a store's events come from.
@@ -35,9 +36,10 @@ pub struct Ledger {
     pub events: BTreeMap<String, u64>,
     /// Rejects by cause, since the store was made.
     pub rejects: BTreeMap<String, u64>,
-    /// The rows now in `rejected`: replay and retention lower it.
+    /// The rows now in `rejected`: replay, discarding and retention lower it.
     pub rejects_kept: u64,
     pub oddities: Oddities,
+    pub warnings: Warnings,
     /// When the latest event was received, in microseconds.
     pub last_event_at: Option<i64>,
     /// Every topic that an event came from. The log names one by its place here.
@@ -86,6 +88,9 @@ impl Ledger {
         }
         for rejected in batch.rejects() {
             *self.rejects.entry(rejected.rejection.cause.name().to_owned()).or_default() += 1;
+        }
+        for (place, warning) in batch.warnings() {
+            self.warnings.count(warning, &batch.events()[*place]);
         }
         self.next_seq += batch.events().len() as i64;
         self.next_reject_id += batch.rejects().len() as i64;

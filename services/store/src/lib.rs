@@ -3,6 +3,7 @@
 //! One [`Store`] owns the file and commits batches, usually on the thread of a [`Writer`]. Any
 //! number of [`Reader`]s answer queries meanwhile, and a [`Census`] keeps the metrics' counts.
 
+mod admin;
 mod census;
 mod columns;
 mod commit;
@@ -13,6 +14,7 @@ mod facts;
 mod history;
 mod index;
 mod job;
+mod labels;
 mod ledger;
 mod log;
 mod named;
@@ -29,13 +31,16 @@ mod schema;
 mod settings;
 mod snapshot;
 mod stale;
+mod stopped;
 mod store;
 #[cfg(test)]
 mod tests;
 mod transaction;
+mod warnings;
 mod watchdog;
 mod writer;
 
+pub use admin::{Admin, Replayed};
 pub use census::Census;
 pub use counts::{Counts, Histogram, LATENCY_BOUNDS, SurfaceCounts};
 pub use error::{Error, Result};
@@ -44,11 +49,11 @@ pub use ledger::{Ledger, Mode};
 pub use named::{NamedQuery, Page};
 pub use queue::{Outcome, Refused};
 pub use reader::{Reader, Status};
-pub use rejects::Replayed;
 pub use rows::Rows;
 pub use settings::{Deadlines, Settings};
 pub use snapshot::{SnapshotFormat, StagedSnapshot, publish_snapshot};
 pub use store::{Store, StoreOptions};
+pub use warnings::{WarningCount, Warnings};
 pub use watchdog::Limits;
 pub use writer::{Writer, WriterThread};
 

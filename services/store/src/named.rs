@@ -1,11 +1,15 @@
 //! The named queries: the files in `queries/`, which also run unchanged in DuckDB's own shell.
 
-use lasthop_events::Timestamp;
+use duckdb::Connection;
+use lasthop_events::{Cause, Timestamp};
 use lasthop_verdict::{Finding, Reason};
 
 use crate::error::{Doing, Error, Result};
 use crate::watchdog::fetch;
 use crate::{Limits, Reader, Rows};
+
+/// The parameters that take any value of the column with their name.
+const FREE_TEXT: [&str; 3] = ["surface", "work_surface", "job_name"];
 
 #[derive(Clone, Copy, Debug)]
 pub struct NamedQuery {
@@ -31,6 +35,7 @@ impl NamedQuery {
         "orphan_join",
         "orphans",
         "overdue",
+        "rejects",
         "report",
         "routes",
         "summary",
@@ -68,6 +73,8 @@ impl NamedQuery {
             }),
             "surface" | "work_surface" => Ok(value.trim().to_lowercase()),
             "reason" => one_of(&Reason::UNDELIVERED.map(Reason::name)),
+            "cause" => one_of(&Cause::ALL.map(Cause::name)),
+            "job_id" => Ok(value.trim().to_owned()),
             "finding" => one_of(&Finding::ALL.map(Finding::name)),
             "state" => one_of(&["never_delivered", "delivered_not_seen", "abandoned"]),
             "before" | "since" => Timestamp::parse_day_or_time(value)
@@ -108,7 +115,25 @@ impl Reader {
                 .map_or("ALL".to_owned(), |rows| (u64::from(rows) + 1).to_string());
             let select = query.sql.trim_end().trim_end_matches(';');
             let paged = format!("{select} LIMIT {limit} OFFSET {}", page.offset);
-            fetch(db, &paged, [], Limits { rows, ..limits })
+            let mut found = fetch(db, &paged, [], Limits { rows, ..limits })?;
+            if found.is_empty() {
+                found.unseen = unseen(db).doing("check the parameters")?;
+            }
+            Ok(found)
         })
     }
+}
+
+/// The parameters that are set to a value which no job has, as a misspelt one is.
+fn unseen(db: &Connection) -> duckdb::Result<Vec<String>> {
+    let mut unseen = Vec::new();
+    for name in FREE_TEXT {
+        let is_set = format!("SELECT getvariable('{name}') IS NOT NULL");
+        let is_seen = format!("SELECT EXISTS (FROM verdicts WHERE {name} = getvariable('{name}'))");
+        let holds = |query: &str| db.query_row(query, [], |row| row.get::<_, bool>(0));
+        if holds(&is_set)? && !holds(&is_seen)? {
+            unseen.push(name.to_owned());
+        }
+    }
+    Ok(unseen)
 }

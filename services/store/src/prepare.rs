@@ -11,8 +11,9 @@ use crate::facts::{FactRows, Replacement};
 use crate::index::{job_key, segment_of};
 use crate::log::NewRows;
 use crate::recent::{Recent, RecentJob};
+use crate::rejects::RejectRows;
 use crate::store::Shared;
-use crate::{Ledger, held, rejects};
+use crate::{Ledger, held};
 
 /// A batch this large has been waiting in a backlog.
 const BACKLOG_EVENTS: usize = 20_000;
@@ -22,7 +23,7 @@ pub(crate) struct Prepared {
     /// As it will be afterwards.
     pub(crate) ledger: Ledger,
     pub(crate) events: Vec<ArrayRef>,
-    pub(crate) rejects: Vec<ArrayRef>,
+    pub(crate) rejects: RejectRows,
     pub(crate) facts: FactRows,
     /// The jobs that were not folded, because their past is only in the log.
     pub(crate) cold: Vec<Text>,
@@ -76,7 +77,7 @@ pub(crate) fn prepare(
         }
     }
     let rejected: Vec<_> = batches.iter().flat_map(Batch::rejects).collect();
-    let (events, rejects) = (log.finish(), rejects::columns(before.next_reject_id, &rejected));
+    let (events, rejects) = (log.finish(), RejectRows::new(before.next_reject_id, &rejected));
     Ok(Prepared { ledger, events, rejects, facts: replacement.finish(), cold, backlog })
 }
 

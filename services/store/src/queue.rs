@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use lasthop_events::Batch;
 
-use crate::held;
+use crate::error::Result;
+use crate::{Store, held};
 
 /// A batch of this size that nobody waits on is part of a backlog, with more right behind it.
 const STREAMING_RECORDS: usize = 8_192;
@@ -32,11 +33,16 @@ pub enum Refused {
 /// Called once its batch is durable, and dropped uncalled if the batch was not stored.
 pub type Outcome = Box<dyn FnOnce() + Send>;
 
+/// An operator's change, made between two commits. An error stops the writer.
+pub(crate) type Change = Box<dyn FnOnce(&mut Store) -> Result<()> + Send>;
+
 #[derive(Default)]
 pub(crate) struct Pending {
     pub(crate) batches: Vec<Batch>,
     pub(crate) waiters: Vec<Outcome>,
     pub(crate) closed: bool,
+    /// These stay in the queue when its batches are taken.
+    changes: Vec<Change>,
     records: usize,
     bytes: usize,
     in_backlog: bool,
@@ -105,14 +111,33 @@ impl Queue {
         let mut pending = held(self.pending.lock());
         pending.folding = false;
         self.emptied.notify_all();
-        let idle = |now: &mut Pending| now.batches.is_empty() && !now.closed;
+        let idle =
+            |now: &mut Pending| now.batches.is_empty() && now.changes.is_empty() && !now.closed;
         let (pending, _) = held(self.arrived.wait_timeout_while(pending, patience, idle));
         let linger = if pending.in_backlog { BACKLOG_LINGER } else { CLIENT_LINGER };
         let (mut pending, _) =
             held(self.arrived.wait_timeout_while(pending, linger, |now| now.expects_more()));
         let (closed, folding) = (pending.closed, pending.in_backlog);
+        let changes = std::mem::take(&mut pending.changes);
         self.emptied.notify_all();
-        std::mem::replace(&mut *pending, Pending { closed, folding, ..Pending::default() })
+        std::mem::replace(&mut *pending, Pending { closed, folding, changes, ..Pending::default() })
+    }
+
+    /// Once the queue is closed, the change is dropped.
+    pub(crate) fn add_change(&self, change: Change) {
+        let mut pending = held(self.pending.lock());
+        if !pending.closed {
+            pending.changes.push(change);
+            self.arrived.notify_one();
+        }
+    }
+
+    pub(crate) fn has_changes(&self) -> bool {
+        !held(self.pending.lock()).changes.is_empty()
+    }
+
+    pub(crate) fn take_changes(&self) -> Vec<Change> {
+        std::mem::take(&mut held(self.pending.lock()).changes)
     }
 
     /// Tells the waiters that their batches are durable.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::error::{Doing, Result};
-use crate::store::{DATABASE_FILE, Shared};
+use crate::store::{DATABASE_FILE, Shared, WAL_FILE};
 use crate::{Ledger, held};
 
 #[derive(Clone)]
@@ -58,6 +58,6 @@ impl Reader {
     /// The size of the database file and its write-ahead log.
     pub fn bytes_on_disk(&self) -> u64 {
         let size = |name: &str| self.shared.dir.join(name).metadata().map_or(0, |file| file.len());
-        size(DATABASE_FILE) + size(&format!("{DATABASE_FILE}.wal"))
+        size(DATABASE_FILE) + size(WAL_FILE)
     }
 }

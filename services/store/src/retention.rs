@@ -28,7 +28,7 @@ impl Store {
         // A stale job's row may look older than the job is.
         self.settle()?;
         let jobs = expired(&self.db, cutoff).doing("find the expired jobs")?;
-        self.drop_rejects(cutoff)?;
+        self.drop_rejects(&format!("received_at < make_timestamptz({})", cutoff.0))?;
         if jobs.is_empty() {
             return Ok(false);
         }

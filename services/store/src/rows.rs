@@ -19,6 +19,9 @@ pub struct Rows {
     rows: Vec<Box<RawValue>>,
     /// Whether the query has rows after these.
     pub more: bool,
+    /// The parameters whose value no job has, which is why there are no rows.
+    #[serde(default)]
+    pub unseen: Vec<String>,
 }
 
 impl Rows {
@@ -26,7 +29,7 @@ impl Rows {
         Self {
             columns: columns.iter().map(|column| (*column).to_owned()).collect(),
             rows: rows.into_iter().filter_map(|row| to_raw_value(&row).ok()).collect(),
-            more: false,
+            ..Self::default()
         }
     }
 
@@ -41,7 +44,7 @@ impl Rows {
     /// Adds the next page of the same query.
     pub fn extend(&mut self, mut next: Self) {
         self.rows.append(&mut next.rows);
-        (self.columns, self.more) = (next.columns, next.more);
+        (self.columns, self.more, self.unseen) = (next.columns, next.more, next.unseen);
     }
 
     pub fn values(&self) -> impl Iterator<Item = Vec<Value>> {

@@ -4,13 +4,17 @@ use duckdb::{Connection, params};
 use lasthop_verdict::FOLD_VERSION;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Ledger;
 use crate::error::{Doing, Error, Result};
+use crate::{Ledger, rejects};
 
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     include_str!("../../../queries/migrations/0001_log.sql"),
     include_str!("../../../queries/migrations/0002_projections.sql"),
+    include_str!("../../../queries/migrations/0003_rejected_jobs.sql"),
 ];
+
+/// The migration that adds `rejected_jobs`, which SQL alone cannot fill.
+const REJECTED_JOBS_SINCE: usize = 3;
 
 const VIEWS: &str = concat!(
     include_str!("../../../queries/schema/views.sql"),
@@ -25,7 +29,9 @@ fn checksum(sql: &str) -> String {
 /// Applies what is missing, all or nothing, and returns the ledger.
 pub(crate) fn upgrade(db: &Connection) -> Result<Ledger> {
     let transaction = db.unchecked_transaction().doing("begin the upgrade")?;
-    let applied = applied(db).doing("read the store's migrations")?;
+    let create = "CREATE TABLE IF NOT EXISTS migrations (version INTEGER NOT NULL, checksum VARCHAR NOT NULL)";
+    let applied = db.execute_batch(create).and_then(|()| applied(db));
+    let applied = applied.doing("read the store's migrations")?;
     if applied.len() > MIGRATIONS.len() {
         return Err(newer("format", applied.len(), MIGRATIONS.len()));
     }
@@ -54,6 +60,9 @@ pub(crate) fn upgrade(db: &Connection) -> Result<Ledger> {
     if ledger.fold_version > FOLD_VERSION {
         return Err(newer("fold", ledger.fold_version as usize, FOLD_VERSION as usize));
     }
+    if applied.len() < REJECTED_JOBS_SINCE {
+        rejects::name_jobs(db, ledger.next_reject_id)?;
+    }
     let changed = applied.len() < MIGRATIONS.len() || ledger.views_checksum != checksum(VIEWS);
     if changed {
         db.execute_batch(VIEWS).doing("create the views")?;
@@ -68,10 +77,16 @@ pub(crate) fn upgrade(db: &Connection) -> Result<Ledger> {
     Ok(ledger)
 }
 
+/// The ledger, if the store can be read as it is.
+pub(crate) fn current(db: &Connection) -> Option<Ledger> {
+    let ledger = Ledger::load(db).ok()?;
+    let current = applied(db).ok()? == MIGRATIONS.map(checksum)
+        && ledger.fold_version == FOLD_VERSION
+        && ledger.views_checksum == checksum(VIEWS);
+    current.then_some(ledger)
+}
+
 fn applied(db: &Connection) -> duckdb::Result<Vec<String>> {
-    db.execute_batch(
-        "CREATE TABLE IF NOT EXISTS migrations (version INTEGER NOT NULL, checksum VARCHAR NOT NULL)",
-    )?;
     let mut statement = db.prepare("SELECT checksum FROM migrations ORDER BY version")?;
     statement.query_map([], |row| row.get(0))?.collect()
 }
@@ -89,6 +104,9 @@ mod tests {
 
     #[test]
     fn released_migrations_are_never_edited() {
-        assert_eq!(MIGRATIONS.map(checksum), ["f06c4fb895adb9a5", "8b2664b28e38b890"]);
+        assert_eq!(
+            MIGRATIONS.map(checksum),
+            ["f06c4fb895adb9a5", "8b2664b28e38b890", "ffab6d7918456048"]
+        );
     }
 }

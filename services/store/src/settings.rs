@@ -1,12 +1,13 @@
 //! The settings, their TOML form, and the table through which the views see them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 use std::time::Duration;
 
 use duckdb::{Connection, params};
 use serde::{Deserialize, Deserializer};
 
+use crate::Ledger;
 use crate::error::{Doing, Error, Result};
 
 /// Keeps the views' date arithmetic far from overflow.
@@ -28,6 +29,8 @@ pub struct Settings {
     pub window: Duration,
     /// `None` keeps everything.
     pub retention: Option<Duration>,
+    /// Fields that producers send on purpose, although Lasthop ignores them.
+    pub expected_fields: BTreeSet<String>,
 }
 
 impl Default for Settings {
@@ -41,6 +44,7 @@ impl Default for Settings {
             surfaces: BTreeMap::new(),
             window: Duration::from_secs(7 * 86_400),
             retention: None,
+            expected_fields: BTreeSet::new(),
         }
     }
 }
@@ -82,7 +86,7 @@ impl Settings {
     }
 
     /// The settings that the store was last opened with, less `retention`; `None` if it is new.
-    pub(crate) fn load(db: &Connection) -> Result<Option<Self>> {
+    pub(crate) fn load(db: &Connection, ledger: &Ledger) -> Result<Option<Self>> {
         let load = || {
             let mut settings: Option<Self> = None;
             let mut statement = db.prepare("FROM settings")?;
@@ -95,6 +99,7 @@ impl Settings {
                     see_within: row.get::<_, Option<u64>>(3)?.map(Duration::from_micros),
                 };
                 settings.window = Duration::from_micros(row.get(4)?);
+                settings.expected_fields.clone_from(&ledger.warnings.expected_fields);
                 match row.get(0)? {
                     Some(surface) => drop(settings.surfaces.insert(surface, own)),
                     None => settings.deadlines = own,
@@ -129,7 +134,7 @@ impl FromStr for Settings {
                            raise retention or lower window";
             return Err(Error::Invalid(problem.to_owned()));
         }
-        Ok(Self { deadlines, surfaces, window, retention })
+        Ok(Self { deadlines, surfaces, window, retention, expected_fields: file.expected_fields })
     }
 }
 
@@ -141,6 +146,8 @@ struct File {
     see_within: Option<SpanOrNever>,
     window: Option<Span>,
     retention: Option<SpanOrNever>,
+    #[serde(default)]
+    expected_fields: BTreeSet<String>,
     #[serde(default, alias = "surface")]
     surfaces: BTreeMap<String, Section>,
 }

@@ -11,12 +11,20 @@ use tempfile::TempDir;
 
 use crate::columns::literal;
 use crate::error::{Doing, Error, Result};
-use crate::store::{DATABASE_FILE, LOCK_FILE, STAGING_DIR};
+use crate::store::{DATABASE_FILE, LOCK_FILE};
 use crate::{Limits, Reader};
 
 /// What a Parquet snapshot has a file of: all that the named queries read.
-const RELATIONS: [&str; 7] =
-    ["jobs", "deliveries", "events", "rejected", "verdicts", "moment", "stale_jobs"];
+const RELATIONS: [&str; 8] = [
+    "jobs",
+    "deliveries",
+    "events",
+    "rejected",
+    "rejected_jobs",
+    "verdicts",
+    "moment",
+    "stale_jobs",
+];
 /// Defines a view on each Parquet file, and marks the directory as a snapshot.
 const OPEN_SCRIPT: &str = "open.sql";
 
@@ -62,8 +70,8 @@ impl StagedSnapshot {
 
 impl Reader {
     pub fn snapshot(&self, format: SnapshotFormat) -> Result<StagedSnapshot> {
-        let staging = self.shared.dir.join(STAGING_DIR);
-        let dir = fs::create_dir_all(&staging).and_then(|()| TempDir::new_in(&staging));
+        let staging = &self.shared.staging;
+        let dir = fs::create_dir_all(staging).and_then(|()| TempDir::new_in(staging));
         let staged = StagedSnapshot(dir.doing("make room for a snapshot")?);
         // It has no limits, but gives way if a write runs out of memory.
         match format {
@@ -90,7 +98,7 @@ impl Reader {
 fn copy_database(db: &Connection, path: &Path, name: &str) -> duckdb::Result<()> {
     // Files in DuckDB 2's own format do not open in 1.x tools.
     db.execute_batch(&format!(
-        "ATTACH {} AS {name} (TYPE duckdb, STORAGE_VERSION 'v1.0.0');
+        "ATTACH {} AS {name} (TYPE duckdb, READ_WRITE, STORAGE_VERSION 'v1.0.0');
          BEGIN;
          COPY FROM DATABASE lasthop TO {name};
          UPDATE {name}.clock SET as_of = coalesce(as_of, now());

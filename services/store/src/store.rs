@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
-use duckdb::{Config, Connection};
+use duckdb::{AccessMode, Config, Connection};
 use lasthop_events::Timestamp;
 use lasthop_verdict::FOLD_VERSION;
 
@@ -20,8 +20,10 @@ use crate::{Ledger, Mode, Reader, Settings, held, schema};
 
 /// The database's name in SQL is this file's stem.
 pub(crate) const DATABASE_FILE: &str = "lasthop.duckdb";
+pub(crate) const WAL_FILE: &str = "lasthop.duckdb.wal";
 pub(crate) const LOCK_FILE: &str = "lasthop.lock";
 pub(crate) const STAGING_DIR: &str = "lasthop.staging";
+const SPILL_DIR: &str = "lasthop.duckdb.tmp";
 
 #[derive(Clone, Debug)]
 pub struct StoreOptions {
@@ -48,8 +50,10 @@ impl Default for StoreOptions {
 pub(crate) struct Shared {
     /// Only cloned from. It is dropped before the lock that follows it.
     root: Mutex<Connection>,
-    _lock: File,
+    _lock: Option<File>,
     pub(crate) dir: PathBuf,
+    /// The one directory in which statements may write files.
+    pub(crate) staging: PathBuf,
     pub(crate) index: RwLock<JobIndex>,
     pub(crate) stale: Mutex<StaleJobs>,
     pub(crate) committed: Mutex<Committed>,
@@ -70,6 +74,27 @@ pub(crate) struct Committed {
 }
 
 impl Shared {
+    pub(crate) fn new(
+        db: &Connection,
+        lock: Option<File>,
+        dir: PathBuf,
+        staging: PathBuf,
+        ledger: Ledger,
+    ) -> Result<Self> {
+        Ok(Self {
+            root: Mutex::new(db.try_clone().doing("connect to the store")?),
+            _lock: lock,
+            dir,
+            staging,
+            index: RwLock::new(JobIndex::load(db)?),
+            stale: Mutex::new(StaleJobs::load(db)?),
+            committed: Mutex::new(Committed { ledger, ..Committed::default() }),
+            changed: Mutex::default(),
+            write_failures: AtomicU64::new(0),
+            queries: AtomicU64::new(0),
+        })
+    }
+
     pub(crate) fn index(&self) -> RwLockReadGuard<'_, JobIndex> {
         held(self.index.read())
     }
@@ -108,33 +133,21 @@ impl Store {
         if staging.exists() {
             fs::remove_dir_all(&staging).doing("remove unfinished snapshots")?;
         }
-        let db = open_database(&dir, options).doing(&doing)?;
+        let db = open_database(&dir, &staging, AccessMode::ReadWrite, options).doing(&doing)?;
         let ledger = schema::upgrade(&db)?;
-        let stored = Settings::load(&db)?;
-        let shared = Shared {
-            root: Mutex::new(db.try_clone().doing(&doing)?),
-            _lock: lock,
-            dir,
-            index: RwLock::new(JobIndex::load(&db)?),
-            stale: Mutex::new(StaleJobs::load(&db)?),
-            committed: Mutex::new(Committed { ledger: ledger.clone(), ..Committed::default() }),
-            changed: Mutex::default(),
-            write_failures: AtomicU64::new(0),
-            queries: AtomicU64::new(0),
-        };
+        let stored = Settings::load(&db, &ledger)?;
+        let shared = Shared::new(&db, Some(lock), dir, staging, ledger.clone())?;
         let mut store = Self {
             db,
             shared: Arc::new(shared),
             ledger,
-            settings: stored.clone().unwrap_or_default(),
+            settings: stored.unwrap_or_default(),
             recent: Recent::with_bytes(options.cache_bytes),
             budget: Budget::new(),
             memory_mib: options.memory_mib,
             overdrawn: false,
         };
-        if options.settings.is_some() || stored.is_none() {
-            store.apply_settings(options.settings.clone().unwrap_or_default())?;
-        }
+        store.apply_settings(options.settings.clone().unwrap_or_else(|| store.settings.clone()))?;
         if store.ledger.fold_version < FOLD_VERSION {
             store.rebuild()?;
         }
@@ -161,12 +174,10 @@ impl Store {
         &self.ledger
     }
 
-    pub fn settings(&self) -> &Settings {
-        &self.settings
-    }
-
-    pub fn apply_settings(&mut self, settings: Settings) -> Result<()> {
-        self.transact(self.ledger.clone(), |store, _| settings.save(&store.db))?;
+    fn apply_settings(&mut self, settings: Settings) -> Result<()> {
+        let mut ledger = self.ledger.clone();
+        ledger.warnings.configure(&settings);
+        self.transact(ledger, |store, _| settings.save(&store.db))?;
         self.settings = settings;
         Ok(())
     }
@@ -199,8 +210,15 @@ impl Store {
 /// Every setting here is instance-wide and then locked, so that no statement can reach a file
 /// outside the staging directory, load an extension or change any setting but the one that a failed
 /// write raises.
-fn open_database(dir: &Path, options: &StoreOptions) -> duckdb::Result<Connection> {
+pub(crate) fn open_database(
+    dir: &Path,
+    staging: &Path,
+    access: AccessMode,
+    options: &StoreOptions,
+) -> duckdb::Result<Connection> {
     let config = Config::default()
+        .access_mode(access)?
+        .with("temp_directory", staging.with_file_name(SPILL_DIR).to_string_lossy())?
         .enable_autoload_extension(false)?
         .max_memory(&format!("{}MiB", options.memory_mib))?
         .threads(options.threads.into())?
@@ -208,7 +226,7 @@ fn open_database(dir: &Path, options: &StoreOptions) -> duckdb::Result<Connectio
         .with("checkpoint_threshold", "48MiB")?
         .with("max_temp_directory_size", "8GiB")?;
     let db = Connection::open_with_flags(dir.join(DATABASE_FILE), config)?;
-    let staging = literal(&dir.join(STAGING_DIR).to_string_lossy());
+    let staging = literal(&staging.to_string_lossy());
     db.execute_batch(&format!(
         "SET GLOBAL TimeZone = 'UTC';
          SET allowed_directories = [{staging}];

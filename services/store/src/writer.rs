@@ -1,13 +1,13 @@
 //! The thread that commits.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use lasthop_events::{Batch, Timestamp};
 
 use crate::Store;
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Result};
 use crate::queue::{Outcome, Pending, Queue, Refused};
 
 /// After this long with nothing to commit, stale jobs are swept whatever the budget says.
@@ -42,6 +42,23 @@ impl Writer {
         self.0.add(batch, stored)
     }
 
+    /// Has the writer make a change between two commits, and waits for it. A write that fails
+    /// stops the writer, as a batch's does.
+    pub(crate) fn change<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (made, outcome) = mpsc::channel();
+        self.0.add_change(Box::new(move |store| match change(store) {
+            Err(failure @ Error::Failed { .. }) => Err(failure),
+            other => {
+                made.send(other).unwrap_or_default();
+                Ok(())
+            }
+        }));
+        outcome.recv().map_err(|_| Refused::Closed).doing("change the store")?
+    }
+
     fn run(&self, mut store: Store) -> Result<()> {
         let mut retention_due = store.retention_interval().map(|_| Instant::now());
         loop {
@@ -54,8 +71,11 @@ impl Writer {
             match taken.batches[..] {
                 [] if taken.closed => return store.close(),
                 [] => store.settle()?,
-                _ => self.commit(&mut store, taken, retention_is_due)?,
+                _ => {
+                    self.commit(&mut store, taken, || retention_is_due() || self.0.has_changes())?
+                }
             }
+            self.0.take_changes().into_iter().try_for_each(|change| change(&mut store))?;
             let put_off = |error| {
                 tracing::error!(%error, "retention is put off until its next turn");
                 false
@@ -93,6 +113,7 @@ impl Drop for Closer {
     fn drop(&mut self) {
         self.0.close();
         self.0.take(Duration::ZERO);
+        self.0.take_changes();
     }
 }
 

@@ -11,7 +11,8 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.message import Message
@@ -60,6 +61,11 @@ def lasthop(
     )
     assert code in (None, done.returncode), f"exit {done.returncode}:\n{done.stderr}"
     return done
+
+
+def rows(*args: object, env: Mapping[str, str] | None = None) -> Any:
+    """What a command prints with `--format json`."""
+    return json.loads(lasthop(*args, "--format", "json", env=env).stdout)
 
 
 @dataclass
@@ -115,6 +121,10 @@ class Service:
         self._log.close()
 
     def start(self) -> None:
+        self.launch()
+        wait_for(self._listening, "lasthop to listen")
+
+    def launch(self) -> None:
         self.process = subprocess.Popen(
             [*self.wrapper, str(BINARY), *self._args],
             env=environment(self.env),
@@ -122,7 +132,6 @@ class Service:
             stdout=self._log,
             stderr=self._log,
         )
-        wait_for(self._listening, "lasthop to listen")
 
     def _listening(self) -> bool:
         assert self.process.poll() is None, f"lasthop exited:\n{self.log()}"
@@ -139,6 +148,14 @@ class Service:
         self.process.kill()
         self.process.wait()
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def log(self) -> str:
         self._log.seek(0)
         return self._log.read().decode(errors="replace")
@@ -150,7 +167,8 @@ class Service:
     def request(
         self, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> Response:
-        token = self.env.get(f"LASTHOP_{'WRITE' if path == '/v1/events' else 'READ'}_TOKEN")
+        writes = path.startswith(("/v1/events", "/v1/rejects/", "/v1/warnings/"))
+        token = self.env.get(f"LASTHOP_{'WRITE' if writes else 'READ'}_TOKEN")
         bearer = {"Authorization": f"Bearer {token}"} if token else {}
         return request(self.url + path, body, bearer | dict(headers or {}))
 
@@ -161,6 +179,9 @@ class Service:
         answer = self.request(path, body)
         assert answer.status == 200, answer.text
         return answer.json()
+
+    def status(self) -> Any:
+        return self._json("/v1/status")
 
     def sql(self, statement: str) -> Any:
         return self._json("/v1/sql", statement.encode())

@@ -25,10 +25,14 @@ def schema(event_type: str) -> Any:
     return json.loads((ROOT / f"schemas/{event_type}.avsc").read_text())
 
 
-def confluent(schema_id: int, writer_schema: Any, datum: object) -> bytes:
+def avro(writer_schema: Any, datum: object) -> bytes:
     out = io.BytesIO()
     fastavro.schemaless_writer(out, writer_schema, datum)
-    return b"\0" + schema_id.to_bytes(4, "big") + out.getvalue()
+    return out.getvalue()
+
+
+def confluent(schema_id: int, writer_schema: Any, datum: object) -> bytes:
+    return b"\0" + schema_id.to_bytes(4, "big") + avro(writer_schema, datum)
 
 
 class Writer:

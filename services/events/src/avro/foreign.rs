@@ -75,7 +75,7 @@ pub(super) fn draft(
             let squeezed = |name: &str| name.replace('_', "").to_ascii_lowercase();
             let named = EventType::ALL.into_iter().find(|of| squeezed(of.name()) == squeezed(name));
             let mut pairs = vec![("type".into(), name.into())];
-            pairs.extend(cloud.map(CloudContext::defaults).unwrap_or_default());
+            pairs.extend(cloud.map(CloudContext::defaults).transpose()?.unwrap_or_default());
             pairs.push(("type".into(), named.map(EventType::name).into()));
             pairs.extend(fields.into_iter().map(|(name, value)| (name.into(), input(value))));
             Draft::from_pairs(pairs)

@@ -1,4 +1,4 @@
-//! Admin requests: ids, partitions, the ends of the log, and offsets for lag tools.
+//! Admin requests: ids, partitions, cleanup policies, the ends of the log, and offsets for lag tools.
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
@@ -99,6 +99,41 @@ impl Admin {
             let id = text(rd_kafka_Uuid_base64str(id)).filter(|id| id.bytes().any(|b| b != b'A'));
             rd_kafka_TopicDescription_partitions(described, &mut count);
             Ok(Some(Description { id, partitions: count }))
+        }
+    }
+
+    /// The topic's `cleanup.policy`; `None` if the broker that was asked knows no such topic.
+    pub(crate) fn cleanup_policy(
+        &self,
+        topic: &str,
+        stop: &AtomicBool,
+    ) -> Result<Option<String>, String> {
+        let name = CString::new(topic).map_err(|error| error.to_string())?;
+        // SAFETY: the request copies the resource, and all that is read belongs to the live answer.
+        unsafe {
+            let kind = rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC;
+            let asked = rd_kafka_ConfigResource_new(kind, name.as_ptr());
+            let mut asked = Owned(asked, rd_kafka_ConfigResource_destroy);
+            let request =
+                self.request(|c, o, q| rd_kafka_DescribeConfigs(c, &mut asked.0, 1, o, q));
+            let answer = request.wait(stop)?;
+            let (result, mut count) = (rd_kafka_event_DescribeConfigs_result(answer.0), 0);
+            let resources = rd_kafka_DescribeConfigs_result_resources(result, &mut count);
+            let Some(&[resource]) = items(resources, count) else {
+                return Err("the broker left it out".to_owned());
+            };
+            match rd_kafka_ConfigResource_error(resource).into() {
+                RDKafkaErrorCode::NoError => {}
+                RDKafkaErrorCode::UnknownTopicOrPartition => return Ok(None),
+                other => return Err(other.to_string()),
+            }
+            let entries = rd_kafka_ConfigResource_configs(resource, &mut count);
+            let is_it = |entry: &&_| {
+                text(rd_kafka_ConfigEntry_name(**entry)).is_some_and(|it| it == "cleanup.policy")
+            };
+            let entry = items(entries, count).unwrap_or_default().iter().find(is_it);
+            let policy = entry.and_then(|entry| text(rd_kafka_ConfigEntry_value(*entry)));
+            policy.map(Some).ok_or_else(|| "the broker left it out".to_owned())
         }
     }
 

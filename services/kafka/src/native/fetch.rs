@@ -13,16 +13,17 @@ use lasthop_producer::kafka::Logger;
 use rdkafka::bindings::*;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Owned, items, text};
 
 const CHUNK: usize = 1_024;
-const DEFAULTS: [(&str, &str); 7] = [
+const FETCH_BYTES: u64 = 2 << 20;
+const DEFAULTS: [(&str, &str); 6] = [
     // A waiting record costs some 400 bytes beside its own, and a whole fetch can land on top of
-    // a full queue, so these three together hold the prefetch near 64 MB.
+    // a full queue, so these two and FETCH_BYTES hold the prefetch near 64 MB.
     ("queued.min.messages", "32768"),
     ("queued.max.messages.kbytes", "32768"),
-    ("fetch.max.bytes", "2097152"),
     // The default pause after a full queue is a second, in which the queue would run dry.
     ("fetch.queue.backoff.ms", "10"),
     // Bounds how long it takes to learn that only transaction markers were left.
@@ -55,14 +56,19 @@ pub(crate) enum Fetched {
     Record,
     /// There is no committed record between the last one and this offset.
     End,
-    /// The partition does not, or no longer does, hold this offset.
+    /// The partition does not, or no longer does, hold this offset. A negative one is no offset:
+    /// the leader's epochs show that the log was cut back.
     OutOfRange,
     Failure(String),
 }
 
 impl Fetcher {
     pub(crate) fn new(config: &KafkaConfig) -> Result<Self, lasthop_producer::Error> {
-        let client: BaseConsumer<Logger> = config.client(&DEFAULTS)?;
+        // librdkafka refuses a fetch that is smaller than the largest message.
+        let largest = config.get("message.max.bytes").and_then(|bytes| bytes.parse().ok());
+        let fetch_bytes = FETCH_BYTES.max(largest.unwrap_or(0)).to_string();
+        let defaults = [&DEFAULTS[..], &[("fetch.max.bytes", &fetch_bytes)]].concat();
+        let client: BaseConsumer<Logger> = config.client(&defaults)?;
         // SAFETY: the client outlives the queue.
         let queue = unsafe { rd_kafka_queue_new(client.client().native_ptr()) };
         Ok(Self {
@@ -178,9 +184,24 @@ impl Message {
         unsafe { items(self.raw().payload.cast(), self.raw().len) }
     }
 
+    pub(crate) fn key(&self) -> Option<&[u8]> {
+        unsafe { items(self.raw().key.cast(), self.raw().key_len) }
+    }
+
+    /// Tells it from another record that came to have its offset.
+    pub(crate) fn checksum(&self) -> u64 {
+        xxh3_64(self.payload().unwrap_or_default()) ^ self.milliseconds().cast_unsigned()
+    }
+
     /// Since the epoch; negative if the record has no time.
     pub(crate) fn milliseconds(&self) -> i64 {
         unsafe { rd_kafka_message_timestamp(self.0, ptr::null_mut()) }
+    }
+
+    /// The last header of this name, in any letter case.
+    pub(crate) fn header(&self, name: &str) -> Option<&[u8]> {
+        let named = self.headers().filter(|(own, _)| own.eq_ignore_ascii_case(name.as_bytes()));
+        named.last().map(|(_, value)| value)
     }
 
     /// Names are bytes, since no producer is held to UTF-8.

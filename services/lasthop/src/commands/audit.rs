@@ -6,12 +6,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use lasthop_events::{Batch, Reading, Timestamp};
+use lasthop_events::Timestamp;
 use lasthop_import::Purpose;
 use lasthop_store::{Settings, Store, StoreOptions};
 
 use self::checks::Check;
 use crate::config::ConfigArgs;
+use crate::doubts::Doubts;
 use crate::inputs::Inputs;
 use crate::output::{self, Format, FormatArgs};
 use crate::source::Source;
@@ -71,7 +72,7 @@ impl Args {
         let tally = self.inputs.read(purpose, scratch.path(), |mut batch| {
             if let Some(as_of) = self.as_of {
                 let records = batch.records();
-                batch = up_to(as_of, batch);
+                batch.retain(|event| event.occurred_at() <= as_of);
                 later += records - batch.records();
             }
             store.commit(batch)?;
@@ -107,6 +108,7 @@ impl Args {
             eprintln!("warning: no events were audited, so this is not an all clear");
         }
         if let Some(sql) = &self.sql {
+            Doubts::of(source)?.warn_of_gaps();
             return self.format.print(&source.sql(sql)?);
         }
         if summary["outside_window"] != 0 {
@@ -118,15 +120,4 @@ impl Args {
         }
         report::print(source, self.format)
     }
-}
-
-fn up_to(as_of: Timestamp, batch: Batch) -> Batch {
-    let mut kept = Batch::default();
-    kept.oddities.clone_from(&batch.oddities);
-    batch.rejects().iter().for_each(|rejected| kept.reject(rejected.clone()));
-    for one in batch.into_events().into_iter().filter(|one| one.event.occurred_at() <= as_of) {
-        let reading = Reading { event: one.event, unknown_fields: Vec::new() };
-        kept.accept(reading, one.received_at, None);
-    }
-    kept
 }

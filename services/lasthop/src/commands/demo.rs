@@ -1,17 +1,18 @@
 //! `lasthop demo`: the service on a scratch directory, with sample traffic.
 
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
 use lasthop_events::Timestamp;
-use lasthop_server::{Auditor, Ingest};
-use lasthop_store::Writer;
+use lasthop_server::{Administration, Auditor, Ingest};
+use lasthop_store::{Admin, Writer};
 
 use super::serve::ServiceArgs;
 use crate::listening::Offers;
 use crate::traffic::{SETTINGS, Traffic};
-use crate::{client, output};
+use crate::{client, kafka, output};
 
 const TRICKLE_EVERY: Duration = Duration::from_millis(500);
 
@@ -50,10 +51,15 @@ impl Args {
         let scratch = tempfile::Builder::new().prefix("lasthop-demo-").tempdir()?;
         let mut store = service.engine.open_or_create(scratch.path(), SETTINGS.parse()?)?;
         store.commit(traffic.until(Timestamp::now())?.into_iter().collect())?;
+        let reader = store.reader()?;
         let (auditor, background) =
-            Auditor::start(store.reader()?, service.auditor_options(), &stop)?;
+            Auditor::start(reader.clone(), service.auditor_options(), &stop)?;
         let (writer, writing) = Writer::start(store, stop.clone().drop_guard())?;
         let ingest = Ingest::new(writer.clone());
+        let administration = Administration {
+            store: Admin { reader, writer: writer.clone() },
+            schemas: Arc::new(|| kafka::schemas(None)),
+        };
         let trickle = thread::spawn(move || {
             while !stop.is_cancelled() {
                 let events = traffic.until(Timestamp::now())?;
@@ -65,7 +71,8 @@ impl Args {
             anyhow::Ok(())
         });
         directions(&listening.url)?;
-        let routes = lasthop_server::service(ingest, &listening.access, receipts, auditor);
+        let routes =
+            lasthop_server::service(ingest, &listening.access, receipts, auditor, administration);
         listening.serve(routes)?;
         let trickled = trickle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         background.finish().and(writing.finish())?;

@@ -5,8 +5,8 @@ use lasthop_events::{Draft, Event, EventType, Field, Timestamp};
 use lasthop_store::{Mode, Rows};
 use serde_json::{Map, Value};
 
-use super::read::arguments;
 use crate::client;
+use crate::filters::Filters;
 use crate::output::FormatArgs;
 use crate::source::{Source, SourceArgs};
 
@@ -77,12 +77,12 @@ impl Args {
 
     fn choose(&self, source: &Source) -> Result<Vec<Map<String, Value>>> {
         if self.jobs.is_empty() {
-            let filter = arguments([
+            let filters = Filters::from_options([
                 ("surface", self.surface.clone()),
                 ("job_name", self.job_name.clone()),
                 ("before", self.before.map(|time| time.to_string())),
             ]);
-            return Ok(source.query("overdue", &filter, None)?.objects().collect());
+            return Ok(filters.query(source, "overdue", None)?.objects().collect());
         }
         let find = |job_id: &String| {
             source.job(job_id)?.with_context(|| {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use lasthop_import::Purpose;
 
 use self::one::One;
+use crate::config::is_typed;
 use crate::destination::{self, Destination};
 use crate::inputs::{self, Inputs};
 use crate::signals;
@@ -43,9 +44,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let sender = self.destination.sender()?;
+        let mut sender = self.destination.sender()?;
         if let Some(one) = self.one {
             ensure!(self.inputs.is_empty(), "emit either files or one event, not both at once");
+            ensure!(
+                !is_typed("--timezone"),
+                "--timezone is for tables: give one event's times with their offset"
+            );
             sender.send(&[one.event()?])?;
             return Ok(ExitCode::SUCCESS);
         }

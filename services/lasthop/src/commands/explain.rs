@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use lasthop_store::Rows;
 use serde_json::{Map, Value};
 
+use crate::doubts::Doubts;
 use crate::output::{self, Format, FormatArgs, plain, table};
 use crate::source::SourceArgs;
 
@@ -23,7 +24,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let job = self.source.read(|source| source.job(&self.job))?.with_context(|| {
+        let job = self.source.read(|source| {
+            let job = source.job(&self.job)?;
+            Doubts::of(source).inspect(Doubts::warn_of_gaps).map(|_| job)
+        })?;
+        let job = job.with_context(|| {
             format!(
                 "there is no job {:?}: ids are exact, and `lasthop orphans` lists some",
                 self.job
@@ -63,11 +68,10 @@ fn tell(job: &Value, out: &mut dyn Write) -> io::Result<()> {
     for (finding, meaning) in explanation["findings"].as_object().into_iter().flatten() {
         writeln!(out, "Finding ({finding}): {}", plain(meaning))?;
     }
-    writeln!(out, "Next ({}): {}", plain(&job["next_action"]), plain(&explanation["next_step"]))?;
-    if job["caught_up"] == false {
-        writeln!(out, "The service is not caught up, so do not act on this yet.")?;
-    }
-    Ok(())
+    // Either makes `next_action` unsafe, and `next_step` says so in its place.
+    let in_doubt = job["caught_up"] == false || job["rejects"].get(0).is_some();
+    let action = if in_doubt { String::new() } else { aside(&job["next_action"]) };
+    writeln!(out, "Next{action}: {}", plain(&explanation["next_step"]))
 }
 
 fn line(event: &Map<String, Value>) -> Vec<Value> {

@@ -1,17 +1,23 @@
-//! The commands that change a stopped store: `rebuild` and `replay`.
+//! The commands that change a store: `rebuild`, `replay`, `discard` and `warnings --clear`.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use lasthop_events::Timestamp;
-use lasthop_events::avro::NoRegistry;
 use lasthop_producer::Registry;
-use lasthop_store::{Replayed, Store};
+use lasthop_store::{Admin, Error, Replayed, Rows, Store, Writer};
+use serde_json::{Value, json};
 
-use crate::config::{DEFAULT_DATA, EngineArgs};
+use crate::client::{Client, Token};
+use crate::config::{DEFAULT_DATA, EngineArgs, is_typed};
+use crate::doubts::Doubts;
+use crate::kafka;
+use crate::output::FormatArgs;
+use crate::source::SourceArgs;
 
+/// Derive a stopped store's projections again from its own events, atomically
 #[derive(clap::Args)]
-struct Stopped {
+#[command(after_help = "Example:\n  lasthop rebuild --data /var/lib/lasthop")]
+pub struct Rebuild {
     /// The stopped store's directory
     #[arg(long, env = "LASTHOP_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
     data: PathBuf,
@@ -19,59 +25,172 @@ struct Stopped {
     engine: EngineArgs,
 }
 
-impl Stopped {
-    fn change<T>(&self, change: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
-        let mut store = self.engine.open(&self.data)?;
-        let changed = change(&mut store)?;
-        store.close()?;
-        Ok(changed)
-    }
-}
-
-/// Derive a stopped store's projections again from its own events, atomically
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  lasthop rebuild --data /var/lib/lasthop")]
-pub struct Rebuild {
-    #[command(flatten)]
-    store: Stopped,
-}
-
 impl Rebuild {
     pub fn run(self) -> Result<()> {
-        self.store.change(|store| Ok(store.rebuild()?))?;
+        let mut store = self.engine.open(&self.data)?;
+        store.rebuild()?;
+        store.close()?;
         eprintln!("Rebuilt the projections.");
         Ok(())
     }
 }
 
-/// Read a stopped store's rejects again, and accept those whose cause has been fixed
+/// The service or the stopped store that is to be changed.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  lasthop replay --schema-registry http://localhost:8081")]
-pub struct Replay {
+struct Target {
+    /// The service's write token
+    #[arg(long, env = "LASTHOP_WRITE_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    write_token: Option<String>,
     #[command(flatten)]
-    store: Stopped,
-    /// The schema registry that now knows the schemas that were missing
+    source: SourceArgs,
+}
+
+impl Target {
+    /// Makes the change in `stopped` if there is one, and else through the service.
+    fn change<T>(
+        &self,
+        stopped: Option<Store>,
+        in_store: impl FnOnce(&Admin) -> Result<T>,
+        in_service: impl FnOnce(&Client) -> Result<T>,
+    ) -> Result<T> {
+        let Some(mut store) = stopped else {
+            let token = Token::Write(self.write_token.clone());
+            return in_service(&Client::new(self.source.url(), token)?);
+        };
+        let reader = store.reader()?;
+        let (writer, writing) = Writer::start(store, ())?;
+        let changed = in_store(&Admin { reader, writer });
+        writing.finish()?;
+        changed
+    }
+}
+
+/// Read the rejects again, and accept those whose cause has been fixed
+///
+/// With neither --url nor --data, it takes the store in LASTHOP_DATA or ./lasthop-data if that is
+/// there and stopped, and otherwise asks the service.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  lasthop replay
+  lasthop replay --data /var/lib/lasthop --schema-registry http://localhost:8081")]
+pub struct Replay {
+    /// For a stopped store, the schema registry that now has the missing schemas. A service uses
+    /// its own
     #[arg(long, env = "LASTHOP_SCHEMA_REGISTRY", value_name = "URL", hide_env_values = true)]
     schema_registry: Option<String>,
     /// Delete the rejects that still do not pass. No variable sets this
     #[arg(long)]
     discard: bool,
+    #[command(flatten)]
+    target: Target,
 }
 
 impl Replay {
     pub fn run(self) -> Result<()> {
-        let Replayed { accepted, still_rejected } = self.store.change(|store| {
-            let replayed = match &self.schema_registry {
-                Some(url) => store.replay(&mut Registry::new(url)?)?,
-                None => store.replay(&mut NoRegistry)?,
-            };
-            if self.discard {
-                store.drop_rejects(Timestamp::now())?;
+        let in_store = |store: &Admin| {
+            let registry = self.schema_registry.as_deref().map(Registry::new).transpose()?;
+            Ok(store.replay(&mut *kafka::schemas(registry), self.discard)?)
+        };
+        let in_service = |client: &Client| {
+            anyhow::ensure!(
+                !is_typed("--schema-registry"),
+                "a running service replays with its own --schema-registry: leave this one out, or \
+                 stop the service and give --data"
+            );
+            client.change(&format!("rejects/replay?discard={}", self.discard), "")
+        };
+        let Replayed { accepted, discarded, still_rejected } =
+            self.target.change(self.stopped_store()?, in_store, in_service)?;
+        match self.discard {
+            true => eprintln!("Accepted {accepted}; discarded: {discarded}."),
+            false => eprintln!("Accepted {accepted}; still rejected: {still_rejected}."),
+        }
+        Ok(())
+    }
+
+    fn stopped_store(&self) -> Result<Option<Store>> {
+        let source = &self.target.source;
+        if is_typed("--url") || is_typed("--data") {
+            return source.store();
+        }
+        match source.usual_store() {
+            Err(error)
+                if matches!(error.downcast_ref(), Some(Error::InUse(_) | Error::Missing(_))) =>
+            {
+                Ok(None)
             }
-            Ok(replayed)
-        })?;
-        let fate = if self.discard { "discarded" } else { "still rejected" };
-        eprintln!("Accepted {accepted}; {fate}: {still_rejected}.");
+            opened => opened.map(Some),
+        }
+    }
+}
+
+/// Delete rejects that have been dealt with, by the ids that `lasthop rejects` shows
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  lasthop discard 3 4\n  lasthop discard --all")]
+pub struct Discard {
+    /// The rejects' ids
+    #[arg(value_name = "ID", required_unless_present = "all", conflicts_with = "all")]
+    ids: Vec<i64>,
+    /// Every reject. No variable sets this
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Discard {
+    pub fn run(self) -> Result<()> {
+        let which = if self.all { json!({ "all": true }) } else { json!({ "ids": self.ids }) };
+        let discarded = self.target.change(
+            self.target.source.store()?,
+            |store| Ok(store.discard((!self.all).then(|| self.ids.clone()))?.into()),
+            |client| {
+                Ok(client.change::<Value>("rejects/discard", &which.to_string())?["discarded"]
+                    .take())
+            },
+        )?;
+        eprintln!("Discarded: {discarded}.");
+        Ok(())
+    }
+}
+
+/// List the ways in which accepted events look mistaken, such as a misspelt field or a wrong clock
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  lasthop warnings\n  lasthop warnings --clear")]
+pub struct Warnings {
+    /// Forget them after listing them, once the producers are mended. No variable sets this
+    #[arg(long)]
+    clear: bool,
+    #[command(flatten)]
+    format: FormatArgs,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Warnings {
+    pub fn run(self) -> Result<()> {
+        let standing = self.target.source.read(Doubts::of)?.warnings.into_iter().map(|it| {
+            let last_at = it.last_at.to_string();
+            vec![
+                it.kind.into(),
+                it.field.into(),
+                it.events.into(),
+                last_at.into(),
+                it.job_id.into(),
+                it.message.into(),
+            ]
+        });
+        let columns = ["kind", "field", "events", "last_at", "job_id", "message"];
+        self.format.print(&Rows::new(&columns, standing))?;
+        if self.clear {
+            let cleared = self.target.change(
+                self.target.source.store()?,
+                |store| Ok(store.clear_warnings()?.into()),
+                |client| Ok(client.change::<Value>("warnings/clear", "")?["cleared"].take()),
+            )?;
+            eprintln!("Cleared: {cleared}.");
+        }
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The commands that print rows: `report`, `orphans`, `waiting`, `query` and `sql`.
+//! The commands that print rows: `report`, `orphans`, `waiting`, `rejects`, `query` and `sql`.
 
 use std::io;
 
@@ -6,14 +6,11 @@ use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use lasthop_store::NamedQuery;
 
+use crate::doubts::Doubts;
+use crate::filters::Filters;
 use crate::output::FormatArgs;
 use crate::report;
 use crate::source::SourceArgs;
-
-/// A named query's arguments, from options that may not have been given.
-pub fn arguments<const N: usize>(options: [(&str, Option<String>); N]) -> Vec<(String, String)> {
-    options.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
-}
 
 #[derive(clap::Args)]
 struct Listing {
@@ -27,13 +24,18 @@ struct Listing {
 }
 
 impl Listing {
-    fn print(&self, name: &str, arguments: &[(String, String)]) -> Result<()> {
-        let rows = self.source.read(|source| source.query(name, arguments, self.limit))?;
-        self.format.print(&rows)?;
-        if rows.more {
-            eprintln!("There are more rows than --limit allows.");
-        }
-        Ok(())
+    fn print(&self, name: &str, filters: &Filters) -> Result<()> {
+        self.source.read(|source| {
+            let rows = filters.query(source, name, self.limit)?;
+            self.format.print(&rows)?;
+            if rows.more {
+                eprintln!("There are more rows than --limit allows.");
+            }
+            if name != "rejects" {
+                Doubts::of(source)?.warn_of_gaps();
+            }
+            Ok(())
+        })
     }
 }
 
@@ -75,7 +77,11 @@ impl Orphans {
         let Self { surface, reason, job_name, listing } = self;
         listing.print(
             "orphans",
-            &arguments([("surface", surface), ("reason", reason), ("job_name", job_name)]),
+            &Filters::from_options([
+                ("surface", surface),
+                ("reason", reason),
+                ("job_name", job_name),
+            ]),
         )
     }
 }
@@ -93,7 +99,28 @@ pub struct Waiting {
 
 impl Waiting {
     pub fn run(self) -> Result<()> {
-        self.listing.print("waiting", &arguments([("work_surface", self.work_surface)]))
+        self.listing.print("waiting", &Filters::from_options([("work_surface", self.work_surface)]))
+    }
+}
+
+/// List the input that was rejected, newest first
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lasthop rejects --job r-1")]
+pub struct Rejects {
+    /// Only those that name this job
+    #[arg(long = "job-id", visible_alias = "job", value_name = "ID")]
+    job_id: Option<String>,
+    /// Only those with this cause, such as unknown_schema
+    #[arg(long)]
+    cause: Option<String>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+impl Rejects {
+    pub fn run(self) -> Result<()> {
+        let filters = Filters::from_options([("job_id", self.job_id), ("cause", self.cause)]);
+        self.listing.print("rejects", &filters)
     }
 }
 
@@ -118,7 +145,7 @@ fn pair(text: &str) -> Result<(String, String)> {
 
 impl Query {
     pub fn run(self) -> Result<()> {
-        self.listing.print(&self.name, &self.parameters)
+        self.listing.print(&self.name, &Filters::from_parameters(self.parameters))
     }
 }
 

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use lasthop_kafka::{Follower, Plan};
-use lasthop_server::{Auditor, AuditorOptions, Ingest, Schedule};
-use lasthop_store::{Limits, Mode, Settings, Writer};
+use lasthop_server::{Administration, Auditor, AuditorOptions, Ingest, Schedule};
+use lasthop_store::{Admin, Limits, Mode, Settings, Writer};
 
 use super::receipt::ReceiptArgs;
 use crate::config::{ConfigArgs, DEFAULT_DATA, EngineArgs};
 use crate::following::{FollowerThread, KafkaLog, KafkaUpstream, Partitions, StoreSink};
-use crate::kafka::KafkaArgs;
+use crate::kafka::{self, KafkaArgs};
 use crate::listening::{ListenArgs, Offers};
 
 /// Run the service: take events, and serve verdicts, metrics and the web page
@@ -102,6 +102,7 @@ impl Args {
         let settings = self.config.settings()?.unwrap_or_default();
         let receipts = self.service.receipts.config()?;
         let (plan, producer) = (self.plan()?, self.kafka.producer()?);
+        let registry = self.kafka.registry()?;
         let listening = self.service.listen.bind(Offers::ReadsAndWrites)?;
         let stop = listening.stop.clone();
         let mut store = self.service.engine.open_or_create(&self.data, settings)?;
@@ -120,6 +121,10 @@ impl Args {
         let (auditor, background) = Auditor::start(store.reader()?, options, &stop)?;
         let reader = store.reader()?;
         let (writer, writing) = Writer::start(store, stop.clone().drop_guard())?;
+        let administration = Administration {
+            store: Admin { reader: reader.clone(), writer: writer.clone() },
+            schemas: Arc::new(move || kafka::schemas(registry.clone())),
+        };
         let sink = StoreSink { writer: writer.clone(), reader };
         let following = follower
             .map(|follower| FollowerThread::start(follower, sink, stop.clone().drop_guard()))
@@ -129,7 +134,8 @@ impl Args {
             None => Ingest::new(writer),
         };
 
-        let routes = lasthop_server::service(ingest, &listening.access, receipts, auditor);
+        let routes =
+            lasthop_server::service(ingest, &listening.access, receipts, auditor, administration);
         listening.serve(routes)?;
         let followed = following.map_or(Ok(()), FollowerThread::finish);
         let counted = background.finish();

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use lasthop_events::{Cause, CloudContext, Position, Receipt, Rejected, Timestamp};
+use lasthop_events::{Cause, CloudContext, Position, Receipt, Record, Rejected, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// Marks a record whose value is refused input.
 pub const REJECTED: &str = "lasthop_rejected";
-/// A JSON object that counts the ignored fields of a whole batch, on its first record.
+/// A JSON object that counts the fields that were ignored in the record's event.
 pub const UNKNOWN_FIELDS: &str = "lasthop_unknown_fields";
 
 #[derive(Serialize, Deserialize)]
@@ -41,21 +41,16 @@ pub fn read_rejected(
     let note: Note = serde_json::from_slice(header).ok()?;
     // A newer gateway may know more causes.
     let cause = Cause::ALL.into_iter().find(|cause| cause.name() == note.cause);
-    Some(Rejected {
-        rejection: cause.unwrap_or(Cause::Malformed).because(note.message),
-        payload: payload.to_vec(),
-        cloud: note.cloud,
-        receipt: Receipt {
-            received_at,
-            default_time: Timestamp(note.default_time.max(0)).min(received_at),
-        },
-        source: note.source,
-        position: Some(position),
-    })
+    let rejection = cause.unwrap_or(Cause::Malformed).because(note.message);
+    let default_time = Timestamp(note.default_time.max(0)).min(received_at);
+    let record = Record::new(payload, Receipt { received_at, default_time });
+    let record = Record { cloud: note.cloud.as_ref(), ..record };
+    Some(Rejected { position: Some(position), ..Rejected::new(rejection, record, note.source) })
 }
 
-pub(super) fn write_unknown_fields(counts: &BTreeMap<String, u64>) -> Vec<u8> {
-    serde_json::to_vec(counts).expect("strings and numbers are always JSON")
+pub(super) fn write_unknown_fields<'a>(names: impl Iterator<Item = &'a str>) -> Vec<u8> {
+    let counts: BTreeMap<&str, u32> = names.map(|name| (name, 1)).collect();
+    serde_json::to_vec(&counts).expect("strings and numbers are always JSON")
 }
 
 /// Counts fit 32 bits, so that no header can overflow a total.

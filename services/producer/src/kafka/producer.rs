@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
-use std::{fmt, panic, thread};
+use std::{fmt, iter, mem, panic, thread};
 
-use lasthop_events::{Batch, Event, EventType, avro};
+use lasthop_events::{Batch, Event, EventType, WarningKind, avro};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
@@ -97,25 +97,34 @@ impl KafkaProducer {
         events: impl IntoIterator<Item = &'a Event>,
     ) -> Result<Pending, Error> {
         let (pending, mut sending) = self.begin()?;
-        sending.events(events)?;
+        events.into_iter().try_for_each(|event| sending.event(event))?;
         Ok(pending)
     }
 
     /// Like [`enqueue`](Self::enqueue), for a whole batch.
     pub fn enqueue_batch(&self, batch: &Batch) -> Result<Pending, Error> {
         let (pending, mut sending) = self.begin()?;
-        let unknown = &batch.oddities.unknown_fields;
-        if !unknown.is_empty() {
-            sending.header(headers::UNKNOWN_FIELDS, &headers::write_unknown_fields(unknown));
+        let all = batch.warnings().iter();
+        let mut unknown = all.filter(|(_, it)| it.kind == WarningKind::UnknownField).peekable();
+        // What concerns a job goes to that job's partition, or its shard would never hear of it.
+        for (place, accepted) in batch.events().iter().enumerate() {
+            if unknown.peek().is_some_and(|(at, _)| *at == place) {
+                let own = iter::from_fn(|| unknown.next_if(|(at, _)| *at == place));
+                let names = headers::write_unknown_fields(own.map(|(_, it)| it.field.as_str()));
+                sending.header(headers::UNKNOWN_FIELDS, &names);
+            }
+            sending.event(&accepted.event)?;
         }
-        sending.events(batch.events().iter().map(|accepted| &accepted.event))?;
         for rejected in batch.rejects() {
             if sending.tally.failed() {
                 break;
             }
             sending.header(headers::REJECTED, &headers::write_rejected(rejected));
-            let payload = &rejected.payload;
-            sending.record(None, payload.get(..MAX_REJECT_BYTES).unwrap_or(payload))?;
+            let (key, payload) = (rejected.job_ids.first(), &rejected.payload);
+            sending.record(
+                key.map(|id| id.as_str()),
+                payload.get(..MAX_REJECT_BYTES).unwrap_or(payload),
+            )?;
         }
         Ok(pending)
     }
@@ -127,7 +136,7 @@ impl KafkaProducer {
             shared.topic_exists.store(true, Ordering::Relaxed);
         }
         let (pending, tally) = Pending::new(Arc::clone(&shared.config));
-        Ok((pending, Sending { shared, client, tally, headers: None }))
+        Ok((pending, Sending { shared, client, tally, headers: None, bytes: Vec::new() }))
     }
 }
 
@@ -190,6 +199,8 @@ struct Sending<'a> {
     tally: Arc<Tally>,
     /// For the next record.
     headers: Option<OwnedHeaders>,
+    /// Room to encode an event in.
+    bytes: Vec<u8>,
 }
 
 impl Sending<'_> {
@@ -198,17 +209,17 @@ impl Sending<'_> {
         self.headers = Some(headers.insert(Header { key, value: Some(value) }));
     }
 
-    fn events<'a>(&mut self, events: impl IntoIterator<Item = &'a Event>) -> Result<(), Error> {
-        let mut bytes = Vec::new();
-        for event in events {
-            if self.tally.failed() {
-                break;
-            }
-            bytes.clear();
-            avro::write(event, self.shared.schema_id(event.event_type())?, &mut bytes);
-            self.record(Some(event.job_id()), &bytes)?;
+    /// Does nothing once an earlier record has failed.
+    fn event(&mut self, event: &Event) -> Result<(), Error> {
+        if self.tally.failed() {
+            return Ok(());
         }
-        Ok(())
+        let mut bytes = mem::take(&mut self.bytes);
+        bytes.clear();
+        avro::write(event, self.shared.schema_id(event.event_type())?, &mut bytes);
+        let sent = self.record(Some(event.job_id()), &bytes);
+        self.bytes = bytes;
+        sent
     }
 
     fn record(&mut self, key: Option<&str>, payload: &[u8]) -> Result<(), Error> {

@@ -28,7 +28,7 @@ export async function job({ params, signal }) {
       "div.pair",
       {},
       card("Timeline", h("span.muted", {}, count(found.events_total, "event")), timeline(found)),
-      h("div.stack", {}, findings(found), card("Facts", null, facts(found))),
+      h("div.stack", {}, rejects(found), findings(found), card("Facts", null, facts(found))),
     ),
   ];
   return { title: found.job_id, body };
@@ -50,9 +50,6 @@ function verdict(job) {
     : overdue && state !== "abandoned"
       ? " (overdue)"
       : "";
-  const next = job.caught_up
-    ? theirs(explanation.next_step)
-    : "Do not act yet: Lasthop is behind, so events of this job may be missing.";
   const open = !dismissed_at && (job.next_action !== "none" || job.findings.length > 0);
   const dismissal = {
     type: "button",
@@ -63,9 +60,17 @@ function verdict(job) {
     tone(job),
     say(STATE_WORDS, state) + qualifier,
     h("p", {}, theirs(explanation.verdict)),
-    h("p", {}, h("strong", {}, "Next: "), next),
+    h("p", {}, h("strong", {}, "Next: "), theirs(explanation.next_step)),
     open && h("button", dismissal, "Dismiss…"),
   );
+}
+
+/** @param {Job} job */
+function rejects({ rejects }) {
+  const items = rejects.map(({ id, source, error }) =>
+    h("li", {}, tag("warn", `Reject ${id}`), h("p", {}, theirs(source), ": ", theirs(error))),
+  );
+  return items.length > 0 && card("Rejected input", null, h("ul.findings", {}, items));
 }
 
 /** @param {Job} job */

@@ -3,7 +3,7 @@
 import { query } from "../api.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
-import { href, menu, table, tag } from "../parts.js";
+import { href, menu, table, tag, theirs } from "../parts.js";
 import { doubts } from "../states.js";
 import { ACTION_WORDS, say } from "../words.js";
 
@@ -15,6 +15,12 @@ const PAGE_ROWS = 50;
  */
 
 /**
+ * A column whose cells are also told whether the rows are up to date.
+ * @template Row
+ * @typedef {Omit<import("../parts.js").Column<Row>, "cell"> & {cell: (row: Row, caughtUp: boolean) => Child}} Column
+ */
+
+/**
  * @template {keyof Queries} Name
  * @param {Visit} visit
  * @param {Name} name of both the view and the query
@@ -23,7 +29,7 @@ const PAGE_ROWS = 50;
  * @param {string} layout.about
  * @param {string} layout.things what the rows are, to say that there are none
  * @param {Tone} [layout.emptyTone] for a list whose being empty is not good news
- * @param {import("../parts.js").Column<Queries[Name]>[]} layout.columns
+ * @param {Column<Queries[Name]>[]} layout.columns
  * @param {Filter[]} layout.filters
  * @returns {Promise<Screenful>}
  */
@@ -33,13 +39,25 @@ export async function list(visit, name, { title, about, things, emptyTone, colum
   const chosen = Object.fromEntries(filters.map(({ name }) => [name, params.get(name)]));
   const page = await query(name, signal, { ...chosen, limit: PAGE_ROWS, offset });
 
+  const caughtUp = status.caught_up && page.caughtUp;
+  const all = h("a", { href: href({ view: name }) }, "Show all");
   let content;
   if (page.rows.length > 0) {
-    content = [table(page.rows, columns), pager(params, offset, page)];
+    const told = columns.map((column) => ({
+      ...column,
+      cell: (/** @type {Queries[Name]} */ row) => column.cell(row, caughtUp),
+    }));
+    content = [table(page.rows, told), pager(params, offset, page)];
+  } else if (page.unseen.length > 0) {
+    const unseen = page.unseen.map((filter) => [
+      `No job has the ${filter.replace("_", " ")} “`,
+      theirs(chosen[filter] ?? ""),
+      "”: check its spelling. ",
+    ]);
+    content = h("p.none.warn", {}, unseen, all);
   } else if (offset > 0 || Object.values(chosen).some(Boolean)) {
-    const all = h("a", { href: href({ view: name }) }, "Show all");
     content = h("p.none.plain", {}, `No ${things} match. `, all);
-  } else if (doubts(status).length > 0) {
+  } else if (!caughtUp || doubts(status).length > 0) {
     content = h("p.none.warn", {}, `No ${things} found, but the data is incomplete.`);
   } else {
     content = h(`p.none.${emptyTone ?? "good"}`, {}, `No ${things}.`);
@@ -85,15 +103,23 @@ function pager(params, offset, { rows, more }) {
 /** Choices that read as they are spelt. @param {string[]} values @returns {[string, string][]} */
 export const verbatim = (values) => values.map((value) => [value, value]);
 
+/** @param {Advised} job */
+function advice({ next_action, outcome, kind }) {
+  if (next_action === "inspect" && kind === "question") return "Chase the answer";
+  if (next_action === "deliver" && outcome === "failed") return "Say that it failed";
+  if (next_action === "deliver" && outcome === "incomplete") return "Say that it is incomplete";
+  return say(ACTION_WORDS, next_action);
+}
+
 /**
- * Advice to send again is withheld while the delivery may be waiting unread in Kafka.
- * @param {Status} status
- * @returns {import("../parts.js").Column<{next_action: string}>}
+ * Advice to send again is withheld while the delivery may be rejected, or waiting unread in Kafka.
+ * @type {Column<Advised>}
  */
-export const nextColumn = ({ caught_up }) => ({
+export const nextColumn = {
   title: "Next",
-  cell: ({ next_action }) =>
-    caught_up
-      ? tag(next_action === "reconcile" ? "warn" : "plain", say(ACTION_WORDS, next_action))
-      : tag("warn", "Do not act yet"),
-});
+  cell: (job, caughtUp) => {
+    if (job.rejects > 0) return tag("warn", "Check its reject first");
+    if (!caughtUp) return tag("warn", "Do not act yet");
+    return tag(job.next_action === "reconcile" ? "warn" : "plain", advice(job));
+  },
+};

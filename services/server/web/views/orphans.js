@@ -25,8 +25,9 @@ export async function orphans(visit) {
     columns: [
       { title: "Job", kind: "lead", cell: jobCell },
       { title: "Owed to", cell: (row) => place(row.surface, row.thread) },
+      { title: "Outcome", cell: (row) => row.outcome },
       { title: "Why", cell: ({ reason }) => glossed(say(REASON_WORDS, reason), reason) },
-      nextColumn(visit.status),
+      nextColumn,
       { title: "Finished", kind: "figure", cell: (row) => relative(row.finished_at) },
     ],
   });

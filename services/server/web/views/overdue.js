@@ -22,7 +22,7 @@ export const overdue = (visit) =>
       { title: "Job", kind: "lead", cell: jobCell },
       { title: "Surface", cell: (row) => theirs(row.surface) },
       { title: "State", cell: (row) => say(STATE_WORDS, row.state) },
-      nextColumn(visit.status),
+      nextColumn,
       { title: "Due", kind: "figure", cell: (row) => relative(row.due_at) },
     ],
   });

@@ -13,7 +13,8 @@ const OLDEST_SHOWN = 4;
 
 /** @param {Visit} visit @returns {Promise<Screenful>} */
 export async function overview({ params, status, signal }) {
-  const [summary] = (await query("summary", signal)).rows;
+  const totals = await query("summary", signal);
+  const [summary] = totals.rows;
   if (!summary) throw new Error("the summary query gave no row");
   const report = await query("report", signal);
   const days = daysOfWindow(summary);
@@ -34,7 +35,7 @@ export async function overview({ params, status, signal }) {
   );
   const { title, body } = headline(
     summary,
-    status,
+    { ...status, caught_up: status.caught_up && totals.caughtUp },
     sum(findings.rows, (row) => row.jobs),
   );
   return {

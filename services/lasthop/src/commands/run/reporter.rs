@@ -17,7 +17,7 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn start(job: Job, sender: Sender) -> Result<Self> {
+    pub fn start(job: Job, mut sender: Sender) -> Result<Self> {
         let mut started = Some(job.alive(EventType::JobStarted)?);
         let (finish, finished) = mpsc::sync_channel(1);
         let (report, sent) = mpsc::sync_channel(1);

@@ -1,0 +1,109 @@
+"""A reject holds back advice on its job, and is dealt with while the service runs."""
+
+import json
+
+import pytest
+from harness.lasthop import Service, ago, lasthop, rows, wait_for
+from harness.prometheus import TOKENS
+from harness.records import caught_up, finished, names, post, serve
+
+SPOILT = {"type": "delivered", "job_id": "sent", "part": 1}
+
+
+@pytest.fixture(params=["embedded", "kafka"])
+def service(request, tmp_path):
+    log = []
+    if request.param == "kafka":
+        broker = request.getfixturevalue("broker")
+        log = ["--brokers", broker.address, "--topic", broker.create_topic()]
+    with Service("serve", "--data", tmp_path, *log, env=TOKENS) as running:
+        wait_for(lambda: caught_up(running), "the start")
+        post(running, [finished(job_id, occurred_at=ago(hours=1)) for job_id in ["sent", "lost"]])
+        yield running
+
+
+def run(service, *args, code=0):
+    return lasthop(*args, "--url", service.url, env=TOKENS, code=code)
+
+
+def test_a_job_whose_delivery_was_rejected_is_told_to_check_that_first(service):
+    post(service, [SPOILT], 422)
+    job = service.job("sent")
+    assert not job["caught_up"] and [it["cause"] for it in job["rejects"]] == ["invalid_field"]
+    story = run(service, "explain", "sent").stdout
+    assert "Next: Do not resend or rerun yet: check reject 0" in story and "parts: missing" in story
+    assert "Send the existing" not in story
+    assert "check its rejects" in run(service, "report").stdout
+    assert {it["job_id"]: it["rejects"] for it in service.query("orphans")} == {
+        "sent": 1,
+        "lost": 0,
+    }
+    assert "1 input was rejected" in run(service, "orphans").stderr
+    assert service.job("lost")["explanation"]["next_step"].startswith("Send the existing result")
+
+    assert service.request("/v1/events", b"not even JSON").status == 422
+    assert service.job("lost")["explanation"]["next_step"].startswith("First look at")
+
+    post(service, [SPOILT | {"parts": 1}])
+    run(service, "discard", "--all")
+    job = service.job("sent")
+    assert (job["caught_up"], job["rejects"], job["next_action"]) == (True, [], "none")
+
+
+def test_rejects_are_listed_replayed_and_discarded_while_it_runs(service):
+    def listed(*filters):
+        found = rows("rejects", *filters, "--url", service.url, env=TOKENS)
+        return [(it["id"], it["cause"], it["job_ids"]) for it in found]
+
+    post(service, [SPOILT], 422)
+    assert listed() == [(0, "invalid_field", ["sent"])]
+    # Too far ahead now, and no longer in a few seconds.
+    post(service, [finished("early", occurred_at=ago(days=-1, seconds=-3))], 422)
+    assert listed("--job", "sent") == listed()[1:]
+    assert listed("--cause", "future_time") == [(1, "future_time", ["early"])]
+    wait_for(lambda: "Accepted 1;" in run(service, "replay").stderr, "the clock")
+    assert service.job("early")["state"] == "never_delivered"
+
+    assert "no reject 1, so none" in run(service, "discard", 0, 1, code=2).stderr
+    assert "WRITE_TOKEN" in lasthop("discard", 0, "--url", service.url, code=2).stderr
+    assert "Discarded: 1." in run(service, "discard", 0).stderr
+    post(service, [{}], 422)
+    assert len(listed()) == 1
+    assert "discarded: 1." in run(service, "replay", "--discard").stderr
+    service.kill()
+    service.start()
+    assert (service.status()["rejected"], listed()) == (0, [])
+    assert service.sql("FROM rejected_jobs") == []
+
+
+def test_replay_takes_the_usual_store_if_it_is_stopped_and_else_the_service(tmp_path):
+    with Service("serve", "--data", tmp_path) as service:
+        both = {"LASTHOP_DATA": str(tmp_path), "LASTHOP_URL": service.url}
+        post(service, [{}, {}, {}], 422)
+        assert "still rejected: 3" in lasthop("replay", env=both).stderr
+        assert service.stop() == 0
+        assert "Discarded: 1." in lasthop("discard", 1, "--data", tmp_path).stderr
+        assert "discarded: 2" in lasthop("replay", "--discard", env=both).stderr
+
+
+def test_a_reject_and_a_misspelt_field_reach_their_jobs_shard(broker, tmp_path):
+    topic, job_ids = broker.create_topic(partitions=2), names("job", 20)
+    with (
+        serve(broker, topic, tmp_path / "0", "--partitions=0") as first,
+        serve(broker, topic, tmp_path / "1", "--partitions=1") as second,
+    ):
+        post(first, [finished(job_id, thread_ts="1") for job_id in job_ids])
+        post(first, [SPOILT | {"job_id": job_id} for job_id in job_ids], 422)
+        for shard in [first, second]:
+            wait_for(lambda shard=shard: caught_up(shard), "the shard")
+            own = sorted(row["id"] for row in shard.sql("SELECT id FROM jobs"))
+            assert own and sorted(it["job_ids"][0] for it in shard.query("rejects")) == own
+            assert [it["events"] for it in shard.status()["warnings"]] == [len(own)]
+
+
+def test_the_rest_of_a_broken_line_holds_back_all_its_jobs(tmp_path):
+    with Service("serve", "--data", tmp_path) as service:
+        post(service, map(finished, "abc"))
+        line = [{"type": "delivered", "job_id": job_id, "n": float("nan")} for job_id in "ab"]
+        assert service.request("/v1/events", json.dumps(line).encode()).status == 422
+        assert [len(service.job(job_id)["rejects"]) for job_id in "abc"] == [1, 1, 0]
