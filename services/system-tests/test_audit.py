@@ -29,7 +29,7 @@ def write_json(path, events):
     path.write_text(json.dumps(events, indent=2))
 
 
-def write_avro(path, events):
+def write_avro(path, events, codec="deflate"):
     schemas = {file.stem: json.loads(file.read_text()) for file in ROOT.glob("schemas/*.avsc")}
 
     def record(given):
@@ -41,7 +41,7 @@ def write_avro(path, events):
         return f"{schema['namespace']}.{schema['name']}", fields
 
     with path.open("wb") as out:
-        fastavro.writer(out, list(schemas.values()), map(record, events), codec="deflate")
+        fastavro.writer(out, list(schemas.values()), map(record, events), codec=codec)
 
 
 @pytest.mark.parametrize("write", [write_lines, write_json, write_avro])
@@ -99,6 +99,15 @@ def test_a_file_that_breaks_off_does_not_pass_as_whole(tmp_path):
     (tmp_path / "cut.avro").write_bytes((tmp_path / "cut.avro").read_bytes()[:-30])
     assert "cut.avro record" in audit(tmp_path / "cut.avro", code=2).stderr
     assert "cannot read nowhere.jsonl" in audit("nowhere.jsonl", code=2).stderr
+
+
+@pytest.mark.parametrize("codec", ["bzip2", "xz"])
+def test_an_avro_codec_that_is_not_built_in_is_refused_by_name(tmp_path, codec):
+    write_avro(tmp_path / "events", HEALTHY, codec)
+    done = audit(tmp_path / "events", code=2)
+    assert f'the codec "{codec}" is not built in' in done.stderr
+    assert "null, deflate, snappy or zstandard" in done.stderr
+    assert "not a whole" not in done.stderr and not done.stdout
 
 
 def test_as_of_ignores_later_events_and_says_so(tmp_path):

@@ -12,6 +12,7 @@ use apache_avro::types::Value as Avro;
 use apache_avro::{Codec, Schema};
 
 use super::{foreign, limit_allocation, malformed};
+use crate::rejection::quoted;
 use crate::{Cause, Reading, Receipt, Rejection};
 
 /// The first bytes of a container file.
@@ -42,15 +43,16 @@ impl<R: Read> Container<R> {
             return Err(damage("it does not start as one"));
         }
         let Avro::Map(metadata) = datum(&METADATA, &mut source)? else { unreachable!("a map") };
-        let text = |key: &str| match metadata.get(key) {
-            Some(Avro::Bytes(bytes)) => str::from_utf8(bytes).ok(),
+        let bytes = |key: &str| match metadata.get(key) {
+            Some(Avro::Bytes(bytes)) => Some(&bytes[..]),
             _ => None,
         };
-        let schema = text("avro.schema").ok_or_else(|| damage("it has no schema"))?;
-        let codec = text("avro.codec").unwrap_or("null");
+        let schema = bytes("avro.schema").and_then(|bytes| str::from_utf8(bytes).ok());
+        let schema = schema.ok_or_else(|| damage("it has no schema"))?;
+        let codec = String::from_utf8_lossy(bytes("avro.codec").unwrap_or(b"null"));
         Ok(Self {
             schema: Schema::parse_str(schema).map_err(malformed)?,
-            codec: codec.parse().map_err(|_| damage(format!("the codec {codec:?} is unknown")))?,
+            codec: codec.parse().map_err(|_| not_built_in(&codec))?,
             marker: fixed(&mut source)?,
             source,
             block: Cursor::default(),
@@ -124,6 +126,14 @@ fn fixed<const N: usize>(source: &mut impl Read) -> Result<[u8; N], Rejection> {
     let mut bytes = [0; N];
     source.read_exact(&mut bytes).map_err(damage)?;
     Ok(bytes)
+}
+
+fn not_built_in(codec: &str) -> Rejection {
+    Cause::Malformed.because(format!(
+        "the codec {} is not built in; write the file with one that is: null, deflate, snappy or \
+         zstandard",
+        quoted(codec)
+    ))
 }
 
 fn damage(problem: impl std::fmt::Display) -> Rejection {
