@@ -13,7 +13,7 @@ pub use encoding_rs::Encoding;
 use lasthop_events::{Batch, Timestamp};
 
 pub use sink::Progress;
-pub use table::DateOrder;
+pub use table::{DateOrder, Zone};
 
 /// The mappings that ship in the binary, by name.
 pub const MAPPINGS: &[(&str, &str)] =
@@ -32,6 +32,8 @@ pub struct Import {
     pub mapping: Option<String>,
     pub origin_surface: Option<String>,
     pub date_order: Option<DateOrder>,
+    /// The zone of a table's times that state none, if it is not UTC.
+    pub timezone: Option<Zone>,
     /// The encoding of text with no byte-order mark, if it is not UTF-8.
     pub encoding: Option<&'static Encoding>,
     pub delimiter: Option<char>,

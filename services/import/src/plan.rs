@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::open::{Format, Opened};
 use crate::sink::Sink;
-use crate::table::{self, Database, Duck, Role, Sqlite, plain};
-use crate::{Import, event_file};
+use crate::table::{self, Database, Duck, Role, Sqlite, Zone, plain};
+use crate::{Import, Purpose, event_file};
 
 pub(crate) fn read(import: &Import, scratch: &Path, sink: &Sink<'_>) -> Result<()> {
     let all = import.files.iter().chain(&import.jobs).chain(&import.deliveries);
@@ -21,7 +21,10 @@ pub(crate) fn read(import: &Import, scratch: &Path, sink: &Sink<'_>) -> Result<(
         let text = if import.mapping.is_some() { Format::Csv } else { Format::Json };
         let opened = Opened::new(path, text, import)?;
         match (opened.format, import.mapping.as_deref()) {
-            (Format::Json | Format::Avro, None) => event_file::read(opened, import.purpose, sink)?,
+            (Format::Json | Format::Avro, None) => {
+                plan.disclaim_timezone(&opened.name)?;
+                event_file::read(opened, import.purpose, sink)?;
+            }
             (Format::Sqlite, None) => {
                 plan.pair(opened)?;
                 (paired, tables) = (true, true);
@@ -58,6 +61,25 @@ struct Plan<'a, 'b> {
 }
 
 impl Plan<'_, '_> {
+    /// An event means the same from a file as over HTTP or Kafka, so no option moves its times.
+    fn disclaim_timezone(&self, name: &str) -> Result<()> {
+        if self.import.timezone.is_none_or(Zone::is_utc) {
+            return Ok(());
+        }
+        let problem = format!(
+            "--timezone does not apply to {name}: in JSON and Avro events, a time with no zone is \
+             UTC. To read JSON with local times as a table, add --from with a file that holds \
+             the query `FROM input`"
+        );
+        // A note comes at the end, when the events are sent for good, and a pipe may never end.
+        ensure!(
+            self.import.purpose != Purpose::Send,
+            "{problem}. To send the events as they are, give --timezone UTC"
+        );
+        self.sink.note(problem);
+        Ok(())
+    }
+
     /// A SQLite database as it is, or any other input as the one relation of a database.
     fn database(&self, opened: Opened, relation: &str) -> Result<Box<dyn Database>> {
         let name = opened.name.clone();
@@ -65,7 +87,7 @@ impl Plan<'_, '_> {
             if opened.format == Format::Sqlite {
                 return Ok(Box::new(Sqlite::open(&opened.into_path(self.scratch)?)?));
             }
-            let duck = Duck::open(self.scratch)?;
+            let duck = Duck::open(self.scratch, self.import.timezone)?;
             duck.load(opened, relation, self.import, self.sink)?;
             Ok(Box::new(duck))
         };
@@ -95,7 +117,8 @@ impl Plan<'_, '_> {
         match deliveries.transpose()? {
             // In one database, so that either query can join the two.
             Some(other) if ![jobs.format, other.format].contains(&Format::Sqlite) => {
-                let (duck, other_name) = (Duck::open(self.scratch)?, other.name.clone());
+                let (duck, other_name) =
+                    (Duck::open(self.scratch, self.import.timezone)?, other.name.clone());
                 for (opened, relation) in [(jobs, "jobs"), (other, "deliveries")] {
                     let failed = format!("cannot read {}", opened.name);
                     duck.load(opened, relation, self.import, self.sink).context(failed)?;

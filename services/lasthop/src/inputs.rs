@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use lasthop_events::{Batch, Cause, Draft, EventType, Field, Oddities};
-use lasthop_import::{DateOrder, Encoding, Import, MAPPINGS, Purpose};
+use lasthop_import::{DateOrder, Encoding, Import, MAPPINGS, Purpose, Zone};
 
 use crate::output::printable;
 
@@ -49,6 +49,11 @@ pub struct Inputs {
     /// How to read a date such as 03/04/2026: dmy, mdy or ymd
     #[arg(long, env = "LASTHOP_DATE_ORDER", value_name = "ORDER")]
     date_order: Option<DateOrder>,
+
+    /// The zone of a table's times that state none, or a name that zones share, such as CST:
+    /// America/Chicago, or an offset such as -06:00 [default: UTC]
+    #[arg(long, env = "LASTHOP_TIMEZONE", value_name = "ZONE", allow_hyphen_values = true)]
+    timezone: Option<Zone>,
 
     /// The encoding of text that is not UTF-8 and has no byte-order mark, such as windows-1252
     #[arg(long, env = "LASTHOP_ENCODING", value_name = "NAME", value_parser = encoding)]
@@ -154,6 +159,7 @@ impl Inputs {
             mapping: self.from.as_deref().map(mapping).transpose()?,
             origin_surface: self.origin_surface.clone(),
             date_order: self.date_order,
+            timezone: self.timezone,
             encoding: self.encoding,
             delimiter: self.delimiter,
             header_line: self.header_line,

@@ -1,13 +1,11 @@
 //! Reads the cells of a table, and hands on the events or the reject of each row.
 
-use std::cell::OnceCell;
-
 use anyhow::{Result, bail};
-use lasthop_events::{Cause, Draft, Field, Rejection, Shape, Timestamp};
+use lasthop_events::{Draft, Field, Rejection, Shape};
 
 use super::drafts::{self, Values};
-use super::time::{self, Time};
-use super::{DateOrder, LINE, Role, Row, Table, cell};
+use super::times::Times;
+use super::{Fault, LINE, Role, Row, Table, cell};
 use crate::Import;
 use crate::sink::{Counter, Sink};
 
@@ -18,15 +16,6 @@ pub(crate) struct Converter<'a> {
     import: &'a Import,
     /// The position, name and shape of each column that is read.
     columns: Vec<(usize, &'static str, Shape)>,
-    /// The orders that fit all of the table's dates, found when a date first needs them.
-    orders: OnceCell<Vec<DateOrder>>,
-}
-
-enum Fault {
-    /// Costs one row.
-    Row(Rejection),
-    /// Would spoil any row, so the reading stops.
-    Table(anyhow::Error),
 }
 
 impl<'a> Converter<'a> {
@@ -46,7 +35,7 @@ impl<'a> Converter<'a> {
             Some((index, name, Field::named(name).map_or(other, Field::shape)))
         };
         let columns = table.columns.iter().enumerate().filter_map(read).collect();
-        let converter = Self { table, role, name, import, columns, orders: OnceCell::new() };
+        let converter = Self { table, role, name, import, columns };
         // An empty JSON file has no columns to check.
         let empty = converter.table.rows == 0 && converter.headers().next().is_none();
         if let Some(missing) = role.required().iter().find(|name| !converter.has(name) && !empty) {
@@ -80,6 +69,8 @@ impl<'a> Converter<'a> {
         sink.begin(name, done.clone(), Some(self.table.rows));
         let line = self.table.columns.iter().position(|header| header == LINE);
         let receipt = self.import.purpose.receipt();
+        let timed = self.columns.iter().filter(|column| column.2 == Shape::Time);
+        let times = Times::new(&*self.table.source, timed.map(|c| c.0).collect(), self.import);
         let (mut timeless, mut last_rejected) = (0_u64, String::new());
         self.table.source.scan(&mut |row| {
             done.set(done.get() + 1);
@@ -87,7 +78,7 @@ impl<'a> Converter<'a> {
                 Some(line) => format!("{name}:{line}"),
                 None => format!("{name} {relation} row {}", done.get()),
             };
-            let readings = self.values(row).and_then(|values| {
+            let readings = self.values(row, &times).and_then(|values| {
                 let blank = values.is_empty();
                 let drafts = if blank { Vec::new() } else { self.drafts(values)? };
                 timeless += u64::from(drafts.is_empty() && !blank);
@@ -109,6 +100,9 @@ impl<'a> Converter<'a> {
         let ignored: Vec<_> = ignored.map(|(_, header)| header).collect();
         if !ignored.is_empty() {
             sink.note(format!("{name}: ignored columns of {relation}: {}", ignored.join(", ")));
+        }
+        if let Some(names) = times.abbreviations_read() {
+            sink.note(format!("{name}: zone names of {relation} were read as: {names}"));
         }
         if !last_rejected.is_empty() {
             let option = self.role.option();
@@ -141,7 +135,7 @@ impl<'a> Converter<'a> {
         rejection
     }
 
-    fn values<'r>(&self, row: &'r Row) -> Result<Values<'r>, Fault> {
+    fn values<'r>(&self, row: &'r Row, times: &Times<'_>) -> Result<Values<'r>, Fault> {
         let mut values = Values::new();
         for &(index, name, shape) in &self.columns {
             let text = row[index].as_deref().unwrap_or_default().trim();
@@ -149,8 +143,8 @@ impl<'a> Converter<'a> {
                 continue;
             }
             let value = match shape {
-                Shape::Time => self.time(name, text)?.into(),
-                _ => cell::read(text, shape).map_err(|problem| invalid(name, &problem))?,
+                Shape::Time => times.read(name, text)?.into(),
+                _ => cell::read(text, shape).map_err(|problem| Fault::invalid(name, &problem))?,
             };
             if value.is_absent() {
                 continue;
@@ -169,62 +163,7 @@ impl<'a> Converter<'a> {
         Ok(values)
     }
 
-    fn time(&self, name: &str, text: &str) -> Result<Option<Timestamp>, Fault> {
-        match time::read(text) {
-            Time::At(time) => return Ok(Some(time)),
-            Time::Never => return Ok(None),
-            Time::Other => {}
-        }
-        let readings = |orders: &[DateOrder]| {
-            let mut times: Vec<_> = orders.iter().filter_map(|order| order.read(text)).collect();
-            times.dedup();
-            times
-        };
-        let mut times = readings(self.import.date_order.as_slice());
-        if self.import.date_order.is_none() {
-            times = readings(&DateOrder::ALL);
-        }
-        if times.len() > 1 {
-            let settled = readings(self.orders().map_err(Fault::Table)?);
-            times = if settled.is_empty() { times } else { settled };
-        }
-        match times[..] {
-            [time] => Ok(Some(time)),
-            [] => Err(invalid(
-                name,
-                &format!("{text:.40?} is not a time; write it as in 2026-09-01T10:00:00Z"),
-            )),
-            [one, other, ..] => Err(Fault::Table(anyhow::anyhow!(
-                "{name} {text:?} is ambiguous: it could be {one} or {other}; say which with \
-                 --date-order dmy, mdy or ymd"
-            ))),
-        }
-    }
-
-    fn orders(&self) -> Result<&[DateOrder]> {
-        if let Some(orders) = self.orders.get() {
-            return Ok(orders);
-        }
-        let mut orders = DateOrder::ALL.to_vec();
-        self.table.source.scan(&mut |row| {
-            let times = self.columns.iter().filter(|column| column.2 == Shape::Time);
-            for text in times.filter_map(|column| row[column.0].as_deref()).map(str::trim) {
-                // A date with dots is read day first whatever its neighbours are.
-                let telling = !text.get(..3).unwrap_or(text).contains('.');
-                if telling && DateOrder::ALL.iter().any(|order| order.read(text).is_some()) {
-                    orders.retain(|order| order.read(text).is_some());
-                }
-            }
-            Ok(())
-        })?;
-        Ok(self.orders.get_or_init(|| orders))
-    }
-
     fn drafts(&self, values: Values<'_>) -> Result<Vec<Draft>, Fault> {
         drafts::of_row(values, self.role, self.import.origin_surface.as_deref()).map_err(Fault::Row)
     }
-}
-
-fn invalid(name: &str, problem: &str) -> Fault {
-    Fault::Row(Cause::InvalidField.because(format!("{name}: {problem}")))
 }

@@ -8,7 +8,7 @@ use duckdb::{Config, Connection, params};
 use lasthop_events::json;
 use lasthop_events::split::Splitter;
 
-use super::{Database, LINE, Row, Scan, Table, csv};
+use super::{Database, LINE, Row, Scan, Table, Zone, csv};
 use crate::Import;
 use crate::open::{Format, Opened};
 use crate::sink::Sink;
@@ -19,18 +19,29 @@ const PAGE_ROWS: u64 = 20_000;
 pub(crate) struct Duck {
     pub(super) connection: Connection,
     pub(super) scratch: PathBuf,
+    /// Whether its zone is other than UTC.
+    local: bool,
 }
 
 impl Duck {
-    pub(crate) fn open(scratch: &Path) -> Result<Self> {
+    pub(crate) fn open(scratch: &Path, zone: Option<Zone>) -> Result<Self> {
         let scratch = tempfile::tempdir_in(scratch)?.keep();
         let config = Config::default()
             .enable_autoload_extension(false)?
             .max_memory("512MB")?
             .with("temp_directory", scratch.join("spill").to_string_lossy())?;
         let connection = Connection::open_in_memory_with_flags(config)?;
-        connection.execute_batch("SET TimeZone = 'UTC'; CREATE SCHEMA staging")?;
-        Ok(Self { connection, scratch })
+        let zone = zone.filter(|zone| !zone.is_utc());
+        // A query's casts to and from TIMESTAMPTZ must agree with how its result is read.
+        let name = match zone {
+            None => "UTC".to_owned(),
+            Some(Zone::Named(tz)) => tz.to_string(),
+            // After UTC, DuckDB drops an offset's minutes.
+            Some(Zone::Fixed(offset)) => format!("GMT{offset}"),
+        };
+        let setup = format!("SET TimeZone = {}; CREATE SCHEMA staging", literal(&name));
+        connection.execute_batch(&setup)?;
+        Ok(Self { connection, scratch, local: zone.is_some() })
     }
 
     /// Makes a file the relation of this name.
@@ -45,10 +56,18 @@ impl Duck {
             Format::Csv => csv::stage(self, opened, relation, import, sink)?,
             Format::Json => self.stage_json(opened, relation, import, sink)?,
             Format::Parquet => {
+                let name = opened.name.clone();
                 // DuckDB would read brackets or a star in the file's own name as a pattern.
                 let link = self.scratch.join(relation);
                 std::os::unix::fs::symlink(opened.into_path(&self.scratch)?, &link)?;
                 let link = literal(&link.to_string_lossy());
+                let int96 = format!("SELECT name FROM parquet_schema({link}) WHERE type = 'INT96'");
+                if self.local && self.texts(&int96).is_ok_and(|columns| !columns.is_empty()) {
+                    sink.note(format!(
+                        "{name}: INT96 times state no zone, so --timezone was applied to them; \
+                         if Spark wrote them they are UTC, so leave the option out"
+                    ));
+                }
                 format!("FROM read_parquet({link}, hive_partitioning = false)")
             }
             Format::Avro | Format::Sqlite => {
@@ -132,7 +151,15 @@ impl Database for Duck {
             }
             let nested =
                 kind.ends_with(']') || kind.starts_with("STRUCT") || kind.starts_with("MAP");
-            let value = if nested { format!("to_json(#{index})") } else { format!("#{index}") };
+            let zoned = kind == "TIMESTAMP WITH TIME ZONE" || kind.starts_with("TIMESTAMPTZ");
+            let value = if nested {
+                format!("to_json(#{index})")
+            } else if zoned && self.local {
+                // In another zone, the year 1 that stands for no time would not look like it.
+                format!("(timezone('UTC', #{index}::TIMESTAMPTZ)::VARCHAR || '+00')")
+            } else {
+                format!("#{index}")
+            };
             casts.push(format!("{value}::VARCHAR AS c{index}"));
             columns.push(column.clone());
         }

@@ -1,27 +1,46 @@
 //! Existing tables: a database runs the query, and its rows, as text, become events.
 
+mod abbreviations;
 mod cell;
 mod columns;
 mod convert;
 mod csv;
+mod date_order;
 mod drafts;
 mod duck;
 mod sqlite;
 mod time;
+mod times;
+mod zone;
 
 use anyhow::Result;
+use lasthop_events::{Cause, Rejection};
 
 pub(crate) use columns::Role;
 pub(crate) use convert::Converter;
+pub use date_order::DateOrder;
 pub(crate) use duck::Duck;
 pub(crate) use sqlite::Sqlite;
-pub use time::DateOrder;
+pub use zone::Zone;
 
 /// The column that carries a row's line in its file through a query.
 const LINE: &str = "_line";
 
 /// Lists and objects are given as JSON.
 type Row = [Option<String>];
+
+enum Fault {
+    /// Costs one row.
+    Row(Rejection),
+    /// Would spoil any row, so the reading stops.
+    Table(anyhow::Error),
+}
+
+impl Fault {
+    fn invalid(name: &str, problem: &str) -> Self {
+        Self::Row(Cause::InvalidField.because(format!("{name}: {problem}")))
+    }
+}
 
 /// A database's message, less the bare error code that it gives as its cause.
 pub(crate) fn plain(error: impl std::fmt::Display) -> anyhow::Error {
