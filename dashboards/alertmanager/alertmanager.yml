@@ -6,6 +6,14 @@ route:
   group_interval: 1m
   repeat_interval: 12h
   routes:
+    # Each of these two alerts replaces itself at every further loss, which is no resolution.
+    # The longer interval keeps a steady run of losses from becoming a flood.
+    - matchers: ['alertname="LasthopAnotherOrphan"']
+      receiver: page-again
+      group_interval: 5m
+    - matchers: ['alertname="LasthopAnotherAbandoned"']
+      receiver: warn-again
+      group_interval: 5m
     - matchers: ['severity="critical"']
       receiver: page
       repeat_interval: 1h
@@ -15,9 +23,18 @@ route:
 receivers:
   - name: page
     webhook_configs:
-      - url: http://host.docker.internal:19471/page
+      - url: &page http://host.docker.internal:19471/page
         send_resolved: true
   - name: warn
     webhook_configs:
-      - url: http://host.docker.internal:19471/warn
+      - url: &warn http://host.docker.internal:19471/warn
         send_resolved: true
+  # The same two places, which must not hear "resolved" while the first alert still fires.
+  - name: page-again
+    webhook_configs:
+      - url: *page
+        send_resolved: false
+  - name: warn-again
+    webhook_configs:
+      - url: *warn
+        send_resolved: false

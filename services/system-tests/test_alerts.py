@@ -25,6 +25,35 @@ def finish(service, job_id, surface, minutes_ago):
     assert service.post([event | {"occurred_at": ago(minutes=minutes_ago)}]).status == 200
 
 
+def told(monitoring, surface, **labels):
+    """What the webhook has had about a surface."""
+    wanted = (labels | {"surface": surface}).items()
+    return [alert for alert in monitoring.received if wanted <= alert["labels"].items()]
+
+
+def paged(monitoring, surface, count):
+    """Waits for a page that gives the surface this many results that nothing tried to send."""
+
+    def pages():
+        return [
+            alert
+            for alert in told(monitoring, surface)
+            if (alert["path"], alert["status"]) == ("/page", "firing")
+            and f"reason not_attempted: {count}." in alert["annotations"]["description"]
+        ]
+
+    return wait_for(pages, f"a page that counts {count} on {surface}")[0]
+
+
+def flush(service, monitoring, surface):
+    """Sends a page the whole way, so that whatever was due before it has had its turn."""
+    marker = f"after {surface}"
+    finish(service, marker, marker, 6)
+    monitoring.notified("firing", "LasthopNewOrphan", surface=marker)
+    lasthop("dismiss", marker, "--url", service.url, env=TOKENS)
+    monitoring.notified("resolved", "LasthopNewOrphan", surface=marker)
+
+
 def test_an_orphan_pages_and_its_delivery_resolves_the_page(service, monitoring):
     surface = "help & support"
     finish(service, "lost", surface, 6)
@@ -54,6 +83,55 @@ def test_an_old_orphan_only_warns(service, monitoring):
     assert not monitoring.query('ALERTS{surface="archive", severity="critical"}')
 
 
+def test_a_page_from_a_surfaces_first_scrape_outlasts_orphans_with_other_reasons(
+    service, monitoring
+):
+    stray = {"job_id": "stray", "occurred_at": ago(minutes=7)}
+    events = [
+        stray | {"type": "job_finished", "origin_surface": "desk"},
+        stray | {"type": "delivered", "surface": "elsewhere"},
+    ]
+    assert service.post(events).status == 200
+    monitoring.notified("firing", "LasthopNewOrphan", surface="desk", reason="misrouted")
+
+    finish(service, "unsent", "desk", 6)
+    monitoring.notified("firing", "LasthopNewOrphan", surface="desk", reason="not_attempted")
+    flush(service, monitoring, "desk")
+    assert {alert["status"] for alert in told(monitoring, "desk", reason="misrouted")} == {"firing"}
+
+    lasthop("dismiss", "stray", "--url", service.url, env=TOKENS)
+    monitoring.notified("resolved", "LasthopNewOrphan", surface="desk", reason="misrouted")
+    monitoring.notified("firing", "LasthopNewOrphan", surface="desk", reason="not_attempted")
+
+
+def test_each_further_loss_pages_and_only_closing_the_last_resolves(service, monitoring):
+    # The third comes to light late: it fell due before the other two.
+    for count, minutes_ago in enumerate([7, 6, 20], 1):
+        finish(service, f"loss-{count}", "team", minutes_ago)
+        paged(monitoring, "team", count)
+
+    lasthop("dismiss", "loss-1", "loss-2", "--url", service.url, env=TOKENS)
+    flush(service, monitoring, "team")
+    assert [(a["labels"]["alertname"], a["status"]) for a in told(monitoring, "team")] == [
+        ("LasthopNewOrphan", "firing"),
+        ("LasthopAnotherOrphan", "firing"),
+        ("LasthopAnotherOrphan", "firing"),
+    ]
+
+    lasthop("dismiss", "loss-3", "--url", service.url, env=TOKENS)
+    monitoring.notified("resolved", "LasthopNewOrphan", surface="team")
+
+
+def test_each_further_unanswered_question_warns(service, monitoring):
+    asked = {"type": "job_started", "kind": "question", "origin_surface": "forum"}
+    asked |= {"occurred_at": ago(minutes=9), "deadline": ago(minutes=1)}
+    assert service.post([asked | {"job_id": "question-1"}]).status == 200
+    monitoring.notified("firing", "LasthopQuestionUnanswered", surface="forum")
+    assert service.post([asked | {"job_id": "question-2"}]).status == 200
+    alert = monitoring.notified("firing", "LasthopAnotherAbandoned", surface="forum")
+    assert (alert["path"], alert["labels"]["kind"]) == ("/warn", "question")
+
+
 def test_losing_the_auditor_does_not_resolve_the_page(service, monitoring):
     finish(service, "held", "sms", 6)
     monitoring.notified("firing", "LasthopNewOrphan", surface="sms")
@@ -66,8 +144,8 @@ def test_losing_the_auditor_does_not_resolve_the_page(service, monitoring):
     finally:
         service.start()
     wait_for(lambda: monitoring.query("lasthop:shard:believed == 1"), "the auditor to return")
-    told = {a["status"] for a in monitoring.received if a["labels"].get("surface") == "sms"}
-    assert told == {"firing"}
+    flush(service, monitoring, "sms")
+    assert [alert["status"] for alert in told(monitoring, "sms")] == ["firing"]
 
     lasthop("dismiss", "held", "--url", service.url, env=TOKENS)
     monitoring.notified("resolved", "LasthopNewOrphan", surface="sms")

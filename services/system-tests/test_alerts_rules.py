@@ -45,6 +45,21 @@ def test_every_alert_is_described_and_has_a_runbook_entry():
         assert rule["labels"]["severity"] in ("critical", "warning")
 
 
+def test_an_alert_that_replaces_itself_is_never_reported_resolved():
+    config = ALERTMANAGER / "alertmanager.yml"
+    hooks = {one["name"]: one["webhook_configs"][0] for one in load(config)["receivers"]}
+
+    def hook(*labels):
+        routed = tool("amtool", "config", "routes", "test", f"--config.file={config}", *labels)
+        return hooks[routed.strip()]
+
+    replacing = [name for name, rule in ALERTS.items() if '"round"' in rule["expr"]]
+    assert replacing
+    for name in replacing:
+        severity = f"severity={ALERTS[name]['labels']['severity']}"
+        assert hook(f"alertname={name}", severity) == hook(severity) | {"send_resolved": False}
+
+
 def test_the_rules_read_only_metrics_that_exist():
     """A misspelt name is no error to Prometheus: the alert just never fires."""
     known = set(re.findall(r"`(lasthop_\w+)", (ROOT / "docs/metrics.md").read_text()))

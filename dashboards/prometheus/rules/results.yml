@@ -17,6 +17,21 @@ groups:
             http://127.0.0.1:19470/?view=orphans&surface={{ urlquery $labels.surface }}&reason={{ $labels.reason }}
           runbook: docs/runbook.md#lasthopneworphan
 
+      # An alert of its own, because changing a label of the one above would resolve that page.
+      - alert: LasthopAnotherOrphan
+        expr: |
+          count_values by (surface, reason) ("round", lasthop:orphan_round)
+          * on (surface, reason) group_left () sum by (surface, reason) (lasthop:shard:orphans)
+        labels: {severity: critical, about: results}
+        annotations:
+          summary: Another finished result has not reached whoever asked
+          description: >-
+            Another result was not delivered on {{ $labels.surface }} in time.
+            Orphans there with reason {{ $labels.reason }}: {{ $value }}.
+            {{- if eq $labels.reason "unknown" }} A send may have got through: do not resend.{{ end }}
+          orphans_url: *orphans_url
+          runbook: docs/runbook.md#lasthopanotherorphan
+
       - alert: LasthopOrphanBacklog
         expr: |
           sum by (surface, reason) (lasthop:shard:orphans) > 0
@@ -73,6 +88,19 @@ groups:
           description: >-
             Questions past their deadline whose askers wait on {{ $labels.surface }}: {{ $value }}.
           runbook: docs/runbook.md#lasthopquestionunanswered
+
+      - alert: LasthopAnotherAbandoned
+        expr: |
+          count_values by (surface, kind) ("round", lasthop:abandoned_round)
+          * on (surface, kind) group_left ()
+            sum by (surface, kind) (lasthop:shard:unfinished{state="abandoned"})
+        labels: {severity: warning, about: results}
+        annotations:
+          summary: Another task or question has passed its deadline
+          description: >-
+            Another {{ $labels.kind }} for {{ $labels.surface }} passed its deadline unfinished.
+            Overdue there now: {{ $value }}.
+          runbook: docs/runbook.md#lasthopanotherabandoned
 
       # Every recovered orphan is a late_delivery: alerting on it would punish the repair.
       - alert: LasthopFindings

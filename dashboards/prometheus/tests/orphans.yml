@@ -12,7 +12,7 @@ tests:
       - &a_caught_up {series: 'lasthop_caught_up{instance="a"}', values: 1x200}
       - &a_fresh {series: 'lasthop_refreshed_timestamp_seconds{instance="a"}', values: 0+60x200}
       - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: 0x9 1x60}
-      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: 0x9 600x60}
+      - {series: 'lasthop_orphan_due_timestamp_seconds{instance="a", surface="chat", reason="not_attempted"}', values: 0x9 600x60}
       - {series: 'lasthop_oldest_orphan_age_seconds{instance="a", surface="chat"}', values: 0x9 300+60x60}
     alert_rule_test:
       - {alertname: LasthopNewOrphan, eval_time: 9m, exp_alerts: []}
@@ -36,7 +36,7 @@ tests:
       - *a_caught_up
       - *a_fresh
       - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: 4x59 5x4 4x9}
-      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: 60x59 3600x4 60x9}
+      - {series: 'lasthop_orphan_due_timestamp_seconds{instance="a", surface="chat", reason="not_attempted"}', values: 60x59 3600x4 60x9}
       - {series: 'lasthop_oldest_orphan_age_seconds{instance="a", surface="chat"}', values: 9000+60x80}
     alert_rule_test:
       - {alertname: LasthopNewOrphan, eval_time: 59m, exp_alerts: []}
@@ -57,7 +57,8 @@ tests:
       - *a_fresh
       - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: 4x70}
       - {series: 'lasthop_orphans{instance="a", surface="chat", reason="unknown"}', values: 0x59 1x9}
-      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: 60x59 3600x9}
+      - {series: 'lasthop_orphan_due_timestamp_seconds{instance="a", surface="chat", reason="not_attempted"}', values: 60x70}
+      - {series: 'lasthop_orphan_due_timestamp_seconds{instance="a", surface="chat", reason="unknown"}', values: 0x59 3600x9}
     alert_rule_test:
       - alertname: LasthopNewOrphan
         eval_time: 60m
@@ -79,7 +80,7 @@ tests:
       - *a_fresh
       - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: 4x70}
       - {series: 'lasthop_orphans{instance="a", surface="chat", reason="unknown"}', values: 0x70}
-      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: 60x59 3600x9}
+      - {series: 'lasthop_orphan_due_timestamp_seconds{instance="a", surface="chat", reason="not_attempted"}', values: 60x59 3600x9}
     alert_rule_test:
       - {alertname: LasthopNewOrphan, eval_time: 59m, exp_alerts: []}
     promql_expr_test:
@@ -95,7 +96,8 @@ tests:
       - *a_fresh
       - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: 1x59 0x9}
       - {series: 'lasthop_orphans{instance="a", surface="chat", reason="unknown"}', values: 0x59 1x9}
-      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: 60x70}
+      - {series: 'lasthop_orphan_due_timestamp_seconds{instance="a", surface="chat", reason="not_attempted"}', values: 60x59 0x9}
+      - {series: 'lasthop_orphan_due_timestamp_seconds{instance="a", surface="chat", reason="unknown"}', values: 0x59 60x9}
     alert_rule_test:
       - {alertname: LasthopNewOrphan, eval_time: 60m, exp_alerts: []}
 
@@ -106,7 +108,7 @@ tests:
       - *a_caught_up
       - *a_fresh
       - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: 4x40}
-      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: -7200x40}
+      - {series: 'lasthop_orphan_due_timestamp_seconds{instance="a", surface="chat", reason="not_attempted"}', values: -7200x40}
       - {series: 'lasthop_oldest_orphan_age_seconds{instance="a", surface="chat"}', values: 9000+60x40}
     alert_rule_test:
       - {alertname: LasthopNewOrphan, eval_time: 0m, exp_alerts: []}
@@ -124,7 +126,7 @@ tests:
       - *a_caught_up
       - *a_fresh
       - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: 1x59 2x40}
-      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: -90000x59 -82000x40}
+      - {series: 'lasthop_orphan_due_timestamp_seconds{instance="a", surface="chat", reason="not_attempted"}', values: -90000x59 -82000x40}
     alert_rule_test:
       - {alertname: LasthopNewOrphan, eval_time: 59m, exp_alerts: []}
       - {alertname: LasthopNewOrphan, eval_time: 91m, exp_alerts: []}
@@ -140,7 +142,7 @@ tests:
       - *a_caught_up
       - *a_fresh
       - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: 1x59 2x40}
-      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: -90000x59 -82800x40}
+      - {series: 'lasthop_orphan_due_timestamp_seconds{instance="a", surface="chat", reason="not_attempted"}', values: -90000x59 -82800x40}
     alert_rule_test:
       - {alertname: LasthopNewOrphan, eval_time: 60m, exp_alerts: []}
 
@@ -151,7 +153,7 @@ tests:
       - *a_caught_up
       - *a_fresh
       - {series: 'lasthop_orphans{instance="a", surface="chat", reason="not_attempted"}', values: _x60 1x40}
-      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: _x60 60x40}
+      - {series: 'lasthop_orphan_due_timestamp_seconds{instance="a", surface="chat", reason="not_attempted"}', values: _x60 60x40}
     alert_rule_test:
       - {alertname: LasthopNewOrphan, eval_time: 90m, exp_alerts: []}
     promql_expr_test:

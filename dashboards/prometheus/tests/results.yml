@@ -91,6 +91,47 @@ tests:
         expr: count by (surface) (ALERTS{alertname="LasthopQuestionUnanswered", alertstate="firing"})
         exp_samples: [{labels: '{surface="chat"}', value: 1}]
 
+  - name: a further abandoned task warns again, and closing one or a first question does not
+    interval: 1m
+    input_series:
+      - *a_info
+      - *a_caught_up
+      - *a_fresh
+      - {series: 'lasthop_unfinished{instance="a", surface="chat", kind="task", state="abandoned"}', values: 0 1 2 1 2 0}
+      - {series: 'lasthop_unfinished{instance="a", surface="chat", kind="question", state="abandoned"}', values: 0 0 1 1 1 1}
+    alert_rule_test:
+      - {alertname: LasthopAnotherAbandoned, eval_time: 1m, exp_alerts: []}
+      - {alertname: LasthopAnotherAbandoned, eval_time: 5m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 3m
+        expr: count by (kind, round) (ALERTS{alertname="LasthopAnotherAbandoned", alertstate="firing"})
+        exp_samples: [{labels: '{kind="task", round="1"}', value: 1}]
+      - eval_time: 4m
+        expr: count by (kind, round) (ALERTS{alertname="LasthopAnotherAbandoned", alertstate="firing"})
+        exp_samples: [{labels: '{kind="task", round="2"}', value: 1}]
+
+  - name: so does the first on another shard, where the surface is new
+    interval: 1m
+    input_series:
+      - *a_info
+      - *a_caught_up
+      - *a_fresh
+      - *b_info
+      - *b_caught_up
+      - *b_fresh
+      - {series: 'lasthop_unfinished{instance="a", surface="chat", kind="question", state="abandoned"}', values: 1x5}
+      - {series: 'lasthop_unfinished{instance="b", surface="chat", kind="question", state="abandoned"}', values: _x3 1x2}
+    alert_rule_test:
+      - {alertname: LasthopAnotherAbandoned, eval_time: 2m, exp_alerts: []}
+      - alertname: LasthopAnotherAbandoned
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, about: results, surface: chat, kind: question, round: 1}
+            exp_annotations:
+              summary: Another task or question has passed its deadline
+              description: "Another question for chat passed its deadline unfinished. Overdue there now: 2."
+              runbook: docs/runbook.md#lasthopanotherabandoned
+
   - name: findings warn, except a late delivery
     interval: 1m
     input_series:

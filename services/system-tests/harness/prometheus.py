@@ -114,6 +114,8 @@ class Monitoring:
     def _alertmanager_file(self, webhook: str) -> Path:
         config = load(ALERTMANAGER / "alertmanager.yml")
         config["route"] |= {"group_wait": "0s", "group_interval": "1s"}
+        for route in config["route"]["routes"]:
+            route.pop("group_interval", None)
         for receiver in config["receivers"]:
             assert set(receiver) == {"name", "webhook_configs"}, "cannot point this at loopback"
             for hook in receiver["webhook_configs"]:
