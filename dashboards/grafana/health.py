@@ -130,6 +130,13 @@ def build() -> model.Dashboard:
             BLUE,
             "s",
         ).span(12),
+        lines(
+            "Doubtful events",
+            "Accepted events that look mistaken, by kind and field. No data if no warning stands. "
+            "The command lasthop warnings names the latest job of each.",
+            {"{{kind}} {{field}}": "sum by (kind, field) (lasthop:shard:warnings)"},
+            width=24,
+        ).decimals(0),
     ]
     about = "Is Lasthop hearing of everything, and keeping up?"
     return board("lasthop-health", "Lasthop: Pipeline health", about, panels)

@@ -132,6 +132,17 @@ def test_each_further_unanswered_question_warns(service, monitoring):
     assert (alert["path"], alert["labels"]["kind"]) == ("/warn", "question")
 
 
+def test_a_doubtful_event_warns_until_it_is_cleared(service, monitoring):
+    assert service.post([{"type": "job_started", "job_id": "odd", "thread_ts": "1"}]).status == 200
+    labels = {"kind": "unknown_field", "field": "thread_ts"}
+    alert = monitoring.notified("firing", "LasthopDoubtfulEvents", **labels)
+    assert (alert["path"], alert["labels"]["about"]) == ("/warn", "auditor")
+    assert "unknown_field (thread_ts): 1." in alert["annotations"]["description"]
+
+    lasthop("warnings", "--clear", "--url", service.url, env=TOKENS)
+    monitoring.notified("resolved", "LasthopDoubtfulEvents", **labels)
+
+
 def test_losing_the_auditor_does_not_resolve_the_page(service, monitoring):
     finish(service, "held", "sms", 6)
     monitoring.notified("firing", "LasthopNewOrphan", surface="sms")
@@ -163,6 +174,8 @@ def test_promtool_accepts_the_metrics_of_an_empty_store(tmp_path):
 def test_promtool_accepts_the_metrics_of_the_demo_and_they_have_all_that_the_rules_read():
     with Service("demo") as demo:
         wait_for(lambda: demo.metric("lasthop_orphans"), "the demo's orphans")
+        assert demo.post([{"type": "job_started", "job_id": "odd", "thread_ts": "1"}]).status == 200
+        wait_for(lambda: demo.metric("lasthop_warnings"), "a series for the warning")
         metrics = demo.request("/metrics").text
     tool("promtool", "check", "metrics", stdin=metrics)
     groups = [group for file in PROMETHEUS.glob("rules/*.yml") for group in load(file)["groups"]]

@@ -76,7 +76,7 @@ def test_each_state_has_one_colour_and_no_zero_is_green():
 
 def test_every_query_gets_data_from_the_demo():
     with Service("demo", env=TOKENS) as demo, Monitoring(demo) as monitoring:
-        assert demo.post([{"type": "job_started", "job_id": "posted"}]).status == 200
+        assert demo.post([{"type": "job_started", "job_id": "odd", "thread_ts": "1"}]).status == 200
         for panel in PANELS:
             for target in panel["targets"]:
                 wait_for(lambda t=target: has_data(monitoring, t), f"data in {panel['title']}")

@@ -85,6 +85,16 @@ groups:
             finish hides an orphan, and a rejected delivery makes a false one.
           runbook: docs/runbook.md#lasthoprejecting
 
+      - alert: LasthopDoubtfulEvents
+        expr: sum by (kind, field) (lasthop:shard:warnings) > 0
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: Lasthop accepted events that look mistaken
+          description: >-
+            Events with the warning {{ $labels.kind }}{{ with $labels.field }} ({{ . }}){{ end }}:
+            {{ $value }}. The verdicts on their jobs may be wrong, and may hide an orphan.
+          runbook: docs/runbook.md#lasthopdoubtfulevents
+
       # Not increase(): a gap is found at start-up, often after so long an outage that Prometheus
       # has no earlier sample to compare with.
       - alert: LasthopRecordsSkipped

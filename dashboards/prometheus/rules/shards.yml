@@ -106,6 +106,14 @@ groups:
           )
           or lasthop:shard:findings and on (shard) lasthop:shard:believed == 0
 
+      - record: lasthop:shard:warnings
+        expr: |
+          max by (shard, kind, field) (
+            lasthop_warnings
+            * on (job, instance) group_left (shard) (lasthop:replica:believed == 1)
+          )
+          or lasthop:shard:warnings and on (shard) lasthop:shard:believed == 0
+
       # Reasons that gained an orphan in this evaluation. The count misses one that comes as another
       # is closed, and the due time misses one that is reported late, so either will do.
       # A series with no past is a new surface if Prometheus was watching the shard. If Prometheus

@@ -183,3 +183,56 @@ tests:
       - eval_time: 5m
         expr: count by (shard) (ALERTS{alertname="LasthopBehind", alertstate="firing"})
         exp_samples: [{labels: '{shard="0"}', value: 1}]
+
+  - name: doubtful events add up over shards and not replicas, until each has cleared them
+    interval: 1m
+    input_series:
+      - *a_info
+      - *a_caught_up
+      - *a_fresh
+      - *twin_info
+      - *twin_caught_up
+      - *twin_fresh
+      - *b_info
+      - *b_caught_up
+      - *b_fresh
+      - {series: 'lasthop_warnings{instance="a", kind="unknown_field", field="thread_ts"}', values: _ 2 stale}
+      - {series: 'lasthop_warnings{instance="twin", kind="unknown_field", field="thread_ts"}', values: _ 2 2 stale}
+      - {series: 'lasthop_warnings{instance="b", kind="unknown_field", field="thread_ts"}', values: _ 3 stale}
+      - {series: 'lasthop_warnings{instance="b", kind="clock_ahead"}', values: _ 1 stale}
+    alert_rule_test:
+      - {alertname: LasthopDoubtfulEvents, eval_time: 0m, exp_alerts: []}
+      - alertname: LasthopDoubtfulEvents
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, about: auditor, kind: unknown_field, field: thread_ts}
+            exp_annotations:
+              summary: Lasthop accepted events that look mistaken
+              description: >-
+                Events with the warning unknown_field (thread_ts): 5. The verdicts on their jobs may
+                be wrong, and may hide an orphan.
+              runbook: docs/runbook.md#lasthopdoubtfulevents
+          - exp_labels: {severity: warning, about: auditor, kind: clock_ahead}
+            exp_annotations:
+              summary: Lasthop accepted events that look mistaken
+              description: >-
+                Events with the warning clock_ahead: 1. The verdicts on their jobs may be wrong, and
+                may hide an orphan.
+              runbook: docs/runbook.md#lasthopdoubtfulevents
+      - {alertname: LasthopDoubtfulEvents, eval_time: 3m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 2m
+        expr: count by (field) (ALERTS{alertname="LasthopDoubtfulEvents", alertstate="firing"})
+        exp_samples: [{labels: '{field="thread_ts"}', value: 1}]
+
+  - name: an outage does not clear a warning of doubtful events
+    interval: 1m
+    input_series:
+      - {series: 'lasthop_info{instance="a", shard="0"}', values: 1x9 stale}
+      - {series: 'lasthop_caught_up{instance="a"}', values: 1x9 stale}
+      - {series: 'lasthop_refreshed_timestamp_seconds{instance="a"}', values: 0+60x9 stale}
+      - {series: 'lasthop_warnings{instance="a", kind="ancient_time", field="deadline"}', values: 1x9 stale}
+    promql_expr_test:
+      - eval_time: 60m
+        expr: count by (kind) (ALERTS{alertname="LasthopDoubtfulEvents", alertstate="firing"})
+        exp_samples: [{labels: '{kind="ancient_time"}', value: 1}]
