@@ -112,7 +112,8 @@ def test_each_further_loss_pages_and_only_closing_the_last_resolves(service, mon
 
     lasthop("dismiss", "loss-1", "loss-2", "--url", service.url, env=TOKENS)
     flush(service, monitoring, "team")
-    assert [(a["labels"]["alertname"], a["status"]) for a in told(monitoring, "team")] == [
+    pages = told(monitoring, "team", severity="critical")
+    assert [(page["labels"]["alertname"], page["status"]) for page in pages] == [
         ("LasthopNewOrphan", "firing"),
         ("LasthopAnotherOrphan", "firing"),
         ("LasthopAnotherOrphan", "firing"),
