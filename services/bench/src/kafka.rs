@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 
 use crate::workload::Workload;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub struct Topic {
@@ -47,7 +47,7 @@ pub fn produce(topic: &Topic, mut workload: Workload) -> Result<Json> {
             record = unsent;
         }
     }
-    producer.flush(PATIENCE).with_context(|| format!("flush the records of {}", topic.name))?;
+    producer.flush(TIMEOUT).with_context(|| format!("flush the records of {}", topic.name))?;
     Ok(workload.truth())
 }
 
@@ -64,7 +64,7 @@ pub fn discard(topic: &Topic) -> Result<Json> {
         .set("fetch.wait.max.ms", "10")
         .create()?;
     let metadata = consumer
-        .fetch_metadata(Some(&topic.name), PATIENCE)
+        .fetch_metadata(Some(&topic.name), TIMEOUT)
         .with_context(|| format!("list the partitions of {}", topic.name))?;
     let mut partitions = TopicPartitionList::new();
     for partition in metadata.topics().iter().flat_map(|topic| topic.partitions()) {
@@ -73,11 +73,11 @@ pub fn discard(topic: &Topic) -> Result<Json> {
     consumer.assign(&partitions)?;
     let (mut unfinished, mut events) = (partitions.count(), 0u64);
     while unfinished > 0 {
-        match consumer.poll(PATIENCE) {
+        match consumer.poll(TIMEOUT) {
             Some(Ok(_)) => events += 1,
             Some(Err(KafkaError::PartitionEOF(_))) => unfinished -= 1,
             Some(Err(error)) => return Err(error).with_context(|| format!("read {}", topic.name)),
-            None => bail!("read {}: nothing came for {PATIENCE:?}; is the broker up?", topic.name),
+            None => bail!("read {}: nothing came for {TIMEOUT:?}; is the broker up?", topic.name),
         }
     }
     Ok(json!({"events": events, "seconds": started.elapsed().as_secs_f64()}))

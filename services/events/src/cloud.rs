@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::json::{self, Object, Pairs};
 use crate::rejection::check_size;
-use crate::{Cause, Draft, Input, Reading, Receipt, Rejection};
+use crate::{Arrival, Cause, Draft, Input, Reading, Rejection};
 
 const ATTRIBUTES: [&str; 3] = ["type", "subject", "time"];
 
@@ -57,9 +57,9 @@ impl CloudContext {
     }
 
     /// Reads a binary-mode message whose data is JSON, or empty.
-    pub fn read(&self, data: &[u8], receipt: Receipt) -> Result<Reading, Rejection> {
+    pub fn read(&self, data: &[u8], arrival: Arrival) -> Result<Reading, Rejection> {
         check_size(data.len())?;
-        self.draft(data)?.finish(receipt)
+        self.draft(data)?.finish(arrival)
     }
 
     pub(crate) fn read_structured(object: &Object<'_>) -> Result<Draft, Rejection> {

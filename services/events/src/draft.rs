@@ -14,12 +14,12 @@ const MAX_UNKNOWN_FIELDS: usize = 16;
 
 /// When input arrived, and the time that an event without its own takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Receipt {
+pub struct Arrival {
     pub received_at: Timestamp,
     pub default_time: Timestamp,
 }
 
-impl Receipt {
+impl Arrival {
     pub fn at(received_at: Timestamp) -> Self {
         Self { received_at, default_time: received_at }
     }
@@ -149,7 +149,7 @@ impl Draft {
     /// Finishes a producer's own event, stamping it now if it has no time, so that it is safe
     /// to send twice. A field that the type does not have is an error here.
     pub fn build(self) -> Result<Event, Rejection> {
-        let Reading { event, unknown_fields } = self.finish(Receipt::now())?;
+        let Reading { event, unknown_fields } = self.finish(Arrival::now())?;
         match unknown_fields.first() {
             None => Ok(event),
             Some(name) => Err(Cause::InvalidField
@@ -158,17 +158,17 @@ impl Draft {
     }
 
     /// Finishes an event that was received.
-    pub fn finish(self, receipt: Receipt) -> Result<Reading, Rejection> {
+    pub fn finish(self, arrival: Arrival) -> Result<Reading, Rejection> {
         if let Some(fault) = self.fault {
             return Err(*fault);
         }
         let event = Event {
             event_type: self.event_type,
             job_id: self.job_id.ok_or_else(|| Cause::MissingField.because("job_id: missing"))?,
-            occurred_at: self.occurred_at.unwrap_or(receipt.default_time),
+            occurred_at: self.occurred_at.unwrap_or(arrival.default_time),
             fields: self.fields,
         };
-        if event.occurred_at > receipt.received_at + MAX_CLOCK_LEAD {
+        if event.occurred_at > arrival.received_at + MAX_CLOCK_LEAD {
             return Err(Cause::FutureTime.because(format!(
                 "occurred_at: {} is more than 24 hours ahead; check the producer's clock",
                 event.occurred_at

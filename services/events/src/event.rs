@@ -1,13 +1,15 @@
 //! An accepted event.
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
+use strum::IntoStaticStr;
 
 use crate::{Field, Timestamp};
 
 /// A string that needs no allocation when it is as short as most surfaces and threads are.
 pub type Text = compact_str::CompactString;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum EventType {
     JobStarted,
     Heartbeat,
@@ -42,16 +44,7 @@ impl EventType {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::JobStarted => "job_started",
-            Self::Heartbeat => "heartbeat",
-            Self::JobFinished => "job_finished",
-            Self::DeliveryAttempted => "delivery_attempted",
-            Self::Delivered => "delivered",
-            Self::DeliveryFailed => "delivery_failed",
-            Self::Seen => "seen",
-            Self::Dismissed => "dismissed",
-        }
+        self.into()
     }
 
     /// The type that `name` spells, in any letter case and with `-` for `_`.

@@ -7,15 +7,15 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::rejection::check_size;
-use crate::{Cause, CloudContext, Draft, Input, Reading, Receipt, Rejection};
+use crate::{Arrival, Cause, CloudContext, Draft, Input, Reading, Rejection};
 
 /// The named values of an object, in the order written.
 pub type Pairs<'a> = Vec<(Cow<'a, str>, Input<'a>)>;
 
 /// Reads a JSON object as an event. One that has `specversion` is a structured CloudEvent.
-pub fn read(bytes: &[u8], receipt: Receipt) -> Result<Reading, Rejection> {
+pub fn read(bytes: &[u8], arrival: Arrival) -> Result<Reading, Rejection> {
     check_size(bytes.len())?;
-    draft(bytes)?.finish(receipt)
+    draft(bytes)?.finish(arrival)
 }
 
 pub(crate) fn draft(bytes: &[u8]) -> Result<Draft, Rejection> {

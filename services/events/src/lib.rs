@@ -20,7 +20,7 @@ mod warning;
 
 pub use batch::{Accepted, Batch, FollowedTopic, Following, LastRecord, Oddities, Position};
 pub use cloud::CloudContext;
-pub use draft::{Draft, Reading, Receipt};
+pub use draft::{Arrival, Draft, Reading};
 pub use event::{Event, EventType, Text, Value};
 pub use field::{Field, Shape};
 pub use input::Input;

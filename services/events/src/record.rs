@@ -4,7 +4,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use crate::avro::{self, SchemaSource};
 use crate::rejection::check_size;
-use crate::{Cause, CloudContext, Draft, ReadError, Reading, Receipt, json};
+use crate::{Arrival, Cause, CloudContext, Draft, ReadError, Reading, json};
 
 /// What a reader needs of a record.
 #[derive(Clone, Copy, Debug)]
@@ -16,13 +16,13 @@ pub struct Record<'a> {
     pub schema_id: Option<&'a [u8]>,
     /// Empty if it is not from Kafka.
     pub topic: &'a str,
-    pub receipt: Receipt,
+    pub arrival: Arrival,
 }
 
 impl<'a> Record<'a> {
     /// A record with no headers.
-    pub fn new(payload: &'a [u8], receipt: Receipt) -> Self {
-        Self { payload, cloud: None, schema_id: None, topic: "", receipt }
+    pub fn new(payload: &'a [u8], arrival: Arrival) -> Self {
+        Self { payload, cloud: None, schema_id: None, topic: "", arrival }
     }
 
     /// A record that makes a codec panic would otherwise stop the service at every start.
@@ -49,5 +49,5 @@ pub fn read_record(
     record: Record<'_>,
     registry: &mut dyn SchemaSource,
 ) -> Result<Reading, ReadError> {
-    Ok(record.draft(registry)?.finish(record.receipt)?)
+    Ok(record.draft(registry)?.finish(record.arrival)?)
 }

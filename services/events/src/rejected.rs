@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use crate::avro::{NoRegistry, SchemaSource};
-use crate::{CloudContext, Input, Position, Receipt, Record, Rejection, Text, json};
+use crate::{Arrival, CloudContext, Input, Position, Record, Rejection, Text, json};
 
 /// Finds ids in JSON that may be broken, or be a whole line of events, and under a near spelling
 /// of the key. `subject` is a structured CloudEvent's.
@@ -25,7 +25,7 @@ pub struct Rejected {
     pub schema_id: Option<Vec<u8>>,
     /// Any of these jobs may lack an event because of it.
     pub job_ids: Vec<Text>,
-    pub receipt: Receipt,
+    pub arrival: Arrival,
     /// Where it came from, for people: `http item 3`, `runs.jsonl:12`, `kafka events/0@57`.
     pub source: String,
     pub position: Option<Position>,
@@ -39,7 +39,7 @@ impl Rejected {
             cloud: record.cloud.cloned(),
             schema_id: record.schema_id.map(<[u8]>::to_vec),
             job_ids: record.job_ids(&mut NoRegistry),
-            receipt: record.receipt,
+            arrival: record.arrival,
             source,
             position: None,
         }

@@ -1,7 +1,10 @@
 //! Why input is not an event.
 
+use strum::IntoStaticStr;
+
 /// The closed set of causes, used as a metric label.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Cause {
     Malformed,
     UnknownType,
@@ -24,15 +27,7 @@ impl Cause {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Malformed => "malformed",
-            Self::UnknownType => "unknown_type",
-            Self::MissingField => "missing_field",
-            Self::InvalidField => "invalid_field",
-            Self::FutureTime => "future_time",
-            Self::TooLarge => "too_large",
-            Self::UnknownSchema => "unknown_schema",
-        }
+        self.into()
     }
 
     /// A rejection with this cause. The message starts with the field at fault, if one is.

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use strum::IntoStaticStr;
+
 use crate::{Event, EventType, Text, Timestamp};
 
 /// The verdict's own allowance for clocks that disagree.
@@ -12,7 +14,8 @@ const ANCIENT: Timestamp = Timestamp(946_684_800_000_000);
 const DISTANT: Duration = Duration::from_secs(366 * 86_400);
 
 /// The closed set of kinds, used as a metric label.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum WarningKind {
     UnknownField,
     ClockAhead,
@@ -22,12 +25,7 @@ pub enum WarningKind {
 
 impl WarningKind {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::UnknownField => "unknown_field",
-            Self::ClockAhead => "clock_ahead",
-            Self::AncientTime => "ancient_time",
-            Self::DistantDeadline => "distant_deadline",
-        }
+        self.into()
     }
 }
 

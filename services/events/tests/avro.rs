@@ -7,7 +7,7 @@ use apache_avro::Schema;
 use apache_avro::schema_compatibility::{Compatibility, SchemaCompatibility};
 use lasthop_events::avro::{self, NoRegistry, SchemaId, SchemaSource, WriterSchema};
 use lasthop_events::{
-    Cause, Draft, Event, EventType, Field, Input, ReadError, Reading, Receipt, Record, Shape,
+    Arrival, Cause, Draft, Event, EventType, Field, Input, ReadError, Reading, Record, Shape,
     Timestamp, read_record,
 };
 
@@ -33,7 +33,7 @@ fn with_every_field(event_type: EventType) -> Event {
 }
 
 fn read(payload: &[u8], registry: &mut dyn SchemaSource) -> Result<Reading, ReadError> {
-    read_record(Record::new(payload, Receipt::at(Timestamp(i64::MAX / 64))), registry)
+    read_record(Record::new(payload, Arrival::at(Timestamp(i64::MAX / 64))), registry)
 }
 
 struct Only(Arc<WriterSchema>);

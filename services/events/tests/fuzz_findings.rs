@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lasthop_events::avro::{self, Container, NoRegistry, SchemaId, SchemaSource, WriterSchema};
 use lasthop_events::{
-    Cause, Draft, EventType, Field, MAX_EVENT_BYTES, ReadError, Reading, Receipt, Record,
+    Arrival, Cause, Draft, EventType, Field, MAX_EVENT_BYTES, ReadError, Reading, Record,
     Rejection, read_record,
 };
 
@@ -17,7 +17,7 @@ impl SchemaSource for OneSchema {
 }
 
 fn read(payload: &[u8], registry: &mut dyn SchemaSource) -> Result<Reading, Rejection> {
-    let record = Record::new(payload, Receipt::now());
+    let record = Record::new(payload, Arrival::now());
     read_record(record, registry).map_err(|error| match error {
         ReadError::Rejected(rejection) => rejection,
         ReadError::TryAgain(why) => panic!("nothing here can be down: {why}"),
@@ -64,7 +64,7 @@ fn container(blocks: &[(u64, &[&str])]) -> Vec<u8> {
 
 /// How many events the file gives, or `None` if it is reported as damaged.
 fn whole_events(file: &[u8]) -> Option<usize> {
-    let records = Container::new(file, Receipt::now()).ok()?;
+    let records = Container::new(file, Arrival::now()).ok()?;
     records.take(1_000).collect::<Result<Vec<_>, _>>().ok().map(|events| events.len())
 }
 

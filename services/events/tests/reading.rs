@@ -2,19 +2,19 @@
 
 use lasthop_events::avro::NoRegistry;
 use lasthop_events::{
-    Batch, Cause, CloudContext, Field, Reading, Receipt, Record, Rejection, Timestamp, json,
+    Arrival, Batch, Cause, CloudContext, Field, Reading, Record, Rejection, Timestamp, json,
 };
 use serde_json::{Value, json};
 
 const TEN: &str = "2026-09-01T10:00:00Z";
 
-fn receipt() -> Receipt {
+fn arrival() -> Arrival {
     let at = |time: &str| time.parse().unwrap();
-    Receipt { received_at: at("2026-09-01T12:00:00Z"), default_time: at("2026-09-01T11:00:00Z") }
+    Arrival { received_at: at("2026-09-01T12:00:00Z"), default_time: at("2026-09-01T11:00:00Z") }
 }
 
 fn read(event_type: &str, fields: &str) -> Result<Reading, Rejection> {
-    json::read(format!(r#"{{"type":"{event_type}","job_id":"j",{fields}}}"#).as_bytes(), receipt())
+    json::read(format!(r#"{{"type":"{event_type}","job_id":"j",{fields}}}"#).as_bytes(), arrival())
 }
 
 fn written(reading: Result<Reading, Rejection>) -> Value {
@@ -93,7 +93,7 @@ fn a_rejection_names_its_field() {
         let rejection = read(event_type, &fields).unwrap_err();
         assert!(rejection.cause == cause && rejection.message.starts_with(start), "{rejection:?}");
     }
-    let nameless = json::read(br#"{"type":"seen","job_id":" "}"#, receipt()).unwrap_err();
+    let nameless = json::read(br#"{"type":"seen","job_id":" "}"#, arrival()).unwrap_err();
     assert_eq!(nameless.message, "job_id: missing");
 }
 
@@ -123,7 +123,7 @@ fn a_cloudevent_gives_what_its_data_lacks() {
     for data in [r#""data":{"surface":"panel"}"#, r#""data_base64":"eyJzdXJmYWNlIjoicGFuZWwifQ==""#]
     {
         assert_eq!(
-            written(json::read(format!("{{{head},{data}}}").as_bytes(), receipt())),
+            written(json::read(format!("{{{head},{data}}}").as_bytes(), arrival())),
             expected
         );
     }
@@ -131,7 +131,7 @@ fn a_cloudevent_gives_what_its_data_lacks() {
     let time = Some(TEN.into());
     let binary = CloudContext { event_type: other.clone(), subject: other, time, garbled: None };
     let data = br#"{"type":"seen","job_id":"j","surface":"panel"}"#;
-    assert_eq!(written(binary.read(data, receipt())), expected);
+    assert_eq!(written(binary.read(data, arrival())), expected);
 }
 
 fn http(headers: &[(&str, &'static [u8])]) -> Option<CloudContext> {
@@ -150,7 +150,7 @@ fn a_header_is_unquoted_and_then_percent_decoded_once() {
     ] {
         assert_eq!(subject(value).subject.unwrap(), text);
     }
-    let overlong = subject(b"a%C0%A0").read(br#"{"type":"seen"}"#, receipt());
+    let overlong = subject(b"a%C0%A0").read(br#"{"type":"seen"}"#, arrival());
     assert_eq!(overlong, Err(Cause::Malformed.because("subject: its header is not UTF-8")));
 }
 
@@ -172,7 +172,7 @@ fn a_reject_names_every_job_that_can_be_found_in_it() {
         (r#"{"specversion":"1.0","type":"x.sent","subject":"a"}"#, &["a"]),
         (r#"{"type":"delivered","job_id":""}"#, &[]),
     ] {
-        let record = Record::new(payload.as_bytes(), receipt());
+        let record = Record::new(payload.as_bytes(), arrival());
         assert_eq!(record.job_ids(&mut NoRegistry), jobs, "{payload}");
     }
 }
@@ -191,7 +191,7 @@ fn doubtful_times_are_accepted_with_a_warning() {
         ("seen", r#""thread_ts":"1""#, "unknown_field thread_ts"),
     ] {
         let mut batch = Batch::default();
-        batch.accept(read(event_type, fields).unwrap(), receipt().received_at, None);
+        batch.accept(read(event_type, fields).unwrap(), arrival().received_at, None);
         let warnings = batch.warnings().iter();
         let found: String =
             warnings.map(|(_, it)| format!("{} {}", it.kind.name(), it.field)).collect();

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use lasthop_events::avro::{self, NoRegistry, SchemaId, SchemaSource, WriterSchema};
 use lasthop_events::{
-    CloudContext, Event, MAX_EVENT_BYTES, ReadError, Reading, Receipt, Record, Timestamp,
+    CloudContext, Event, MAX_EVENT_BYTES, ReadError, Reading, Arrival, Record, Timestamp,
     read_record,
 };
 
 /// A fixed time, in 2027, so that a finding can be replayed.
 const NOW: Timestamp = Timestamp(1_800_000_000_000_000);
-pub const RECEIPT: Receipt = Receipt { received_at: NOW, default_time: NOW };
+pub const ARRIVAL: Arrival = Arrival { received_at: NOW, default_time: NOW };
 
 /// A registry that answers every id with one of its schemas.
 pub struct Registry<'a>(pub &'a [Arc<WriterSchema>]);
@@ -30,7 +30,7 @@ pub fn check_record(payload: &[u8], registry: &mut dyn SchemaSource) {
         ..CloudContext::default()
     };
     for cloud in [None, Some(&context)] {
-        let record = Record { cloud, ..Record::new(payload, RECEIPT) };
+        let record = Record { cloud, ..Record::new(payload, ARRIVAL) };
         match read_record(record, registry) {
             Ok(reading) => round_trip(&reading.event),
             Err(_) => drop(record.job_ids(registry)),
@@ -47,7 +47,7 @@ pub fn round_trip(event: &Event) {
     // itself sends on, so that must always fit.
     let forms = [Some(single_object), (json.len() <= MAX_EVENT_BYTES).then_some(json)];
     for payload in forms.iter().flatten() {
-        let again = read_record(Record::new(payload, RECEIPT), &mut NoRegistry);
+        let again = read_record(Record::new(payload, ARRIVAL), &mut NoRegistry);
         let expected = Reading { event: event.clone(), unknown_fields: Vec::new() };
         assert_eq!(again.expect("an accepted event is accepted again"), expected);
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use lasthop_events::split::Splitter;
-use lasthop_events::{Reading, Receipt, Timestamp, avro, json};
+use lasthop_events::{Arrival, Reading, Timestamp, avro, json};
 
 use crate::Purpose;
 use crate::open::{Format, Opened};
@@ -27,38 +27,38 @@ pub(crate) fn read(opened: Opened, purpose: Purpose, sink: &Sink<'_>) -> Result<
         (Purpose::Send, None) => (None, ""),
         (Purpose::Audit, _) => (None, "the time now, and so cannot be overdue"),
     };
-    let receipt = || {
-        let receipt = purpose.receipt();
-        Receipt { default_time: default_time.unwrap_or(receipt.default_time), ..receipt }
+    let arrival = || {
+        let arrival = purpose.arrival();
+        Arrival { default_time: default_time.unwrap_or(arrival.default_time), ..arrival }
     };
     let mut untimed = 0_u64;
-    let mut accept = |reading: Reading, receipt: Receipt| {
-        untimed += u64::from(reading.event.occurred_at() == receipt.default_time);
-        sink.accept(reading, receipt)
+    let mut accept = |reading: Reading, arrival: Arrival| {
+        untimed += u64::from(reading.event.occurred_at() == arrival.default_time);
+        sink.accept(reading, arrival)
     };
     let live = purpose == Purpose::Send && file.is_none();
 
     if format == Format::Avro {
-        let receipt = receipt();
-        let records = avro::Container::new(BufReader::new(bytes), receipt)
+        let arrival = arrival();
+        let records = avro::Container::new(BufReader::new(bytes), arrival)
             .with_context(|| format!("cannot read {name} as an Avro container"))?;
         for (number, record) in (1_u64..).zip(records) {
             match record {
-                Ok(reading) => accept(reading, receipt)?,
+                Ok(reading) => accept(reading, arrival)?,
                 Err((rejection, payload)) => {
-                    sink.reject(format!("{name} record {number}"), rejection, payload, receipt)?;
+                    sink.reject(format!("{name} record {number}"), rejection, payload, arrival)?;
                 }
             }
         }
     } else {
         let mut items = Splitter::new(Prompt { bytes, sink: live.then_some(sink) });
         while let Some(item) = items.next_item().map_err(|error| blame(error, &name))? {
-            let receipt = receipt();
-            match json::read(item.bytes, receipt) {
-                Ok(reading) => accept(reading, receipt)?,
+            let arrival = arrival();
+            match json::read(item.bytes, arrival) {
+                Ok(reading) => accept(reading, arrival)?,
                 Err(rejection) => {
                     let source = format!("{name}:{}", item.line);
-                    sink.reject(source, rejection, item.bytes.to_vec(), receipt)?;
+                    sink.reject(source, rejection, item.bytes.to_vec(), arrival)?;
                 }
             }
         }
@@ -71,10 +71,10 @@ pub(crate) fn read(opened: Opened, purpose: Purpose, sink: &Sink<'_>) -> Result<
 
 impl Purpose {
     /// An audit at a time to come must not refuse events as being from the future.
-    pub(crate) fn receipt(self) -> Receipt {
+    pub(crate) fn arrival(self) -> Arrival {
         match self {
-            Self::AuditAt(time) => Receipt::at(time.max(Timestamp::now())),
-            Self::Audit | Self::Send => Receipt::now(),
+            Self::AuditAt(time) => Arrival::at(time.max(Timestamp::now())),
+            Self::Audit | Self::Send => Arrival::now(),
         }
     }
 }

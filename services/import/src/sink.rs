@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use anyhow::Result;
-use lasthop_events::{Batch, Reading, Receipt, Record, Rejected, Rejection};
+use lasthop_events::{Arrival, Batch, Reading, Record, Rejected, Rejection};
 
 use crate::Remarks;
 
@@ -55,8 +55,8 @@ impl<'a> Sink<'a> {
         (state.input, state.done, state.total) = (input.to_owned(), done, total);
     }
 
-    pub(crate) fn accept(&self, reading: Reading, receipt: Receipt) -> Result<()> {
-        self.0.borrow_mut().batch.accept(reading, receipt.received_at, None);
+    pub(crate) fn accept(&self, reading: Reading, arrival: Arrival) -> Result<()> {
+        self.0.borrow_mut().batch.accept(reading, arrival.received_at, None);
         self.flush_if_full()
     }
 
@@ -65,9 +65,9 @@ impl<'a> Sink<'a> {
         source: String,
         rejection: Rejection,
         payload: Vec<u8>,
-        receipt: Receipt,
+        arrival: Arrival,
     ) -> Result<()> {
-        let rejected = Rejected::new(rejection, Record::new(&payload, receipt), source);
+        let rejected = Rejected::new(rejection, Record::new(&payload, arrival), source);
         self.0.borrow_mut().batch.reject(rejected);
         self.flush_if_full()
     }

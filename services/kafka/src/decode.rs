@@ -2,7 +2,7 @@
 
 use lasthop_events::avro::SchemaSource;
 use lasthop_events::{
-    Batch, CloudContext, MAX_ID_BYTES, Position, ReadError, Receipt, Record, Rejected, Text,
+    Arrival, Batch, CloudContext, MAX_ID_BYTES, Position, ReadError, Record, Rejected, Text,
     Timestamp, read_record,
 };
 use lasthop_producer::kafka::headers;
@@ -57,8 +57,8 @@ pub(crate) fn decode(
             ..0 => received_at,
             time => Timestamp(time.min(MAX_MILLISECONDS) * 1_000),
         };
-        let receipt = Receipt { received_at, default_time };
-        let record = Record { payload, cloud: cloud.as_ref(), schema_id, topic, receipt };
+        let arrival = Arrival { received_at, default_time };
+        let record = Record { payload, cloud: cloud.as_ref(), schema_id, topic, arrival };
         match read_record(record, schemas) {
             Ok(mut reading) => {
                 if let Some(count) = origin.sharded_over {

@@ -13,7 +13,7 @@ use crate::{Error, Progress, identity};
 
 /// What to follow.
 #[derive(Clone, Debug)]
-pub struct Plan {
+pub struct Subscription {
     pub config: KafkaConfig,
     /// The first is created if it is missing.
     pub topics: Vec<String>,
@@ -24,7 +24,7 @@ pub struct Plan {
     pub accept_new_log: bool,
 }
 
-impl Plan {
+impl Subscription {
     pub(crate) fn owns(&self, partition: i32) -> bool {
         self.partitions.as_ref().is_none_or(|ours| ours.contains(&partition))
     }
@@ -40,7 +40,7 @@ pub trait Sink: Sync {
 }
 
 pub struct Follower {
-    plan: Plan,
+    subscription: Subscription,
     following: Following,
     fetcher: Fetcher,
     admin: Admin,
@@ -48,14 +48,14 @@ pub struct Follower {
 }
 
 impl Follower {
-    /// Checks the plan against what the store has followed. The brokers need not be up.
-    pub fn new(plan: Plan, stored: Option<Following>) -> Result<Self, Error> {
+    /// Checks the subscription against what the store has followed. The brokers need not be up.
+    pub fn new(subscription: Subscription, stored: Option<Following>) -> Result<Self, Error> {
         Ok(Self {
-            following: identity::resume(&plan, stored)?,
-            fetcher: Fetcher::new(&plan.config)?,
-            admin: Admin::new(&plan.config)?,
+            following: identity::resume(&subscription, stored)?,
+            fetcher: Fetcher::new(&subscription.config)?,
+            admin: Admin::new(&subscription.config)?,
             progress: Progress::default(),
-            plan,
+            subscription,
         })
     }
 
@@ -65,12 +65,13 @@ impl Follower {
 
     /// Feeds the sink until [`Progress::stop`], the sink's end, or a fault that needs an operator.
     pub fn run(self, sink: &impl Sink) -> Result<(), Error> {
-        let Self { plan, following, fetcher, admin, progress } = self;
-        let first = plan.topics.first().map(|name| &following.topics[name]);
-        let may_create = plan.accept_new_log || first.is_some_and(|it| it.next_offsets.is_empty());
+        let Self { subscription, following, fetcher, admin, progress } = self;
+        let first = subscription.topics.first().map(|name| &following.topics[name]);
+        let may_create =
+            subscription.accept_new_log || first.is_some_and(|it| it.next_offsets.is_empty());
         let probe = Probe {
             admin: &admin,
-            plan: &plan,
+            subscription: &subscription,
             progress: &progress,
             may_create,
             compaction: Compaction::default(),
@@ -78,7 +79,7 @@ impl Follower {
         thread::scope(|scope| {
             let probing = scope.spawn(|| probe.run(sink));
             let _finish = Finish(&progress, probing.thread());
-            Reader::new(&plan, following, &progress, sink).run(fetcher)
+            Reader::new(&subscription, following, &progress, sink).run(fetcher)
         })
     }
 }

@@ -5,33 +5,37 @@ use std::collections::BTreeSet;
 use lasthop_events::{FollowedTopic, Following};
 
 use crate::survey::{Survey, TopicSurvey};
-use crate::{Error, Plan};
+use crate::{Error, Subscription};
 
 /// Stored in place of a topic's id once its log has lost records that were read. The log may
 /// grow past our positions again, and a restart must not take that for all being well.
 pub(crate) const DIVERGED: &str = "diverged";
 
 /// The positions to start from. This much can be checked while the brokers are down.
-pub(crate) fn resume(plan: &Plan, stored: Option<Following>) -> Result<Following, Error> {
+pub(crate) fn resume(
+    subscription: &Subscription,
+    stored: Option<Following>,
+) -> Result<Following, Error> {
     let mut following = stored.unwrap_or_default();
-    if !following.topics.is_empty() && !plan.accept_new_log {
+    if !following.topics.is_empty() && !subscription.accept_new_log {
         let before: BTreeSet<_> = following.topics.keys().collect();
-        let now: BTreeSet<_> = plan.topics.iter().collect();
+        let now: BTreeSet<_> = subscription.topics.iter().collect();
         if before != now {
             let change = format!("the store follows the topics {before:?}, not {now:?}");
             return Err(Error::OtherLog(change));
         }
-        if following.partitions != plan.partitions {
-            let [before, now] = [&following.partitions, &plan.partitions].map(|list| match list {
-                Some(list) => format!("the partitions {list:?}"),
-                None => "all partitions".to_owned(),
-            });
+        if following.partitions != subscription.partitions {
+            let [before, now] =
+                [&following.partitions, &subscription.partitions].map(|list| match list {
+                    Some(list) => format!("the partitions {list:?}"),
+                    None => "all partitions".to_owned(),
+                });
             return Err(Error::OtherLog(format!("the store follows {before}, not {now}")));
         }
     }
-    following.partitions.clone_from(&plan.partitions);
-    following.topics.retain(|name, _| plan.topics.contains(name));
-    for name in &plan.topics {
+    following.partitions.clone_from(&subscription.partitions);
+    following.topics.retain(|name, _| subscription.topics.contains(name));
+    for name in &subscription.topics {
         following.topics.entry(name.clone()).or_default();
     }
     Ok(following)
@@ -56,8 +60,8 @@ pub(crate) fn check_cluster(
 }
 
 /// A job is whole in one shard only if every topic puts it on the same partition.
-pub(crate) fn check_shard(plan: &Plan, survey: &Survey) -> Result<(), Error> {
-    let Some(last) = plan.partitions.iter().flatten().max() else { return Ok(()) };
+pub(crate) fn check_shard(subscription: &Subscription, survey: &Survey) -> Result<(), Error> {
+    let Some(last) = subscription.partitions.iter().flatten().max() else { return Ok(()) };
     let counts: Vec<_> = survey.topics.iter().map(|(name, it)| (name, it.partitions)).collect();
     if counts.windows(2).any(|pair| pair[0].1 != pair[1].1) {
         return Err(Error::Shard(format!(
@@ -81,13 +85,13 @@ pub(crate) fn check_shard(plan: &Plan, survey: &Survey) -> Result<(), Error> {
 /// `unread` is whether this process has yet to read the topic, so that the positions are older
 /// than the survey.
 pub(crate) fn check_topic(
-    plan: &Plan,
+    subscription: &Subscription,
     name: &str,
     followed: &mut FollowedTopic,
     found: &TopicSurvey,
     unread: bool,
 ) -> Result<(), Error> {
-    let accept = plan.accept_new_log && unread;
+    let accept = subscription.accept_new_log && unread;
     let change = match followed.id.as_deref() {
         Some(DIVERGED) => Some(diverged(name)),
         Some(id) if found.id.as_deref().is_some_and(|now| now != id) => {
@@ -104,7 +108,7 @@ pub(crate) fn check_topic(
         *followed = FollowedTopic::default();
     }
     let (before, now) = (followed.next_offsets.len(), found.partitions);
-    if plan.partitions.is_some() && (1..now).contains(&before) && !accept {
+    if subscription.partitions.is_some() && (1..now).contains(&before) && !accept {
         return Err(Error::Repartitioned { topic: name.to_owned(), before, now });
     }
     followed.id.clone_from(&found.id);
@@ -133,11 +137,12 @@ mod tests {
     fn restart(before: &Survey, now: &Survey, accept_new_log: bool) -> Result<Vec<i64>, Error> {
         let config = KafkaConfig::new("127.0.0.1:1");
         let topics = vec!["t".to_owned()];
-        let plan = Plan { config, topics, partitions: None, registry: None, accept_new_log };
-        let mut following = resume(&plan, Some(before.read_to_the_end()))?;
+        let subscription =
+            Subscription { config, topics, partitions: None, registry: None, accept_new_log };
+        let mut following = resume(&subscription, Some(before.read_to_the_end()))?;
         check_cluster(&mut following, now, accept_new_log)?;
         let followed = following.topics.get_mut("t").unwrap();
-        check_topic(&plan, "t", followed, &now.topics["t"], true)?;
+        check_topic(&subscription, "t", followed, &now.topics["t"], true)?;
         Ok(followed.next_offsets.values().copied().collect())
     }
 

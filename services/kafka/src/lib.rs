@@ -16,5 +16,5 @@ mod reader;
 mod survey;
 
 pub use error::Error;
-pub use follower::{Follower, Plan, Sink};
-pub use progress::{Progress, Standing};
+pub use follower::{Follower, Sink, Subscription};
+pub use progress::{Lag, Progress};

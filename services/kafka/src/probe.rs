@@ -11,7 +11,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use crate::compaction::Compaction;
 use crate::native::{Admin, Edge};
 use crate::survey::{Survey, TopicSurvey};
-use crate::{Plan, Progress, Sink, identity};
+use crate::{Progress, Sink, Subscription, identity};
 
 const SURVEY_EVERY: Duration = Duration::from_millis(500);
 /// Between surveys, however many reads ask for one.
@@ -43,7 +43,7 @@ impl Complaint {
 
 pub(crate) struct Probe<'a> {
     pub admin: &'a Admin,
-    pub plan: &'a Plan,
+    pub subscription: &'a Subscription,
     pub progress: &'a Progress,
     /// Whether the first topic may be created. One that the store has read is not: a new one
     /// would hide that it was deleted.
@@ -92,11 +92,11 @@ impl Probe<'_> {
         let began = Instant::now();
         let cluster_id = self.admin.cluster_id(self.progress.stop_flag())?;
         let mut survey = Survey { began, cluster_id, topics: [].into(), whole: true, fault: None };
-        for (index, name) in self.plan.topics.iter().enumerate() {
+        for (index, name) in self.subscription.topics.iter().enumerate() {
             let mut found = self.survey_topic(name)?;
             if index == 0 && self.may_create {
                 if found.is_none() {
-                    let config = self.plan.config.clone().topic(name);
+                    let config = self.subscription.config.clone().topic(name);
                     create_topic(&config).map_err(|error| error.to_string())?;
                     found = self.survey_topic(name)?;
                 }
@@ -114,7 +114,7 @@ impl Probe<'_> {
         let Some(topic) = self.admin.describe(name, stop)? else { return Ok(None) };
         let compacted = self.compaction.of(name, self.admin, stop)?;
         let ours: Vec<i32> =
-            (0..).take(topic.partitions).filter(|at| self.plan.owns(*at)).collect();
+            (0..).take(topic.partitions).filter(|at| self.subscription.owns(*at)).collect();
         let mut held = [].into();
         if !ours.is_empty() {
             let starts = self.admin.offsets(name, &ours, Edge::Start, stop)?;
@@ -126,11 +126,13 @@ impl Probe<'_> {
 
     /// Only lag tools read these offsets, so a failure is of no consequence.
     fn publish(&self, survey: &Survey, committed: &Following) {
-        let group = CString::new(self.plan.config.get("group.id").unwrap_or(DEFAULT_GROUP));
+        let group = CString::new(self.subscription.config.get("group.id").unwrap_or(DEFAULT_GROUP));
         let (Ok(group), Some(_)) = (group, survey.lag(committed)) else { return };
         let mut offsets = TopicPartitionList::new();
         for (name, topic) in &committed.topics {
-            for (partition, next) in topic.next_offsets.iter().filter(|it| self.plan.owns(*it.0)) {
+            for (partition, next) in
+                topic.next_offsets.iter().filter(|it| self.subscription.owns(*it.0))
+            {
                 let _ = offsets.add_partition_offset(name, *partition, Offset::Offset(*next));
             }
         }

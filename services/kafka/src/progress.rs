@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use lasthop_events::Following;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::survey::Survey;
 
@@ -16,10 +17,10 @@ const RECENT: Duration = Duration::from_secs(5);
 
 /// A handle on a follower, for other threads.
 #[derive(Clone, Debug, Default)]
-pub struct Progress(Arc<Shared>);
+pub struct Progress(Arc<State>);
 
 #[derive(Debug, Default)]
-struct Shared {
+struct State {
     surveys: Mutex<Surveys>,
     /// False until the reader has checked the log, and whenever it is held up.
     flowing: AtomicBool,
@@ -36,7 +37,7 @@ struct Surveys {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct Lag {
     /// Why the store is not caught up, or is not known to be.
     pub behind: Option<String>,
     /// `None` when it is not known.
@@ -45,16 +46,16 @@ pub struct Standing {
 
 impl Progress {
     /// Judges the positions that the store has committed.
-    pub fn standing(&self, committed: &Following) -> Standing {
-        self.standing_at(committed, Instant::now())
+    pub fn lag(&self, committed: &Following) -> Lag {
+        self.lag_at(committed, Instant::now())
     }
 
-    fn standing_at(&self, committed: &Following, now: Instant) -> Standing {
+    fn lag_at(&self, committed: &Following, now: Instant) -> Lag {
         let surveys = self.surveys();
         let recent = || surveys.kept.iter().rev().take_while(|it| now - it.began <= RECENT);
         let Some(latest) = recent().next() else {
             let why = surveys.failure.clone().unwrap_or_else(|| "waiting for Kafka".to_owned());
-            return Standing { behind: Some(why), lag_records: None };
+            return Lag { behind: Some(why), lag_records: None };
         };
         let lag_records = latest.lag(committed);
         let behind = latest.fault.clone().or_else(|| match lag_records {
@@ -65,7 +66,7 @@ impl Progress {
             Some(_) if recent().any(|survey| survey.lag(committed) == Some(0)) => None,
             Some(lag) => Some(format!("Kafka has records that are not stored yet ({lag})")),
         });
-        Standing { behind, lag_records }
+        Lag { behind, lag_records }
     }
 
     /// Has the log's end looked up now, rather than at the next turn.
@@ -118,7 +119,7 @@ impl Progress {
     }
 
     fn surveys(&self) -> MutexGuard<'_, Surveys> {
-        self.0.surveys.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.surveys.lock()
     }
 }
 
@@ -131,8 +132,8 @@ mod tests {
         let (progress, first) = (Progress::default(), Survey::of("a", &[(0, 10)]));
         let (committed, start) = (first.read_to_the_end(), first.began);
         let at = |seconds| {
-            let standing = progress.standing_at(&committed, start + Duration::from_secs(seconds));
-            (standing.behind.is_none(), standing.lag_records)
+            let lag = progress.lag_at(&committed, start + Duration::from_secs(seconds));
+            (lag.behind.is_none(), lag.lag_records)
         };
         assert_eq!(at(0), (false, None));
         progress.record(first);
@@ -153,7 +154,7 @@ mod tests {
         progress.record(old);
         progress.record(Survey::of("b", &[(0, 3)]));
         progress.set_stalled(false);
-        let Standing { behind, lag_records } = progress.standing(&committed);
+        let Lag { behind, lag_records } = progress.lag(&committed);
         assert_eq!((behind.is_some(), lag_records), (true, None));
     }
 

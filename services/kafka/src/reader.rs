@@ -12,7 +12,7 @@ use crate::decode::{Origin, decode};
 use crate::native::{Fetched, Fetcher, Message, TopicHandle};
 use crate::probe::Complaint;
 use crate::survey::{Survey, TopicSurvey};
-use crate::{Error, Plan, Progress, Sink, identity};
+use crate::{Error, Progress, Sink, Subscription, identity};
 
 const BATCH_RECORDS: usize = 8_192;
 const BATCH_BYTES: usize = 4 * 1024 * 1024;
@@ -29,7 +29,7 @@ struct Topic {
 }
 
 pub(crate) struct Reader<'a, S> {
-    plan: &'a Plan,
+    subscription: &'a Subscription,
     progress: &'a Progress,
     sink: &'a S,
     schemas: Box<dyn SchemaSource>,
@@ -47,17 +47,17 @@ pub(crate) struct Reader<'a, S> {
 
 impl<'a, S: Sink> Reader<'a, S> {
     pub(crate) fn new(
-        plan: &'a Plan,
+        subscription: &'a Subscription,
         following: Following,
         progress: &'a Progress,
         sink: &'a S,
     ) -> Self {
-        let schemas: Box<dyn SchemaSource> = match plan.registry.clone() {
+        let schemas: Box<dyn SchemaSource> = match subscription.registry.clone() {
             Some(registry) => Box::new(registry),
             None => Box::new(NoRegistry),
         };
         Self {
-            plan,
+            subscription,
             progress,
             sink,
             schemas,
@@ -72,7 +72,7 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     pub(crate) fn run(mut self, mut fetcher: Fetcher) -> Result<(), Error> {
-        let mut patience = Duration::ZERO;
+        let mut timeout = Duration::ZERO;
         while !self.progress.stopping() {
             fetcher.drain_logs();
             if let Some(survey) =
@@ -80,14 +80,14 @@ impl<'a, S: Sink> Reader<'a, S> {
             {
                 self.adopt(&survey, &mut fetcher)?;
             }
-            let messages = fetcher.fetch(patience);
+            let messages = fetcher.fetch(timeout);
             let now = Timestamp::now();
             for message in messages {
                 if !self.take(message, now) {
                     break;
                 }
             }
-            patience = if messages.is_empty() { IDLE } else { Duration::ZERO };
+            timeout = if messages.is_empty() { IDLE } else { Duration::ZERO };
             if messages.is_empty() {
                 self.hand_over();
             }
@@ -194,8 +194,12 @@ impl<'a, S: Sink> Reader<'a, S> {
     /// Checks that the log is still ours, and starts the partitions that are new or were halted.
     fn adopt(&mut self, survey: &Survey, fetcher: &mut Fetcher) -> Result<(), Error> {
         let first = self.last_survey.replace(survey.began).is_none();
-        identity::check_cluster(&mut self.following, survey, first && self.plan.accept_new_log)?;
-        identity::check_shard(self.plan, survey)?;
+        identity::check_cluster(
+            &mut self.following,
+            survey,
+            first && self.subscription.accept_new_log,
+        )?;
+        identity::check_shard(self.subscription, survey)?;
         for (name, found) in &survey.topics {
             let index = self.adopt_topic(name, found, survey.began, fetcher)?;
             self.resume(index, found, survey.began, fetcher)?;
@@ -218,10 +222,11 @@ impl<'a, S: Sink> Reader<'a, S> {
     ) -> Result<usize, Error> {
         let known = self.topics.iter().position(|topic| topic.origin.topic == name);
         let followed = self.following.topics.entry(name.to_owned()).or_default();
-        identity::check_topic(self.plan, name, followed, found, known.is_none())?;
+        identity::check_topic(self.subscription, name, followed, found, known.is_none())?;
         if known.is_none() {
             let handle = fetcher.open(name).map_err(|cause| Error::read(name, cause))?;
-            let sharded_over = self.plan.partitions.as_ref().and(found.partitions.try_into().ok());
+            let sharded_over =
+                self.subscription.partitions.as_ref().and(found.partitions.try_into().ok());
             let origin = Origin { topic: name.to_owned().leak(), sharded_over };
             self.topics.push(Topic { handle, origin, compacted: false, cursors: Vec::new() });
         }
@@ -232,7 +237,7 @@ impl<'a, S: Sink> Reader<'a, S> {
             let (ours, all) = (found.held.len(), found.partitions);
             tracing::info!("reading {ours} of the {all} partitions of Kafka topic {name}");
             for (partition, next) in followed.next_offsets.iter().skip(cursors.len()) {
-                let due = self.plan.owns(*partition).then_some(surveyed);
+                let due = self.subscription.owns(*partition).then_some(surveyed);
                 cursors.push(Cursor::new(
                     *next,
                     followed.last_records.get(partition).copied(),

@@ -8,10 +8,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use lasthop_events::{
-    Batch, Cause, Draft, Event, EventType, Field, Following, Reading, Receipt, Record, Rejected,
+    Arrival, Batch, Cause, Draft, Event, EventType, Field, Following, Reading, Record, Rejected,
     Timestamp,
 };
-use lasthop_kafka::{Follower, Plan, Sink};
+use lasthop_kafka::{Follower, Sink, Subscription};
 use lasthop_producer::{DEFAULT_TOPIC, KafkaConfig, KafkaProducer, partition_of};
 use tempfile::TempDir;
 
@@ -61,10 +61,11 @@ impl Sink for Memory {
 /// Follows the topic from the sink's positions until it has caught up.
 fn catch_up(config: &KafkaConfig, sink: &Memory) {
     let (config, topics) = (config.clone(), vec![DEFAULT_TOPIC.to_owned()]);
-    let plan = Plan { config, topics, partitions: None, registry: None, accept_new_log: false };
-    let follower = Follower::new(plan, sink.committed()).unwrap();
+    let subscription =
+        Subscription { config, topics, partitions: None, registry: None, accept_new_log: false };
+    let follower = Follower::new(subscription, sink.committed()).unwrap();
     let progress = follower.progress();
-    let caught_up = || sink.committed().is_some_and(|at| progress.standing(&at).behind.is_none());
+    let caught_up = || sink.committed().is_some_and(|at| progress.lag(&at).behind.is_none());
     let deadline = Instant::now() + Duration::from_secs(120);
     thread::scope(|scope| {
         let running = scope.spawn(|| follower.run(sink));
@@ -102,7 +103,7 @@ fn what_is_produced_is_followed_exactly_once_across_a_restart() {
     }
     let huge = vec![0xFF; 2_000_000];
     let (rejection, record) =
-        (Cause::TooLarge.because("too large"), Record::new(&huge, Receipt::now()));
+        (Cause::TooLarge.because("too large"), Record::new(&huge, Arrival::now()));
     batch.reject(Rejected::new(rejection, record, "http item 7".to_owned()));
     producer.send_batch(&batch).unwrap();
     catch_up(&config, &sink);

@@ -5,13 +5,12 @@ use std::io::{BufReader, Read};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use lasthop_producer::{Event, HttpProducer};
+use lasthop_producer::{Event, HttpProducer, agent_config};
 use lasthop_server::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};
 use lasthop_store::{NamedQuery, Rows, SnapshotFormat};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use ureq::http::Response;
-use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 use ureq::{Agent, Body, RequestBuilder};
 
 use crate::listening::given;
@@ -20,7 +19,7 @@ pub const DEFAULT_URL: &str = "http://127.0.0.1:19470";
 
 const PAGE_ROWS: u32 = 100_000;
 /// A snapshot of a large store takes minutes; a service that hangs must not hang a script for ever.
-const PATIENCE: Duration = Duration::from_secs(3600);
+const TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub struct Client {
     agent: Agent,
@@ -42,11 +41,7 @@ impl Client {
             "--url must start with http:// or https://, as in {DEFAULT_URL}"
         );
         let url = url.trim_end_matches('/').to_owned();
-        let tls = TlsConfig::builder()
-            .provider(TlsProvider::NativeTls)
-            .root_certs(RootCerts::PlatformVerifier);
-        let config = Agent::config_builder().tls_config(tls.build()).http_status_as_error(false);
-        let agent = config.timeout_global(Some(PATIENCE)).build().into();
+        let agent = agent_config().timeout_global(Some(TIMEOUT)).build().into();
         Ok(Self { agent, url, token, behind: Cell::new(false) })
     }
 

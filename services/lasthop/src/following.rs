@@ -7,7 +7,7 @@ use std::{fmt, panic};
 
 use anyhow::Result;
 use lasthop_events::{Batch, Following};
-use lasthop_kafka::{Follower, Progress, Sink, Standing};
+use lasthop_kafka::{Follower, Lag, Progress, Sink};
 use lasthop_producer::KafkaProducer;
 use lasthop_server::{Appending, Log, Upstream, UpstreamStatus};
 use lasthop_store::{Reader, Writer};
@@ -50,7 +50,7 @@ pub struct KafkaUpstream(pub Progress);
 
 impl Upstream for KafkaUpstream {
     fn status(&self, committed: &Following) -> UpstreamStatus {
-        let Standing { behind, lag_records } = self.0.standing(committed);
+        let Lag { behind, lag_records } = self.0.lag(committed);
         UpstreamStatus { behind, lag_records }
     }
 

@@ -70,7 +70,7 @@ pub struct Inputs {
 
 /// What came of reading the inputs.
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct Totals {
     pub events: u64,
     pub rejected: u64,
     pub finding: Option<String>,
@@ -87,9 +87,9 @@ impl Inputs {
         purpose: Purpose,
         scratch: &Path,
         mut take: impl FnMut(Batch) -> Result<()>,
-    ) -> Result<Tally> {
+    ) -> Result<Totals> {
         let import = self.import(purpose)?;
-        let (mut tally, mut oddities) = (Tally::default(), Oddities::default());
+        let (mut totals, mut oddities) = (Totals::default(), Oddities::default());
         let mut foreign = false;
         // Draws only on a terminal.
         let bar = ProgressBar::no_length();
@@ -97,14 +97,14 @@ impl Inputs {
         let endless = ProgressStyle::with_template("{prefix} {spinner} {msg} events")?;
         let read = import.read(scratch, &mut |batch, progress| {
             for reject in batch.rejects() {
-                tally.rejected += 1;
+                totals.rejected += 1;
                 foreign |=
                     [Cause::Malformed, Cause::MissingField].contains(&reject.rejection.cause);
-                if tally.rejected <= MAX_NAMED_REJECTS {
+                if totals.rejected <= MAX_NAMED_REJECTS {
                     bar.suspend(|| say(&format!("{}: {}", reject.source, reject.rejection)));
                 }
             }
-            tally.events += batch.events().len() as u64;
+            totals.events += batch.events().len() as u64;
             oddities.add(&batch.oddities);
             take(batch)?;
             bar.set_style(if progress.total.is_some() { sized.clone() } else { endless.clone() });
@@ -113,14 +113,14 @@ impl Inputs {
                 state.set_pos(progress.done);
             });
             bar.set_prefix(printable(progress.input, false));
-            bar.set_message(tally.events.to_string());
+            bar.set_message(totals.events.to_string());
             Ok(())
         });
         bar.finish_and_clear();
         let remarks = read?;
 
-        if tally.rejected > MAX_NAMED_REJECTS {
-            eprintln!("… and {} more", tally.rejected - MAX_NAMED_REJECTS);
+        if totals.rejected > MAX_NAMED_REJECTS {
+            eprintln!("… and {} more", totals.rejected - MAX_NAMED_REJECTS);
         }
         for note in &remarks.notes {
             say(&format!("note: {note}"));
@@ -130,10 +130,10 @@ impl Inputs {
             let fields = fields.collect::<Vec<_>>().join(", ");
             eprintln!("note: unknown fields were ignored; check their spelling: {fields}");
         }
-        if foreign && tally.events == 0 && self.from.is_none() && !self.files.is_empty() {
+        if foreign && totals.events == 0 && self.from.is_none() && !self.files.is_empty() {
             eprintln!("note: if this is not a file of events, read it with --jobs or --from");
         }
-        Ok(Tally { finding: remarks.finding, ..tally })
+        Ok(Totals { finding: remarks.finding, ..totals })
     }
 
     fn import(&self, purpose: Purpose) -> Result<Import> {

@@ -13,9 +13,9 @@ mod kafka;
 mod listening;
 mod output;
 mod report;
+mod service;
 mod signals;
 mod source;
-mod traffic;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;

@@ -9,8 +9,10 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use ureq::Agent;
+use ureq::config::ConfigBuilder;
 use ureq::http::{Request, Uri};
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
+use ureq::typestate::AgentScope;
 
 use crate::Error;
 
@@ -29,6 +31,15 @@ pub(crate) struct Answer {
     pub(crate) status: u16,
     pub(crate) retry_after: Option<Duration>,
     body: Vec<u8>,
+}
+
+/// What every HTTP client of Lasthop's has: the system's TLS and roots, and any status an answer.
+#[doc(hidden)]
+pub fn agent_config() -> ConfigBuilder<AgentScope> {
+    let tls = TlsConfig::builder()
+        .provider(TlsProvider::NativeTls)
+        .root_certs(RootCerts::PlatformVerifier);
+    Agent::config_builder().tls_config(tls.build()).http_status_as_error(false)
 }
 
 impl Endpoint {
@@ -63,14 +74,8 @@ impl Endpoint {
             let decoded: Vec<u8> = percent_decode_str(credentials).collect();
             format!("Basic {}", STANDARD.encode(decoded))
         });
-        let tls = TlsConfig::builder()
-            .provider(TlsProvider::NativeTls)
-            .root_certs(RootCerts::PlatformVerifier);
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .http_status_as_error(false)
-            // A redirected POST would become a GET, whose 200 says nothing about the events.
-            .max_redirects(0);
+        // A redirected POST would become a GET, whose 200 says nothing about the events.
+        let config = agent_config().max_redirects(0);
         let base = format!("{scheme}://{host}{}", uri.path().trim_end_matches('/'));
         Ok(Self { agent: config.build().into(), base, authorization, timeout, max_answer_bytes })
     }

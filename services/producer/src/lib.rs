@@ -18,6 +18,8 @@ mod http;
 pub mod kafka;
 mod registry;
 
+#[doc(hidden)]
+pub use endpoint::agent_config;
 pub use error::Error;
 pub use http::{HttpProducer, Outcome, Refusal};
 pub use kafka::{DEFAULT_TOPIC, KafkaConfig, KafkaProducer, Pending, partition_of};

@@ -1,13 +1,14 @@
 //! The reading side of the service: whether it is caught up, and the counts that a scrape serves.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use lasthop_events::{Following, Timestamp};
 use lasthop_store::{Census, Counts, Limits, Reader, Status, WarningCount};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -23,10 +24,10 @@ const LONGEST_REST: Duration = Duration::from_secs(20);
 /// Under steady load some job is nearly always waiting for a sweep. This long is still "recent".
 const STALE_GRACE: Duration = Duration::from_secs(5);
 /// How long a read waits to see what was acknowledged before it.
-const READ_PATIENCE: Duration = Duration::from_secs(3);
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const READ_POLL: Duration = Duration::from_millis(2);
 /// How long the start waits for the first counts. A large store is served before it has them.
-const FIRST_COUNT_PATIENCE: Duration = Duration::from_secs(1);
+const FIRST_COUNT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Counts older than this are not caught up, whatever the log says.
 const OLDEST_COUNTS: Duration = Duration::from_secs(60);
@@ -120,10 +121,6 @@ impl Background {
     }
 }
 
-fn held<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
-    lock.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Auditor {
     /// Keeps the counts fresh until `stop` is cancelled, which it does
     /// itself if the store dies.
@@ -161,7 +158,7 @@ impl Auditor {
             }));
         }
         let began = Instant::now();
-        while auditor.refreshed().is_none() && began.elapsed() < FIRST_COUNT_PATIENCE {
+        while auditor.refreshed().is_none() && began.elapsed() < FIRST_COUNT_TIMEOUT {
             thread::sleep(TICK / 10);
         }
         Ok((auditor, Background(threads)))
@@ -179,7 +176,7 @@ impl Auditor {
     /// The same, for a caller that is about to serve these counts.
     pub(crate) fn health_of(&self, counts: Option<&Refreshed>) -> Health {
         let health = self.store_health();
-        let behind = health.behind.or_else(|| match (&*held(&self.0.count_failure), counts) {
+        let behind = health.behind.or_else(|| match (&*self.0.count_failure.lock(), counts) {
             (Some(failure), _) => Some(failure.clone()),
             (None, Some(it)) if it.health.caught_up() && it.at.elapsed() < OLDEST_COUNTS => None,
             (None, _) => Some("the jobs are still being counted".to_owned()),
@@ -193,7 +190,7 @@ impl Auditor {
             Some(upstream) => upstream.status(&store.ledger.following.clone().unwrap_or_default()),
             None => UpstreamStatus { behind: None, lag_records: Some(0) },
         };
-        let mut behind_at = held(&self.0.behind_at);
+        let mut behind_at = self.0.behind_at.lock();
         if behind.is_some() {
             *behind_at = Instant::now();
         }
@@ -205,7 +202,7 @@ impl Auditor {
     }
 
     pub(crate) fn refreshed(&self) -> Option<Arc<Refreshed>> {
-        held(&self.0.refreshed).clone()
+        self.0.refreshed.lock().clone()
     }
 
     /// Waits, briefly, until the verdicts of this job, or of all, include everything that the log
@@ -214,7 +211,7 @@ impl Auditor {
         let (began, reader) = (Instant::now(), &self.0.reader);
         let wait_for = async |done: &(dyn Fn() -> bool + Sync)| loop {
             let done = done();
-            if done || began.elapsed() >= READ_PATIENCE {
+            if done || began.elapsed() >= READ_TIMEOUT {
                 return done;
             }
             tokio::time::sleep(READ_POLL).await;
@@ -233,7 +230,7 @@ impl Auditor {
             job_id.is_some_and(|id| !reader.is_stale(id))
                 || reader.status().stale_for <= stored_at.elapsed()
         };
-        let counted = || self.health().caught_up() || held(&self.0.count_failure).is_some();
+        let counted = || self.health().caught_up() || self.0.count_failure.lock().is_some();
         wait_for(&folded).await && stored && wait_for(&counted).await && self.health().caught_up()
     }
 
@@ -241,9 +238,9 @@ impl Auditor {
         let health = self.store_health();
         let counted = census.count().map(|counts| {
             let refreshed = Refreshed { health, counts, at: Instant::now() };
-            *held(&self.0.refreshed) = Some(Arc::new(refreshed));
+            *self.0.refreshed.lock() = Some(Arc::new(refreshed));
         });
-        *held(&self.0.count_failure) = counted.as_ref().err().map(ToString::to_string);
+        *self.0.count_failure.lock() = counted.as_ref().err().map(ToString::to_string);
         counted
     }
 
@@ -285,7 +282,7 @@ impl Auditor {
         let health = self.store_health();
         let last = self.refreshed();
         let counted_behind = last.as_ref().is_some_and(|last| !last.health.caught_up());
-        if health.caught_up() && counted_behind && held(&self.0.count_failure).is_none() {
+        if health.caught_up() && counted_behind && self.0.count_failure.lock().is_none() {
             // The service is not caught up until it has been counted so.
             return TICK;
         }

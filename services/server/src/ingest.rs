@@ -12,7 +12,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use lasthop_events::split::Splitter;
 use lasthop_events::{
-    Batch, CloudContext, Reading, Receipt, Record, Rejected, Rejection, Warning, json,
+    Arrival, Batch, CloudContext, Reading, Record, Rejected, Rejection, Warning, json,
 };
 use lasthop_store::Writer;
 use serde::{Deserialize, Serialize};
@@ -57,7 +57,7 @@ pub struct Ingest {
 }
 
 #[derive(Default, Serialize)]
-struct Answer {
+struct Stored {
     accepted: usize,
     rejected: Vec<Refusal>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -66,7 +66,7 @@ struct Answer {
     warnings: Vec<Warned>,
 }
 
-impl Answer {
+impl Stored {
     fn warn(&mut self, index: usize, warning: &Warning) {
         let (kind, field) = (warning.kind.name(), warning.field.as_str());
         if let Some(known) =
@@ -168,15 +168,15 @@ pub(crate) async fn post(
     response
 }
 
-fn read(body: &[u8], cloud: Option<CloudContext>) -> Result<(Batch, Answer), ApiError> {
-    let receipt = Receipt::now();
-    let (mut batch, mut answer) = (Batch::default(), Answer::default());
+fn read(body: &[u8], cloud: Option<CloudContext>) -> Result<(Batch, Stored), ApiError> {
+    let arrival = Arrival::now();
+    let (mut batch, mut answer) = (Batch::default(), Stored::default());
     let mut add = |bytes: &[u8], read: Result<Reading, Rejection>| {
         let index = batch.records();
         match read {
             Ok(reading) => {
                 let earlier = batch.warnings().len();
-                batch.accept(reading, receipt.received_at, None);
+                batch.accept(reading, arrival.received_at, None);
                 batch.warnings()[earlier..].iter().for_each(|(_, new)| answer.warn(index, new));
             }
             Err(_) if answer.rejected.len() == MAX_REJECTS => {
@@ -188,21 +188,21 @@ fn read(body: &[u8], cloud: Option<CloudContext>) -> Result<(Batch, Answer), Api
             }
             Err(rejection) => {
                 answer.rejected.push(Refusal { index, error: rejection.message.clone() });
-                let record = Record { cloud: cloud.as_ref(), ..Record::new(bytes, receipt) };
+                let record = Record { cloud: cloud.as_ref(), ..Record::new(bytes, arrival) };
                 batch.reject(Rejected::new(rejection, record, format!("http item {index}")));
             }
         }
         Ok(())
     };
     if let Some(cloud) = &cloud {
-        add(body, cloud.read(body, receipt))?;
+        add(body, cloud.read(body, arrival))?;
     } else if body.trim_ascii().is_empty() {
         let message = "the body is empty: send a JSON event, an array of them, or JSON Lines";
         return Err(ApiError::new(StatusCode::BAD_REQUEST, message));
     } else {
         let mut items = Splitter::new(body);
         while let Some(item) = items.next_item()? {
-            add(item.bytes, json::read(item.bytes, receipt))?;
+            add(item.bytes, json::read(item.bytes, arrival))?;
         }
     }
     answer.accepted = batch.events().len();

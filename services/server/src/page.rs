@@ -3,45 +3,33 @@
 use axum::Router;
 use axum::http::{HeaderName, header};
 use axum::routing::get;
+use rust_embed::Embed;
 
 /// Nothing but the page's own files may load, and no string may be turned into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
 
-const HTML: &str = "text/html; charset=utf-8";
-const CSS: &str = "text/css; charset=utf-8";
-const SVG: &str = "image/svg+xml";
 pub(crate) const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
 
-macro_rules! files {
-    ($($content_type:ident: $($name:literal),+;)+) => {
-        &[
-            ("/", HTML, include_str!("../web/index.html")),
-            $($((
-                concat!("/assets/", $name),
-                $content_type,
-                include_str!(concat!("../web/", $name)),
-            ),)+)+
-        ]
-    };
-}
-
-/// Each file's path, content type and text.
-const FILES: &[(&str, &str, &str)] = files! {
-    SVG: "icon.svg";
-    CSS: "css/base.css", "css/charts.css", "css/job.css", "css/parts.css";
-    JAVASCRIPT: "api.js", "app.js", "dismiss.js", "dom.js", "format.js", "parts.js", "screen.js",
-        "states.js", "tokens.js", "words.js";
-    JAVASCRIPT: "views/charts.js", "views/findings.js", "views/headline.js", "views/job.js",
-        "views/list.js", "views/orphans.js", "views/overdue.js", "views/overview.js",
-        "views/routes.js", "views/timeline.js", "views/waiting.js";
-};
+#[derive(Embed)]
+#[folder = "web"]
+struct Files;
 
 pub(crate) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    FILES.iter().fold(Router::new(), |router, &(path, content_type, text)| {
-        router.route(path, get((headers(content_type), text)))
-    })
+    let served = |name: &str| {
+        let (path, content_type) = match name.rsplit('.').next()? {
+            "html" => ("/".to_owned(), "text/html; charset=utf-8"),
+            "css" => (format!("/assets/{name}"), "text/css; charset=utf-8"),
+            "svg" => (format!("/assets/{name}"), "image/svg+xml"),
+            "js" => (format!("/assets/{name}"), JAVASCRIPT),
+            // The linters' own files.
+            _ => return None,
+        };
+        Some((path, get((headers(content_type), Files::get(name)?.data))))
+    };
+    let routes = Files::iter().filter_map(|name| served(&name));
+    routes.fold(Router::new(), |router, (path, route)| router.route(&path, route))
 }
 
 fn headers(content_type: &'static str) -> [(HeaderName, &'static str); 5] {

@@ -27,9 +27,7 @@ const UNSEEN_HEADER: &str = "lasthop-unseen";
 
 const NOT_YET: &str = "Do not act yet: Lasthop is behind, so events of this job may be missing.";
 const DEFAULT_PAGE: u32 = 10_000;
-const TURN_PATIENCE: Duration = Duration::from_secs(5);
-
-type Answer = Result<Response, ApiError>;
+const TURN_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Auditor {
     /// Runs a read once it has one of `turns`. It keeps that until it ends, even if the client goes.
@@ -38,7 +36,7 @@ impl Auditor {
         turns: &Arc<Semaphore>,
         read: impl FnOnce(&Self) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
-        let turn = tokio::time::timeout(TURN_PATIENCE, Arc::clone(turns).acquire_owned()).await;
+        let turn = tokio::time::timeout(TURN_TIMEOUT, Arc::clone(turns).acquire_owned()).await;
         let busy = |_| ApiError::unavailable("the limit on concurrent queries has been reached");
         let (turn, auditor) = (turn.map_err(busy)?, self.clone());
         blocking(move || read(&auditor).inspect(|_| drop(turn))).await
@@ -53,18 +51,18 @@ pub(crate) struct JobId {
 pub(crate) async fn job_by_path(
     State(auditor): State<Auditor>,
     id: Result<Path<String>, PathRejection>,
-) -> Answer {
+) -> Result<Response, ApiError> {
     job(auditor, id?.0).await
 }
 
 pub(crate) async fn job_by_parameter(
     State(auditor): State<Auditor>,
     query: Result<Query<JobId>, QueryRejection>,
-) -> Answer {
+) -> Result<Response, ApiError> {
     job(auditor, query?.0.id).await
 }
 
-async fn job(auditor: Auditor, id: String) -> Answer {
+async fn job(auditor: Auditor, id: String) -> Result<Response, ApiError> {
     let caught_up = auditor.catch_up(Some(id.trim())).await;
     let read = move |auditor: &Auditor| {
         let (reader, id) = (&auditor.0.reader, id.trim());
@@ -93,7 +91,7 @@ pub(crate) async fn named_query(
     arguments: Result<Query<Vec<(String, String)>>, QueryRejection>,
     uri: Uri,
     headers: HeaderMap,
-) -> Answer {
+) -> Result<Response, ApiError> {
     let query = NamedQuery::find(&name?.0)
         .map_err(|unknown| ApiError::new(StatusCode::NOT_FOUND, unknown.to_string()))?;
     let mut arguments = arguments?.0;
@@ -130,7 +128,11 @@ fn next_page(uri: &Uri, offset: usize) -> String {
     format!("<{}?{kept}offset={offset}>; rel=\"next\"", uri.path())
 }
 
-pub(crate) async fn sql(State(auditor): State<Auditor>, headers: HeaderMap, body: Body) -> Answer {
+pub(crate) async fn sql(
+    State(auditor): State<Auditor>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, ApiError> {
     let statement = String::from_utf8(receive(body, SMALL_BODY_BYTES).await?.0)
         .map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "the statement is not UTF-8"))?;
     let caught_up = auditor.catch_up(None).await;
@@ -140,7 +142,7 @@ pub(crate) async fn sql(State(auditor): State<Auditor>, headers: HeaderMap, body
     auditor.in_turn(&auditor.0.turns.sql, read).await
 }
 
-fn render(rows: &Rows, caught_up: bool, headers: &HeaderMap) -> Answer {
+fn render(rows: &Rows, caught_up: bool, headers: &HeaderMap) -> Result<Response, ApiError> {
     let accept = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
     let accepts = |media_type: &str| accept.is_some_and(|a| a.to_lowercase().contains(media_type));
     let mut bytes = Vec::new();
@@ -159,7 +161,7 @@ fn render(rows: &Rows, caught_up: bool, headers: &HeaderMap) -> Answer {
     Ok((caught_up, unseen, respond::body(media_type, bytes)?).into_response())
 }
 
-pub(crate) async fn status(State(auditor): State<Auditor>) -> Answer {
+pub(crate) async fn status(State(auditor): State<Auditor>) -> Result<Response, ApiError> {
     let health = auditor.health();
     let ledger = &health.store.ledger;
     let status = json!({

@@ -4,7 +4,7 @@ mod origin;
 mod token;
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -15,6 +15,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use lasthop_events::{Batch, Timestamp};
 pub use origin::Origin;
+use parking_lot::{Mutex, MutexGuard};
 use sha2::{Digest, Sha256};
 pub use token::{ReceiptError, ReceiptKey};
 
@@ -94,7 +95,7 @@ impl Receipts {
     }
 
     fn recent(&self) -> MutexGuard<'_, Recent> {
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = self.recent.lock();
         if recent.since.elapsed() > Recent::SPAN || recent.digests.len() >= Recent::MOST {
             recent.since = Instant::now();
             recent.digests.clear();

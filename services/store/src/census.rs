@@ -14,7 +14,7 @@ use crate::counts::earlier;
 use crate::error::{Doing, Result};
 use crate::facts::{SLICE_BITS, Slices};
 use crate::labels::{Labels, Unnamed};
-use crate::{Counts, LATENCY_BOUNDS, Reader, SurfaceCounts, held};
+use crate::{Counts, LATENCY_BOUNDS, Reader, SurfaceCounts};
 
 const CENSUS: &str = include_str!("../../../queries/internal/census.sql");
 const HANDOFF_CENSUS: &str = include_str!("../../../queries/internal/handoff_census.sql");
@@ -114,7 +114,7 @@ impl Census {
     }
 
     fn count_in_transaction(&mut self) -> duckdb::Result<Counts> {
-        let mut changed = held(self.reader.shared.changed.lock());
+        let mut changed = self.reader.shared.changed.lock();
         self.db.execute_batch("BEGIN TRANSACTION READ ONLY")?;
         let (now, window) =
             self.db.query_row("SELECT epoch_us(now), window_us FROM moment", [], |row| {

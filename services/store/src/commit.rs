@@ -11,7 +11,7 @@ use crate::index::job_key;
 use crate::prepare::{Prepared, prepare};
 use crate::recent::RecentJob;
 use crate::stale::{self, MAX_STALE_JOBS, StaleJobs};
-use crate::{Store, columns, held, rejects};
+use crate::{Store, columns, rejects};
 
 impl Store {
     /// Stores a batch durably, or not at all.
@@ -29,7 +29,7 @@ impl Store {
     }
 
     pub(crate) fn has_stale_jobs(&self) -> bool {
-        held(self.shared.stale.lock()).since.is_some()
+        self.shared.stale.lock().since.is_some()
     }
 
     pub(crate) fn prepare(&mut self, batches: Vec<Batch>) -> Result<Prepared> {
@@ -97,7 +97,7 @@ impl Store {
         sweep: bool,
         replayed: &[i64],
     ) -> Result<Vec<History>> {
-        let mut stale = held(self.shared.stale.lock());
+        let mut stale = self.shared.stale.lock();
         let listed = stale.ids.len();
         let cold: Vec<Text> =
             prepared.cold.iter().filter(|id| !stale.ids.contains(*id)).cloned().collect();
@@ -128,7 +128,7 @@ impl Store {
         })?;
         self.budget.spend(sweep_time);
         if sweep {
-            *held(self.shared.stale.lock()) = StaleJobs::default();
+            *self.shared.stale.lock() = StaleJobs::default();
         }
         Ok(refolded)
     }

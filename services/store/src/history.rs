@@ -6,7 +6,7 @@ use duckdb::Connection;
 use duckdb::arrow::array::{Array, AsArray, RecordBatch};
 use duckdb::arrow::datatypes::Int64Type;
 use foldhash::HashMap;
-use lasthop_events::{Draft, Event, EventType, Receipt, Text, Timestamp, json};
+use lasthop_events::{Arrival, Draft, Event, EventType, Text, Timestamp, json};
 use lasthop_verdict::drop_superseded;
 
 use crate::Store;
@@ -65,7 +65,7 @@ fn restore(rows: &RecordBatch, row: usize) -> Result<Logged> {
             draft.set_named(&name, value);
         }
     }
-    let event = draft.finish(Receipt::at(Timestamp(number(1)))).doing("read a stored event")?.event;
+    let event = draft.finish(Arrival::at(Timestamp(number(1)))).doing("read a stored event")?.event;
     Ok(Logged { seq: number(0), received_at: Timestamp(number(2)), event })
 }
 

@@ -56,11 +56,3 @@ pub use store::{Store, StoreOptions};
 pub use warnings::{WarningCount, Warnings};
 pub use watchdog::Limits;
 pub use writer::{Writer, WriterThread};
-
-use std::sync::PoisonError;
-
-/// Takes a lock whose last holder may have panicked. The writer's panic ends the service by
-/// itself, so nothing is gained by spreading it.
-fn held<T>(lock: Result<T, PoisonError<T>>) -> T {
-    lock.unwrap_or_else(PoisonError::into_inner)
-}

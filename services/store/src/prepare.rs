@@ -6,6 +6,7 @@ use duckdb::arrow::array::ArrayRef;
 use foldhash::{HashMap, HashMapExt};
 use lasthop_events::{Accepted, Batch, Event, EventType, Text};
 
+use crate::Ledger;
 use crate::error::Result;
 use crate::facts::{FactRows, Replacement};
 use crate::index::{job_key, segment_of};
@@ -13,7 +14,6 @@ use crate::log::NewRows;
 use crate::recent::{Recent, RecentJob};
 use crate::rejects::RejectRows;
 use crate::store::Shared;
-use crate::{Ledger, held};
 
 /// A batch this large has been waiting in a backlog.
 const BACKLOG_EVENTS: usize = 20_000;
@@ -42,15 +42,15 @@ pub(crate) fn prepare(
     let mut ledger = before.clone();
     batches.iter().for_each(|batch| ledger.count(batch));
     let accepted: Vec<&Accepted> = batches.iter().flat_map(Batch::events).collect();
-    let (count, mut plan) = (accepted.len(), Plan::of(&accepted, before.next_seq));
-    plan.index(shared);
+    let (count, mut by_job) = (accepted.len(), ByJob::of(&accepted, before.next_seq));
+    by_job.index(shared);
     let mut log = NewRows::with_capacity(count, &ledger);
-    let mut replacement = Replacement::for_jobs(plan.jobs.len());
+    let mut replacement = Replacement::for_jobs(by_job.jobs.len());
     let (mut new, mut cold, backlog) =
         (Vec::<&Accepted>::new(), Vec::new(), count >= BACKLOG_EVENTS);
-    for job in &plan.jobs {
+    for job in &by_job.jobs {
         new.clear();
-        new.extend(plan.order[job.events.clone()].iter().map(|at| accepted[*at as usize]));
+        new.extend(by_job.order[job.events.clone()].iter().map(|at| accepted[*at as usize]));
         log.add(job.key, &new)?;
 
         let job_id = new[0].event.job_id();
@@ -64,7 +64,7 @@ pub(crate) fn prepare(
             events = cached.events;
         }
         let new_events = || new.iter().map(|accepted| &accepted.event);
-        let last_seq = plan.first_seq + job.events.end as i64 - 1;
+        let last_seq = by_job.first_seq + job.events.end as i64 - 1;
         let mut all: Vec<&Event> = Vec::with_capacity(events.len() + new.len());
         all.extend(&events);
         new_events().for_each(|event| all.push(event));
@@ -84,21 +84,21 @@ pub(crate) fn prepare(
 /// One job's part of a batch.
 struct Touched {
     key: u64,
-    /// Its events' places in [`Plan::order`].
+    /// Its events' places in [`ByJob::order`].
     events: Range<usize>,
     /// Whether the log may hold earlier events of it.
     has_past: bool,
 }
 
 /// A batch's events, grouped by job in the order in which the jobs first appear.
-struct Plan {
+struct ByJob {
     first_seq: i64,
     /// Indexes into the batch. An event's `seq` is `first_seq` plus its place here.
     order: Vec<u32>,
     jobs: Vec<Touched>,
 }
 
-impl Plan {
+impl ByJob {
     fn of(events: &[&Accepted], first_seq: i64) -> Self {
         let mut numbers = HashMap::<&str, u32>::with_capacity(events.len() / 2);
         let mut jobs = Vec::<Touched>::new();
@@ -127,7 +127,7 @@ impl Plan {
 
     /// Enters the jobs in the index, which says for each whether it was there before.
     fn index(&mut self, shared: &Shared) {
-        let mut index = held(shared.index.write());
+        let mut index = shared.index.write();
         let segment = |place: usize| segment_of(self.first_seq + place as i64);
         for job in &mut self.jobs {
             let (first, last) = (segment(job.events.start), segment(job.events.end - 1));

@@ -1,13 +1,13 @@
 //! The bounded queue before the writer. All that it holds goes into the next commit, so batches
 //! grow under load and commit at once when idle.
 
-use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use lasthop_events::Batch;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::Store;
 use crate::error::Result;
-use crate::{Store, held};
 
 /// A batch of this size that nobody waits on is part of a backlog, with more right behind it.
 const STREAMING_RECORDS: usize = 8_192;
@@ -73,14 +73,13 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub(crate) fn add_when_there_is_room(&self, batch: Batch) -> Result<(), Refused> {
-        let pending = held(self.pending.lock());
-        let pending =
-            self.emptied.wait_while(pending, |now| (now.is_full() || now.folding) && !now.closed);
-        self.add_to(held(pending), batch, None)
+        let mut pending = self.pending.lock();
+        self.emptied.wait_while(&mut pending, |now| (now.is_full() || now.folding) && !now.closed);
+        self.add_to(pending, batch, None)
     }
 
     pub(crate) fn add(&self, batch: Batch, stored: Outcome) -> Result<(), Refused> {
-        self.add_to(held(self.pending.lock()), batch, Some(stored))
+        self.add_to(self.pending.lock(), batch, Some(stored))
     }
 
     fn add_to(
@@ -106,17 +105,16 @@ impl Queue {
         Ok(())
     }
 
-    /// Empties the queue, waiting up to `patience` for something to be in it.
-    pub(crate) fn take(&self, patience: Duration) -> Pending {
-        let mut pending = held(self.pending.lock());
+    /// Empties the queue, waiting up to `timeout` for something to be in it.
+    pub(crate) fn take(&self, timeout: Duration) -> Pending {
+        let mut pending = self.pending.lock();
         pending.folding = false;
         self.emptied.notify_all();
         let idle =
             |now: &mut Pending| now.batches.is_empty() && now.changes.is_empty() && !now.closed;
-        let (pending, _) = held(self.arrived.wait_timeout_while(pending, patience, idle));
+        self.arrived.wait_while_for(&mut pending, idle, timeout);
         let linger = if pending.in_backlog { BACKLOG_LINGER } else { CLIENT_LINGER };
-        let (mut pending, _) =
-            held(self.arrived.wait_timeout_while(pending, linger, |now| now.expects_more()));
+        self.arrived.wait_while_for(&mut pending, |now| now.expects_more(), linger);
         let (closed, folding) = (pending.closed, pending.in_backlog);
         let changes = std::mem::take(&mut pending.changes);
         self.emptied.notify_all();
@@ -125,7 +123,7 @@ impl Queue {
 
     /// Once the queue is closed, the change is dropped.
     pub(crate) fn add_change(&self, change: Change) {
-        let mut pending = held(self.pending.lock());
+        let mut pending = self.pending.lock();
         if !pending.closed {
             pending.changes.push(change);
             self.arrived.notify_one();
@@ -133,23 +131,23 @@ impl Queue {
     }
 
     pub(crate) fn has_changes(&self) -> bool {
-        !held(self.pending.lock()).changes.is_empty()
+        !self.pending.lock().changes.is_empty()
     }
 
     pub(crate) fn take_changes(&self) -> Vec<Change> {
-        std::mem::take(&mut held(self.pending.lock()).changes)
+        std::mem::take(&mut self.pending.lock().changes)
     }
 
     /// Tells the waiters that their batches are durable.
     pub(crate) fn acknowledge(&self, waiters: Vec<Outcome>) {
-        let mut pending = held(self.pending.lock());
+        let mut pending = self.pending.lock();
         pending.expected_waiters = pending.waiters.len() + waiters.len();
         drop(pending);
         waiters.into_iter().for_each(|stored| stored());
     }
 
     pub(crate) fn close(&self) {
-        held(self.pending.lock()).closed = true;
+        self.pending.lock().closed = true;
         self.arrived.notify_all();
         self.emptied.notify_all();
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::Ledger;
 use crate::error::{Doing, Result};
 use crate::store::{DATABASE_FILE, Shared, WAL_FILE};
-use crate::{Ledger, held};
 
 #[derive(Clone)]
 pub struct Reader {
@@ -28,8 +28,8 @@ pub struct Status {
 impl Reader {
     /// Never waits for a commit.
     pub fn status(&self) -> Status {
-        let committed = held(self.shared.committed.lock()).clone();
-        let stale = held(self.shared.stale.lock());
+        let committed = self.shared.committed.lock().clone();
+        let stale = self.shared.stale.lock();
         Status {
             ledger: committed.ledger,
             stale_jobs: stale.ids.len(),
@@ -40,7 +40,7 @@ impl Reader {
     }
 
     pub fn is_stale(&self, job_id: &str) -> bool {
-        held(self.shared.stale.lock()).ids.contains(job_id)
+        self.shared.stale.lock().ids.contains(job_id)
     }
 
     /// Whether DuckDB answers now.

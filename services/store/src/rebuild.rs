@@ -10,7 +10,7 @@ use crate::facts::{Replacement, SLICE_BITS, Slices};
 use crate::history::{self, Histories};
 use crate::index::{JobIndex, job_key, segment_of, seqs_in};
 use crate::stale::{self, MAX_STALE_JOBS, StaleJobs};
-use crate::{Ledger, Store, held};
+use crate::{Ledger, Store};
 
 impl Store {
     /// Replaces every job's facts in one transaction, holding one segment of the log at a time.
@@ -32,7 +32,7 @@ impl Store {
             }
             Ok(())
         })?;
-        *held(self.shared.stale.lock()) = StaleJobs::default();
+        *self.shared.stale.lock() = StaleJobs::default();
         self.recent.clear();
         Ok(())
     }

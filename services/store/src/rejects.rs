@@ -7,7 +7,7 @@ use duckdb::arrow::array::{
     ArrayRef, BinaryArray, Int32Array, Int64Array, StringArray, TimestampMicrosecondArray,
 };
 use lasthop_events::avro::NoRegistry;
-use lasthop_events::{CloudContext, Position, Receipt, Record, Rejected, Text, Timestamp};
+use lasthop_events::{Arrival, CloudContext, Position, Record, Rejected, Text, Timestamp};
 
 use crate::columns;
 use crate::error::{Doing, Result};
@@ -28,19 +28,19 @@ impl RejectRows {
         }
         let all = || rejects.iter();
         let positions = || all().map(|rejected| rejected.position.as_ref());
-        let times = |pick: fn(&Receipt) -> Timestamp| {
-            let micros = all().map(|rejected| pick(&rejected.receipt).0);
+        let times = |pick: fn(&Arrival) -> Timestamp| {
+            let micros = all().map(|rejected| pick(&rejected.arrival).0);
             Arc::new(TimestampMicrosecondArray::from_iter_values(micros).with_timezone_utc())
         };
         let clouds = all().map(|rejected| serde_json::to_string(rejected.cloud.as_ref()?).ok());
         let rejected: Vec<ArrayRef> = vec![
             Arc::new(Int64Array::from_iter_values(first_id..first_id + rejects.len() as i64)),
-            times(|receipt| receipt.received_at),
+            times(|arrival| arrival.received_at),
             Arc::new(StringArray::from_iter_values(all().map(|r| &r.source))),
             Arc::new(StringArray::from_iter_values(all().map(|r| r.rejection.cause.name()))),
             Arc::new(StringArray::from_iter_values(all().map(|r| &r.rejection.message))),
             Arc::new(BinaryArray::from_iter_values(all().map(|r| &r.payload))),
-            times(|receipt| receipt.default_time),
+            times(|arrival| arrival.default_time),
             Arc::new(clouds.collect::<StringArray>()),
             Arc::new(positions().map(|at| Some(at?.topic.as_str())).collect::<StringArray>()),
             Arc::new(positions().map(|at| Some(at?.partition)).collect::<Int32Array>()),
@@ -94,7 +94,7 @@ impl Kept {
             cloud: self.cloud.as_ref(),
             schema_id: self.schema_id.as_deref(),
             topic: self.position.as_ref().map_or("", |at| &at.topic),
-            receipt: Receipt { received_at, default_time: self.record_time },
+            arrival: Arrival { received_at, default_time: self.record_time },
         }
     }
 }

@@ -8,7 +8,7 @@ use lasthop_events::Timestamp;
 use crate::error::{Doing, Result};
 use crate::facts::Replacement;
 use crate::index::JobIndex;
-use crate::{Store, columns, held, history};
+use crate::{Store, columns, history};
 
 const EXPIRED: &str = include_str!("../../../queries/internal/expired.sql");
 const JOBS_PER_STEP: usize = 50_000;
@@ -53,7 +53,7 @@ impl Store {
         if !more {
             // Jobs can share an entry, so entries cannot be removed one by one.
             let index = JobIndex::load(&self.db)?;
-            *held(self.shared.index.write()) = index;
+            *self.shared.index.write() = index;
         }
         Ok(more)
     }

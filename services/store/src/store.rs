@@ -2,13 +2,14 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use duckdb::{AccessMode, Config, Connection};
 use lasthop_events::Timestamp;
 use lasthop_verdict::FOLD_VERSION;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 use crate::columns::literal;
 use crate::error::{Doing, Error, Result};
@@ -16,7 +17,7 @@ use crate::facts::Slices;
 use crate::index::JobIndex;
 use crate::recent::Recent;
 use crate::stale::{Budget, StaleJobs};
-use crate::{Ledger, Mode, Reader, Settings, held, schema};
+use crate::{Ledger, Mode, Reader, Settings, schema};
 
 /// The database's name in SQL is this file's stem.
 pub(crate) const DATABASE_FILE: &str = "lasthop.duckdb";
@@ -96,11 +97,11 @@ impl Shared {
     }
 
     pub(crate) fn index(&self) -> RwLockReadGuard<'_, JobIndex> {
-        held(self.index.read())
+        self.index.read()
     }
 
     pub(crate) fn connect(&self) -> Result<Connection> {
-        held(self.root.lock()).try_clone().doing("connect to the store")
+        self.root.lock().try_clone().doing("connect to the store")
     }
 }
 

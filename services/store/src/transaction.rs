@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::error::{Doing, Result};
 use crate::facts::Slices;
-use crate::{Ledger, Store, held};
+use crate::{Ledger, Store};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// A write is given up after this many tries with no query running, or this many in all.
@@ -46,7 +46,7 @@ impl Store {
         let written = outcome?;
         self.overdrawn = self.overdrawn && !self.limit_memory(self.memory_mib);
         self.ledger = ledger;
-        let mut committed = held(self.shared.committed.lock());
+        let mut committed = self.shared.committed.lock();
         committed.commits += 1;
         committed.commit_time += began.elapsed();
         committed.ledger.clone_from(&self.ledger);
@@ -67,7 +67,7 @@ impl Store {
         let mut touched = Slices::new();
         let written = write(self, &mut touched)?;
         ledger.save(&self.db)?;
-        let mut changed = held(self.shared.changed.lock());
+        let mut changed = self.shared.changed.lock();
         transaction.commit().doing("commit to the store")?;
         changed.append(&mut touched);
         Ok(written)

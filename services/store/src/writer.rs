@@ -64,9 +64,9 @@ impl Writer {
         loop {
             let until_retention =
                 retention_due.map(|due| due.saturating_duration_since(Instant::now()));
-            let patience =
+            let timeout =
                 store.has_stale_jobs().then_some(QUIET).into_iter().chain(until_retention);
-            let taken = self.0.take(patience.min().unwrap_or(Duration::from_secs(3600)));
+            let taken = self.0.take(timeout.min().unwrap_or(Duration::from_secs(3600)));
             let retention_is_due = || retention_due.is_some_and(|due| due <= Instant::now());
             match taken.batches[..] {
                 [] if taken.closed => return store.close(),

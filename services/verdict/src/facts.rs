@@ -1,9 +1,11 @@
 //! What the fold finds out about a job.
 
 use lasthop_events::{Timestamp, Value};
+use strum::IntoStaticStr;
 
 /// A job's state, except that only the clock can tell `running` from `abandoned`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Stage {
     Unmatched,
     Exempt,
@@ -25,19 +27,13 @@ impl Stage {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Unmatched => "unmatched",
-            Self::Exempt => "exempt",
-            Self::Unfinished => "unfinished",
-            Self::Seen => "seen",
-            Self::DeliveredNotSeen => "delivered_not_seen",
-            Self::NeverDelivered => "never_delivered",
-        }
+        self.into()
     }
 }
 
 /// Why a job is exempt, or why it was never delivered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Reason {
     DryRun,
     Private,
@@ -64,24 +60,14 @@ impl Reason {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::DryRun => "dry_run",
-            Self::Private => "private",
-            Self::NoNews => "no_news",
-            Self::Unknown => "unknown",
-            Self::Partial => "partial",
-            Self::RelayedApproval => "relayed_approval",
-            Self::WrongContent => "wrong_content",
-            Self::Misrouted => "misrouted",
-            Self::SendFailed => "send_failed",
-            Self::NotAttempted => "not_attempted",
-        }
+        self.into()
     }
 }
 
 /// The position of each is its bit in [`Findings`], which `queries/schema/views.sql` reads too. The views
 /// add `LateDelivery` and `UncheckedHandoff`; the fold never does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Finding {
     BlindResend,
     DuplicateDelivery,
@@ -106,16 +92,7 @@ impl Finding {
     ];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::BlindResend => "blind_resend",
-            Self::DuplicateDelivery => "duplicate_delivery",
-            Self::DuplicateWork => "duplicate_work",
-            Self::LateDelivery => "late_delivery",
-            Self::Leaked => "leaked",
-            Self::RelayedApproval => "relayed_approval",
-            Self::UncheckedHandoff => "unchecked_handoff",
-            Self::UndeclaredOutcome => "undeclared_outcome",
-        }
+        self.into()
     }
 }
 

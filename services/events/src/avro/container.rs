@@ -13,7 +13,7 @@ use apache_avro::{Codec, Schema};
 
 use super::{foreign, limit_allocation, malformed};
 use crate::rejection::quoted;
-use crate::{Cause, Reading, Receipt, Rejection};
+use crate::{Arrival, Cause, Reading, Rejection};
 
 /// The first bytes of a container file.
 pub const MAGIC: &[u8] = b"Obj\x01";
@@ -32,11 +32,11 @@ pub struct Container<R> {
     /// How many records the block has yet to give.
     remaining: i64,
     damaged: bool,
-    receipt: Receipt,
+    arrival: Arrival,
 }
 
 impl<R: Read> Container<R> {
-    pub fn new(source: R, receipt: Receipt) -> Result<Self, Rejection> {
+    pub fn new(source: R, arrival: Arrival) -> Result<Self, Rejection> {
         limit_allocation();
         let mut source = BufReader::new(source);
         if fixed::<4>(&mut source)? != MAGIC {
@@ -58,7 +58,7 @@ impl<R: Read> Container<R> {
             block: Cursor::default(),
             remaining: 0,
             damaged: false,
-            receipt,
+            arrival,
         })
     }
 
@@ -110,7 +110,7 @@ impl<R: Read> Iterator for Container<R> {
             }
         };
         let read = foreign::draft(record.clone(), &self.schema, None);
-        Some(read.and_then(|draft| draft.finish(self.receipt)).map_err(|rejection| {
+        Some(read.and_then(|draft| draft.finish(self.arrival)).map_err(|rejection| {
             let json = serde_json::Value::try_from(record).unwrap_or_default();
             (rejection, json.to_string().into_bytes())
         }))

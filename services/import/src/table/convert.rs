@@ -68,7 +68,7 @@ impl<'a> Converter<'a> {
         let done = Counter::default();
         sink.begin(name, done.clone(), Some(self.table.rows));
         let line = self.table.columns.iter().position(|header| header == LINE);
-        let receipt = self.import.purpose.receipt();
+        let arrival = self.import.purpose.arrival();
         let timed = self.columns.iter().filter(|column| column.2 == Shape::Time);
         let times = Times::new(&*self.table.source, timed.map(|c| c.0).collect(), self.import);
         let (mut timeless, mut last_rejected) = (0_u64, String::new());
@@ -82,16 +82,16 @@ impl<'a> Converter<'a> {
                 let blank = values.is_empty();
                 let drafts = if blank { Vec::new() } else { self.drafts(values)? };
                 timeless += u64::from(drafts.is_empty() && !blank);
-                drafts.into_iter().map(|draft| draft.finish(receipt).map_err(Fault::Row)).collect()
+                drafts.into_iter().map(|draft| draft.finish(arrival).map_err(Fault::Row)).collect()
             });
             match readings {
-                Ok::<Vec<_>, _>(all) => all.into_iter().try_for_each(|r| sink.accept(r, receipt)),
+                Ok::<Vec<_>, _>(all) => all.into_iter().try_for_each(|r| sink.accept(r, arrival)),
                 Err(Fault::Table(error)) => Err(error.context(source())),
                 // A mapping makes several events of one line, and they fail alike.
                 Err(Fault::Row(_)) if source() == last_rejected => Ok(()),
                 Err(Fault::Row(rejection)) => {
                     last_rejected = source();
-                    sink.reject(source(), self.naming_job(rejection, row), Vec::new(), receipt)
+                    sink.reject(source(), self.naming_job(rejection, row), Vec::new(), arrival)
                 }
             }
         })?;

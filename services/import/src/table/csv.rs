@@ -77,7 +77,7 @@ pub(super) fn stage(
             header.delimiter
         ));
         let source = format!("{}:{line}", opened.name);
-        sink.reject(source, rejection, Vec::new(), import.purpose.receipt())?;
+        sink.reject(source, rejection, Vec::new(), import.purpose.arrival())?;
     }
 
     let names = identifiers(header.names.iter().map(String::as_str));

@@ -103,7 +103,7 @@ impl Duck {
                 // The line is left out of the reject, as it may hold a result's text.
                 Err(rejection) => {
                     let source = format!("{}:{}", opened.name, item.line);
-                    sink.reject(source, rejection, Vec::new(), import.purpose.receipt())?;
+                    sink.reject(source, rejection, Vec::new(), import.purpose.arrival())?;
                 }
             }
         }

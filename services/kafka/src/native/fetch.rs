@@ -112,12 +112,12 @@ impl Fetcher {
         Ok(())
     }
 
-    /// The messages that are waiting, or else the first to come within `patience`.
-    pub(crate) fn fetch(&mut self, patience: Duration) -> &[Message] {
+    /// The messages that are waiting, or else the first to come within `timeout`.
+    pub(crate) fn fetch(&mut self, timeout: Duration) -> &[Message] {
         self.chunk.clear();
         // librdkafka would wait until it had as many as it was asked for.
-        let most = if patience.is_zero() { CHUNK } else { 1 };
-        let milliseconds = patience.as_millis().try_into().unwrap_or(i32::MAX);
+        let most = if timeout.is_zero() { CHUNK } else { 1 };
+        let milliseconds = timeout.as_millis().try_into().unwrap_or(i32::MAX);
         // SAFETY: the chunk has room for `most` pointers, and `count` of them get written.
         unsafe {
             let slots = self.chunk.as_mut_ptr().cast();

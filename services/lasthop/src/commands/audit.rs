@@ -69,7 +69,7 @@ impl Args {
 
         let mut later = 0;
         let purpose = self.as_of.map_or(Purpose::Audit, Purpose::AuditAt);
-        let tally = self.inputs.read(purpose, scratch.path(), |mut batch| {
+        let totals = self.inputs.read(purpose, scratch.path(), |mut batch| {
             if let Some(as_of) = self.as_of {
                 let records = batch.records();
                 batch.retain(|event| event.occurred_at() <= as_of);
@@ -84,13 +84,13 @@ impl Args {
         store.set_clock(Some(self.as_of.unwrap_or_else(Timestamp::now)))?;
         let source = Source::Store(store.reader()?);
 
-        self.print(&source, tally.finding.as_deref())?;
+        self.print(&source, totals.finding.as_deref())?;
         let passed = checks::pass(&source, &self.fail_on);
         ensure!(
-            tally.rejected == 0,
+            totals.rejected == 0,
             "rejected lines or rows ({}) are missing from this audit; mend them, as listed above, \
              and run it again",
-            tally.rejected
+            totals.rejected
         );
         Ok(if passed? { ExitCode::SUCCESS } else { ExitCode::from(1) })
     }

@@ -1,18 +1,16 @@
 //! `lasthop demo`: the service on a scratch directory, with sample traffic.
 
-use std::sync::Arc;
+mod traffic;
+
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
 use lasthop_events::Timestamp;
-use lasthop_server::{Administration, Auditor, Ingest};
-use lasthop_store::{Admin, Writer};
 
-use super::serve::ServiceArgs;
-use crate::listening::Offers;
-use crate::traffic::{SETTINGS, Traffic};
-use crate::{client, kafka, output};
+use self::traffic::{SETTINGS, Traffic};
+use crate::service::ServiceArgs;
+use crate::{client, output};
 
 const TRICKLE_EVERY: Duration = Duration::from_millis(500);
 
@@ -44,39 +42,27 @@ impl Args {
     }
 
     fn serve(&self, mut traffic: Traffic) -> Result<()> {
-        let service = &self.service;
-        let receipts = service.receipts.config()?;
-        let listening = service.listen.bind(Offers::ReadsAndWrites)?;
-        let stop = listening.stop.clone();
         let scratch = tempfile::Builder::new().prefix("lasthop-demo-").tempdir()?;
-        let mut store = service.engine.open_or_create(scratch.path(), SETTINGS.parse()?)?;
-        store.commit(traffic.until(Timestamp::now())?.into_iter().collect())?;
-        let reader = store.reader()?;
-        let (auditor, background) =
-            Auditor::start(reader.clone(), service.auditor_options(), &stop)?;
-        let (writer, writing) = Writer::start(store, stop.clone().drop_guard())?;
-        let ingest = Ingest::new(writer.clone());
-        let administration = Administration {
-            store: Admin { reader, writer: writer.clone() },
-            schemas: Arc::new(|| kafka::schemas(None)),
-        };
-        let trickle = thread::spawn(move || {
-            while !stop.is_cancelled() {
-                let events = traffic.until(Timestamp::now())?;
-                if !events.is_empty() {
-                    writer.submit(events.into_iter().collect())?;
+        let mut service = self.service.open(scratch.path(), SETTINGS.parse()?)?;
+        service.store.commit(traffic.until(Timestamp::now())?.into_iter().collect())?;
+        let (url, stop) = (service.listening.url.clone(), service.listening.stop.clone());
+        let mut trickle = None;
+        service.run(None, None, |writer| {
+            let writer = writer.clone();
+            trickle = Some(thread::spawn(move || {
+                while !stop.is_cancelled() {
+                    let events = traffic.until(Timestamp::now())?;
+                    if !events.is_empty() && writer.submit(events.into_iter().collect()).is_err() {
+                        break;
+                    }
+                    thread::sleep(TRICKLE_EVERY);
                 }
-                thread::sleep(TRICKLE_EVERY);
-            }
-            anyhow::Ok(())
-        });
-        directions(&listening.url)?;
-        let routes =
-            lasthop_server::service(ingest, &listening.access, receipts, auditor, administration);
-        listening.serve(routes)?;
-        let trickled = trickle.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        background.finish().and(writing.finish())?;
-        trickled
+                anyhow::Ok(())
+            }));
+            directions(&url)
+        })?;
+        let ended = trickle.map(|it| it.join().unwrap_or_else(|p| std::panic::resume_unwind(p)));
+        ended.unwrap_or(Ok(()))
     }
 }
 

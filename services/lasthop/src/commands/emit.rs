@@ -57,7 +57,7 @@ impl Args {
 
         let scratch = signals::scratch_directory()?;
         let mut sent = 0;
-        let tally = self.inputs.read(Purpose::Send, scratch.path(), |batch| {
+        let totals = self.inputs.read(Purpose::Send, scratch.path(), |batch| {
             let events: Vec<_> = batch.into_events().into_iter().map(|one| one.event).collect();
             sender.send(&events).with_context(|| {
                 format!("stopped after sending {sent} events, which are safe to send again")
@@ -65,14 +65,14 @@ impl Args {
             sent += events.len();
             Ok(())
         })?;
-        if let Some(finding) = tally.finding {
+        if let Some(finding) = totals.finding {
             inputs::say(&format!("note: {finding}"));
         }
         eprintln!("Events sent: {sent}");
         ensure!(
-            tally.rejected == 0,
+            totals.rejected == 0,
             "rejected and not sent: {}, as listed above; mend the input and emit it again",
-            tally.rejected
+            totals.rejected
         );
         Ok(ExitCode::SUCCESS)
     }

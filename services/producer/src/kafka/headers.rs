@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lasthop_events::{Cause, CloudContext, Position, Receipt, Record, Rejected, Timestamp};
+use lasthop_events::{Arrival, Cause, CloudContext, Position, Record, Rejected, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// Marks a record whose value is refused input.
@@ -26,7 +26,7 @@ pub(super) fn write_rejected(rejected: &Rejected) -> Vec<u8> {
         message: rejected.rejection.message.clone(),
         source: rejected.source.clone(),
         cloud: rejected.cloud.clone(),
-        default_time: rejected.receipt.default_time.0,
+        default_time: rejected.arrival.default_time.0,
     };
     serde_json::to_vec(&note).expect("strings and numbers are always JSON")
 }
@@ -43,7 +43,7 @@ pub fn read_rejected(
     let cause = Cause::ALL.into_iter().find(|cause| cause.name() == note.cause);
     let rejection = cause.unwrap_or(Cause::Malformed).because(note.message);
     let default_time = Timestamp(note.default_time.max(0)).min(received_at);
-    let record = Record::new(payload, Receipt { received_at, default_time });
+    let record = Record::new(payload, Arrival { received_at, default_time });
     let record = Record { cloud: note.cloud.as_ref(), ..record };
     Some(Rejected { position: Some(position), ..Rejected::new(rejection, record, note.source) })
 }

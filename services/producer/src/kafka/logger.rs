@@ -1,9 +1,9 @@
 //! Receives librdkafka's logs and errors.
 
 use std::fmt::Display;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
@@ -21,7 +21,7 @@ pub struct Logger {
 impl Logger {
     /// The error, with what probably lies behind it, such as a refused password.
     pub fn explain(&self, error: impl Display) -> String {
-        match &*self.latest.lock().unwrap_or_else(PoisonError::into_inner) {
+        match &*self.latest.lock() {
             Some((when, reason)) if when.elapsed() < RELEVANT_FOR => format!("{error} ({reason})"),
             _ => error.to_string(),
         }
@@ -46,7 +46,7 @@ impl ClientContext for Logger {
     fn error(&self, error: KafkaError, reason: &str) {
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
             let latest = Some((Instant::now(), reason.to_owned()));
-            *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = latest;
+            *self.latest.lock() = latest;
         }
     }
 }

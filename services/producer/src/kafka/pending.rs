@@ -1,11 +1,12 @@
 //! Waits for the acknowledgements of many records at once.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 
 use futures_channel::oneshot;
+use parking_lot::Mutex;
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 
 use super::{KafkaConfig, Logger};
@@ -20,16 +21,17 @@ pub struct Pending {
 }
 
 /// Each record in flight holds a reference, so it is dropped with the last acknowledgement.
-pub struct Tally {
+pub struct Acknowledgements {
     verdict: Mutex<Option<oneshot::Sender<Result<(), String>>>>,
     failed: AtomicBool,
 }
 
 impl Pending {
-    pub(super) fn new(config: Arc<KafkaConfig>) -> (Self, Arc<Tally>) {
+    pub(super) fn new(config: Arc<KafkaConfig>) -> (Self, Arc<Acknowledgements>) {
         let (sender, verdict) = oneshot::channel();
-        let tally = Tally { verdict: Mutex::new(Some(sender)), failed: AtomicBool::new(false) };
-        (Self { verdict, config }, Arc::new(tally))
+        let acknowledgements =
+            Acknowledgements { verdict: Mutex::new(Some(sender)), failed: AtomicBool::new(false) };
+        (Self { verdict, config }, Arc::new(acknowledgements))
     }
 
     /// Blocks until every record is acknowledged, or one has failed.
@@ -48,34 +50,34 @@ impl Future for Pending {
     }
 }
 
-impl Tally {
+impl Acknowledgements {
     pub(super) fn failed(&self) -> bool {
         self.failed.load(Ordering::Relaxed)
     }
 
     /// Only the first verdict counts.
     fn decide(&self, verdict: Result<(), String>) {
-        if let Some(sender) = self.verdict.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        if let Some(sender) = self.verdict.lock().take() {
             // The caller is free to stop waiting.
             let _ = sender.send(verdict);
         }
     }
 }
 
-impl Drop for Tally {
+impl Drop for Acknowledgements {
     fn drop(&mut self) {
         self.decide(Ok(()));
     }
 }
 
 impl ProducerContext for Logger {
-    type DeliveryOpaque = Arc<Tally>;
+    type DeliveryOpaque = Arc<Acknowledgements>;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, tally: Arc<Tally>) {
+    fn delivery(&self, result: &DeliveryResult<'_>, acknowledgements: Arc<Acknowledgements>) {
         if let Err((error, _)) = result
-            && !tally.failed.swap(true, Ordering::Relaxed)
+            && !acknowledgements.failed.swap(true, Ordering::Relaxed)
         {
-            tally.decide(Err(self.explain(error)));
+            acknowledgements.decide(Err(self.explain(error)));
         }
     }
 }

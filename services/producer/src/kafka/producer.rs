@@ -1,17 +1,18 @@
 //! The producer: Avro records, keyed by job, each acknowledged by every in-sync replica.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{fmt, iter, mem, panic, thread};
 
 use lasthop_events::{Batch, Event, EventType, WarningKind, avro};
+use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
 use tokio::sync::Semaphore;
 
-use super::pending::Tally;
+use super::pending::Acknowledgements;
 use super::{KafkaConfig, Logger, Pending, create_topic, headers};
 use crate::Error;
 
@@ -24,10 +25,10 @@ const DEFAULTS: [(&str, &str); 5] = [
     ("topic.metadata.refresh.interval.ms", "30000"),
 ];
 /// How long to wait for the topic's metadata, or for room in the queue.
-const PATIENCE: Duration = Duration::from_secs(9);
+const TIMEOUT: Duration = Duration::from_secs(9);
 /// Async sends block on the runtime's threads while the brokers are down, and must not take all.
 const TURNS: usize = 64;
-const TURN_PATIENCE: Duration = Duration::from_secs(3);
+const TURN_TIMEOUT: Duration = Duration::from_secs(3);
 /// Fits a default broker's record, and is still too large for an event when it is replayed.
 const MAX_REJECT_BYTES: usize = 256 * 1024;
 
@@ -35,9 +36,9 @@ type Client = ThreadedProducer<Logger>;
 
 /// Clones share one client, and any number of threads or tasks may send at once.
 #[derive(Clone)]
-pub struct KafkaProducer(Arc<Shared>);
+pub struct KafkaProducer(Arc<Connection>);
 
-struct Shared {
+struct Connection {
     config: Arc<KafkaConfig>,
     client: Mutex<Arc<Client>>,
     topic_exists: AtomicBool,
@@ -49,7 +50,7 @@ impl KafkaProducer {
     /// Checks the settings. The brokers need not be up until the first send, which creates the
     /// topic if it is missing.
     pub fn new(config: KafkaConfig) -> Result<Self, Error> {
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(Connection {
             client: Mutex::new(Arc::new(config.client(&DEFAULTS)?)),
             config: Arc::new(config),
             topic_exists: AtomicBool::new(false),
@@ -75,7 +76,7 @@ impl KafkaProducer {
 
     /// Like [`send_batch`](Self::send_batch), within a Tokio runtime.
     pub async fn send_batch_async(&self, batch: Batch) -> Result<(), Error> {
-        let turn = tokio::time::timeout(TURN_PATIENCE, Arc::clone(&self.0.turns).acquire_owned());
+        let turn = tokio::time::timeout(TURN_TIMEOUT, Arc::clone(&self.0.turns).acquire_owned());
         let Ok(turn) = turn.await else {
             return Err(self.0.config.failure("write to", "too many sends are held up already"));
         };
@@ -116,7 +117,7 @@ impl KafkaProducer {
             sending.event(&accepted.event)?;
         }
         for rejected in batch.rejects() {
-            if sending.tally.failed() {
+            if sending.acknowledgements.failed() {
                 break;
             }
             sending.header(headers::REJECTED, &headers::write_rejected(rejected));
@@ -130,13 +131,16 @@ impl KafkaProducer {
     }
 
     fn begin(&self) -> Result<(Pending, Sending<'_>), Error> {
-        let (shared, client) = (&*self.0, self.0.client()?);
-        if !shared.topic_exists.load(Ordering::Relaxed) {
-            shared.ensure_topic(&client)?;
-            shared.topic_exists.store(true, Ordering::Relaxed);
+        let (connection, client) = (&*self.0, self.0.client()?);
+        if !connection.topic_exists.load(Ordering::Relaxed) {
+            connection.ensure_topic(&client)?;
+            connection.topic_exists.store(true, Ordering::Relaxed);
         }
-        let (pending, tally) = Pending::new(Arc::clone(&shared.config));
-        Ok((pending, Sending { shared, client, tally, headers: None, bytes: Vec::new() }))
+        let (pending, acknowledgements) = Pending::new(Arc::clone(&connection.config));
+        Ok((
+            pending,
+            Sending { connection, client, acknowledgements, headers: None, bytes: Vec::new() },
+        ))
     }
 }
 
@@ -146,10 +150,10 @@ impl fmt::Debug for KafkaProducer {
     }
 }
 
-impl Shared {
+impl Connection {
     /// An idempotent client that has met a fatal error refuses all work, so it is replaced.
     fn client(&self) -> Result<Arc<Client>, Error> {
-        let mut client = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut client = self.client.lock();
         if let Some((_, reason)) = client.client().fatal_error() {
             tracing::warn!("replacing the Kafka producer after a fatal error: {reason}");
             *client = Arc::new(self.config.client(&DEFAULTS)?);
@@ -163,7 +167,7 @@ impl Shared {
         let failure = |cause: String| config.failure("find", client.context().explain(cause));
         let mut created = None;
         loop {
-            let metadata = client.client().fetch_metadata(Some(&config.topic), PATIENCE);
+            let metadata = client.client().fetch_metadata(Some(&config.topic), TIMEOUT);
             let metadata = metadata.map_err(|error| failure(error.to_string()))?;
             let problem = metadata.topics().first().and_then(|topic| topic.error());
             match (problem.map(RDKafkaErrorCode::from), created) {
@@ -173,7 +177,7 @@ impl Shared {
                     created = Some(Instant::now());
                 }
                 // News of the topic takes a moment to reach every broker.
-                (_, Some(when)) if when.elapsed() < PATIENCE => {
+                (_, Some(when)) if when.elapsed() < TIMEOUT => {
                     thread::sleep(Duration::from_millis(50));
                 }
                 (Some(code), _) => return Err(failure(code.to_string())),
@@ -194,9 +198,9 @@ impl Shared {
 
 /// One call's records, as they go into the client's queue.
 struct Sending<'a> {
-    shared: &'a Shared,
+    connection: &'a Connection,
     client: Arc<Client>,
-    tally: Arc<Tally>,
+    acknowledgements: Arc<Acknowledgements>,
     /// For the next record.
     headers: Option<OwnedHeaders>,
     /// Room to encode an event in.
@@ -211,20 +215,20 @@ impl Sending<'_> {
 
     /// Does nothing once an earlier record has failed.
     fn event(&mut self, event: &Event) -> Result<(), Error> {
-        if self.tally.failed() {
+        if self.acknowledgements.failed() {
             return Ok(());
         }
         let mut bytes = mem::take(&mut self.bytes);
         bytes.clear();
-        avro::write(event, self.shared.schema_id(event.event_type())?, &mut bytes);
+        avro::write(event, self.connection.schema_id(event.event_type())?, &mut bytes);
         let sent = self.record(Some(event.job_id()), &bytes);
         self.bytes = bytes;
         sent
     }
 
     fn record(&mut self, key: Option<&str>, payload: &[u8]) -> Result<(), Error> {
-        let config = &self.shared.config;
-        let record = BaseRecord::with_opaque_to(&config.topic, Arc::clone(&self.tally));
+        let config = &self.connection.config;
+        let record = BaseRecord::with_opaque_to(&config.topic, Arc::clone(&self.acknowledgements));
         let mut record =
             BaseRecord { key, headers: self.headers.take(), ..record.payload(payload) };
         let mut full_since = None;
@@ -232,7 +236,7 @@ impl Sending<'_> {
             match self.client.send(record) {
                 Ok(()) => return Ok(()),
                 Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), refused))
-                    if full_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+                    if full_since.get_or_insert_with(Instant::now).elapsed() < TIMEOUT =>
                 {
                     record = refused;
                     thread::sleep(Duration::from_millis(2));

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use expect_test::expect_file;
 use serde_json::Value;
 
 use super::{Scratch, objects, repository, scenarios};
@@ -17,28 +18,19 @@ fn every_scenario_gets_its_verdict() {
     assert_eq!(Scratch::of_scenarios().sql(verdicts), expected);
 }
 
-/// `UPDATE_GOLDEN=1 cargo test golden` writes the files anew, and fails so that they are reviewed.
+/// `UPDATE_EXPECT=1 cargo test --workspace golden` writes the files anew.
 #[test]
 fn every_query_has_its_golden_result_before_and_after_a_restart() {
     let mut scratch = Scratch::of_scenarios();
-    let updating = std::env::var_os("UPDATE_GOLDEN").is_some();
     for _ in 0..2 {
         for NamedQuery { name, .. } in NamedQuery::ALL {
-            let (mut csv, path) =
-                (Vec::new(), repository().join(format!("queries/golden/{name}.csv")));
+            let mut csv = Vec::new();
             scratch.query(name).write_csv(&mut csv).unwrap();
-            if updating {
-                fs::write(&path, &csv).unwrap();
-            }
-            assert_eq!(
-                String::from_utf8(csv).unwrap(),
-                fs::read_to_string(path).unwrap(),
-                "{name}"
-            );
+            expect_file![repository().join(format!("queries/golden/{name}.csv"))]
+                .assert_eq(str::from_utf8(&csv).unwrap());
         }
         scratch = scratch.restart();
     }
-    assert!(!updating, "review the changes in queries/golden");
 }
 
 #[test]

@@ -9,7 +9,7 @@ mod sandbox;
 
 use std::path::Path;
 
-use lasthop_events::{Event, Receipt, Timestamp, json};
+use lasthop_events::{Arrival, Event, Timestamp, json};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -25,7 +25,7 @@ fn as_of() -> Timestamp {
 }
 
 fn event(json: &Value) -> Event {
-    json::read(json.to_string().as_bytes(), Receipt::at(as_of())).unwrap().event
+    json::read(json.to_string().as_bytes(), Arrival::at(as_of())).unwrap().event
 }
 
 fn repository() -> &'static Path {

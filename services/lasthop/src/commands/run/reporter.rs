@@ -47,13 +47,13 @@ impl Reporter {
     }
 
     /// An event that cannot be sent in time is printed, so that it is not lost.
-    pub fn finish(self, event: Event, patience: Duration) {
+    pub fn finish(self, event: Event, timeout: Duration) {
         let json = serde_json::to_string(&event).unwrap_or_default();
         // If the thread is gone, the wait below says so.
         let _ = self.finish.send(event);
-        let patient = humantime::format_duration(patience);
-        let sent = self.sent.recv_timeout(patience);
-        if let Err(error) = sent.unwrap_or_else(|_| Err(anyhow!("no answer within {patient}"))) {
+        let waited = humantime::format_duration(timeout);
+        let sent = self.sent.recv_timeout(timeout);
+        if let Err(error) = sent.unwrap_or_else(|_| Err(anyhow!("no answer within {waited}"))) {
             warn(&format!(
                 "Lasthop may not know that the job finished: {error:#}\n\
                  To record it later, pipe this line to `lasthop emit`:\n{json}"

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use lasthop_events::{Draft, Event, Input, Receipt, Timestamp, json};
+use lasthop_events::{Arrival, Draft, Event, Input, Timestamp, json};
 
 pub const SETTINGS: &str = "[surfaces.panel]\nsee_within = \"2d\"";
 
@@ -120,7 +120,7 @@ impl Traffic {
             let mut pairs =
                 vec![("type".into(), Input::from(event_type)), ("job_id".into(), job_id.into())];
             pairs.extend(json::pairs(fields.as_bytes())?);
-            let event = Draft::from_pairs(pairs)?.finish(Receipt::at(time))?.event;
+            let event = Draft::from_pairs(pairs)?.finish(Arrival::at(time))?.event;
             self.planned += 1;
             self.coming.insert((time, self.planned), event);
         }
