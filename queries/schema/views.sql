@@ -20,7 +20,10 @@ SELECT coalesce(job_text, job_uuid::VARCHAR) AS job_id, * EXCLUDE (job_uuid, job
 
 -- `jobs` without the one rule across jobs, whose join would slow every count.
 CREATE OR REPLACE VIEW verdicts AS
-WITH timed AS (
+-- If `own` is inlined, DuckDB 2.0 loses a LIMIT, and so an EXISTS, whenever it can prove that no
+-- setting matches a filter on surface.
+WITH own AS MATERIALIZED (FROM settings),
+timed AS (
     SELECT
         facts.*,
         moment.now,
@@ -40,7 +43,7 @@ WITH timed AS (
             ))
         END AS due_at
     FROM job_facts AS facts
-    LEFT JOIN settings AS own ON own.surface = facts.surface
+    LEFT JOIN own ON own.surface = facts.surface
     CROSS JOIN moment
 )
 SELECT

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import time
 
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
@@ -201,8 +202,8 @@ def test_another_cluster_and_a_restored_one_are_refused_until_accepted(broker, t
 def test_a_log_that_was_cut_back_and_has_grown_again_stops_the_service(tmp_path):
     with Broker(tmp_path / "broker") as own:
         topic = own.create_topic(partitions=1)
-        [segment] = (own.directory / "data" / f"{topic}-0").glob("*.log")
         Writer(own, topic).jobs(names("kept", 5))
+        [segment] = (own.directory / "data" / f"{topic}-0").glob("*.log")
         kept = segment.read_bytes()
         Writer(own, topic).jobs(names("cut", 5))
         with serve(own, topic, tmp_path / "store") as service:
@@ -244,9 +245,11 @@ def test_what_compaction_took_is_never_forgotten(tmp_path):
         writer.jobs(names("orphan", 20))
         for job_id in names("orphan", 20):
             writer.raw(json.dumps({"type": "heartbeat", "job_id": job_id}).encode(), key=job_id)
-        wait_for(lambda: len(read_topic(own, writer.topic)) == 20, "the compaction")
+        # The segment that is being written is never compacted, so this starts another.
+        writer.jobs(["last"], timestamp=int(time.time() * 1000) + 1000)
+        wait_for(lambda: len(read_topic(own, writer.topic)) == 21, "the compaction")
         with serve(own, writer.topic, tmp_path / "store") as service:
-            wait_for(lambda: service.status()["events"] == 20, "what is left")
+            wait_for(lambda: service.status()["events"] == 21, "what is left")
             status = service.status()
             assert (status["caught_up"], status["skipped_records"]) == (False, 20)
             assert "is compacted" in status["behind"] and not caught_up(service)

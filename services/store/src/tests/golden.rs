@@ -66,3 +66,13 @@ fn parameters_filter_and_stay_text() {
         ids("orphans", "x\" = 1; --", "1").unwrap_err().to_string().contains("only the parameters")
     );
 }
+
+#[test]
+fn a_limit_holds_on_a_surface_with_no_settings_of_its_own() {
+    let mut scratch = Scratch::of_scenarios();
+    for relation in ["jobs", "verdicts"] {
+        let some = format!("FROM {relation} WHERE surface = 'email'");
+        assert_eq!(scratch.sql(&format!("SELECT job_id {some} LIMIT 1")).len(), 1);
+        assert_eq!(scratch.sql(&format!("SELECT EXISTS ({some}) AS any"))[0]["any"], true);
+    }
+}
