@@ -82,7 +82,7 @@ services:
       interval: 10s
 
   grafana:
-    # Keep in step with grafana_foundation_sdk in services/system-tests/requirements.txt.
+    # Keep in step with grafana_foundation_sdk in tests/system/requirements.txt.
     image: grafana/grafana:11.6.14
     restart: unless-stopped
     environment:

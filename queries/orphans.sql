@@ -1,13 +1,23 @@
 -- Every orphan, of any age, oldest first: a finished job whose delivery is overdue.
 -- While `rejects` is not 0, one of those may be its delivery: do not act on `next_action`.
 -- Parameters: surface, reason, job_name.
+--
+-- A sort carries all its columns, so the page is chosen before any long text is read.
+WITH page AS MATERIALIZED (
+    SELECT last_seq
+    FROM verdicts
+    WHERE stage = 'never_delivered' AND overdue
+        AND (getvariable('surface') IS NULL OR surface = getvariable('surface'))
+        AND (getvariable('reason') IS NULL OR reason = getvariable('reason'))
+        AND (getvariable('job_name') IS NULL OR job_name = getvariable('job_name'))
+    ORDER BY finished_at, job_id
+    LIMIT getvariable('limit') OFFSET getvariable('offset')
+)
 SELECT
     job_id, job_name, surface, thread, reason, next_action, finished_at, due_at, summary,
     result_ref, outcome, kind, coalesce(rejects, 0) AS rejects
 FROM verdicts
+SEMI JOIN page USING (last_seq)
 LEFT JOIN (SELECT job_id, count(*) AS rejects FROM rejected_jobs GROUP BY job_id) USING (job_id)
-WHERE stage = 'never_delivered' AND overdue
-    AND (getvariable('surface') IS NULL OR surface = getvariable('surface'))
-    AND (getvariable('reason') IS NULL OR reason = getvariable('reason'))
-    AND (getvariable('job_name') IS NULL OR job_name = getvariable('job_name'))
+WHERE stage = 'never_delivered'
 ORDER BY finished_at, job_id;

@@ -1,6 +1,8 @@
 -- Rejected input, newest first, with up to ten of the jobs that each names and its first bytes.
 -- Parameters: cause, job_id.
-SELECT id, received_at, source, cause, error, job_ids, payload[:200] AS payload
+SELECT
+    id, received_at, source, cause, error, job_ids,
+    coalesce(try(decode(payload[:200])), payload[:200]::VARCHAR) AS payload
 FROM rejected
 LEFT JOIN (
     SELECT reject_id AS id, min(job_id, 10) AS job_ids FROM rejected_jobs GROUP BY reject_id

@@ -3,31 +3,34 @@
 --
 -- Parameter: work_surface. With it, only the open questions put there are left: the candidates
 -- for a reply that names no question. One row is a match; several mean that a relay must ask.
+--
+-- A sort carries all its columns, so the page is chosen before any long text is read.
+WITH page AS MATERIALIZED (
+    SELECT
+        last_seq,
+        CASE
+            WHEN kind = 'task' THEN 'child'
+            WHEN stage = 'unfinished' THEN 'answer'
+            ELSE 'answer_delivery'
+        END AS waiting_for,
+        coalesce(started_at, dated_at) AS since
+    FROM verdicts
+    WHERE dismissed_at IS NULL
+        AND (
+            kind = 'question' AND (stage = 'unfinished' OR stage = 'never_delivered')
+            OR parent_id IS NOT NULL AND stage = 'unfinished'
+        )
+        AND (
+            getvariable('work_surface') IS NULL
+            OR work_surface = getvariable('work_surface') AND waiting_for = 'answer'
+        )
+    ORDER BY since, job_id
+    LIMIT getvariable('limit') OFFSET getvariable('offset')
+)
 SELECT
-    job_id,
-    CASE
-        WHEN kind = 'task' THEN 'child'
-        WHEN stage = 'unfinished' THEN 'answer'
-        ELSE 'answer_delivery'
-    END AS waiting_for,
-    surface AS waiter_surface,
-    thread AS waiter_thread,
-    parent_id,
-    work_surface,
-    job_name,
-    summary,
-    state,
-    coalesce(started_at, dated_at) AS since,
-    due_at,
-    overdue
+    job_id, waiting_for, surface AS waiter_surface, thread AS waiter_thread, parent_id,
+    work_surface, job_name, summary, state, since, due_at, overdue
 FROM verdicts
-WHERE dismissed_at IS NULL
-    AND (
-        kind = 'question' AND (stage = 'unfinished' OR stage = 'never_delivered')
-        OR parent_id IS NOT NULL AND stage = 'unfinished'
-    )
-    AND (
-        getvariable('work_surface') IS NULL
-        OR work_surface = getvariable('work_surface') AND waiting_for = 'answer'
-    )
+JOIN page USING (last_seq)
+WHERE stage = 'unfinished' OR stage = 'never_delivered'
 ORDER BY since, job_id;

@@ -102,6 +102,8 @@ COMMENT ON TABLE settings IS 'The settings in microseconds, per surface; the row
 COMMENT ON TABLE stale_jobs IS 'Jobs whose newest events are in the log but not yet in their verdict.';
 COMMENT ON VIEW verdicts IS 'Internal: jobs without findings, with the working columns of the named queries.';
 COMMENT ON VIEW needs IS 'Internal: which job needs which, and from when the needed one was sound.';
+COMMENT ON VIEW is_shard IS 'Internal: whether the store follows only some partitions.';
+COMMENT ON VIEW unjudged_needs IS 'Internal: the needs that a shard sees only one end of.';
 COMMENT ON VIEW unchecked_handoffs IS 'Internal: the jobs that have the finding unchecked_handoff.';
 COMMENT ON TABLE event_log IS 'Internal: the stored form of events.';
 COMMENT ON TABLE job_rows IS 'Internal: the stored form of job_facts.';

@@ -50,7 +50,7 @@ SELECT
     job_id,
     job_name,
     CASE WHEN trait_bits & 1 > 0 THEN 'question' ELSE 'task' END AS kind,
-    details ->> 'summary' AS summary,
+    summary,
     parent_id,
     surface,
     thread,
@@ -87,8 +87,8 @@ SELECT
         WHEN reason = 'send_failed' AND trait_bits & 4 > 0 THEN 'retry'
         ELSE 'escalate'
     END AS next_action,
-    details ->> 'result_ref' AS result_ref,
-    (details -> 'labels')::MAP(VARCHAR, VARCHAR) AS labels,
+    result_ref,
+    labels::JSON::MAP(VARCHAR, VARCHAR) AS labels,
     depends_on::JSON::VARCHAR[] AS depends_on,
     stage = 'never_delivered' AND overdue AS orphan,
     coalesce(finished_at, last_heard_at) AS dated_at,
@@ -103,8 +103,12 @@ SELECT
     last_seq
 FROM timed;
 
+CREATE OR REPLACE VIEW is_shard AS
+SELECT (state -> 'following' ->> 'partitions') IS NOT NULL AS is_shard FROM ledger;
+
 -- Which job needs which. A child is needed only by a parent that lists no jobs itself, which
--- readers settle by matching `listed`.
+-- readers settle by matching `listed`. A job with no events is never sound, but a shard cannot tell
+-- it from another shard's, so there its `sound_at` is null.
 CREATE OR REPLACE VIEW needs AS
 WITH soundness AS NOT MATERIALIZED (
     SELECT
@@ -121,7 +125,9 @@ lists AS (
     FROM job_facts
     WHERE depends_on IS NOT NULL
 )
-SELECT lists.job_id, needed_id, true AS listed, coalesce(sound_at, 'infinity') AS sound_at
+SELECT lists.job_id, needed_id, true AS listed, coalesce(
+    sound_at, CASE WHEN needed_id = '' OR NOT (FROM is_shard) THEN 'infinity'::TIMESTAMPTZ END
+) AS sound_at
 FROM soundness
 RIGHT JOIN lists ON soundness.job_id = needed_id
 WHERE needed_id <> lists.job_id
@@ -139,6 +145,19 @@ WHERE listed = (depends_on IS NOT NULL)
     AND sound_at > finished_at
     AND trait_bits & 2 = 0
     AND (outcome IS NULL OR outcome IN ('complete', 'no_op'));
+
+-- The handoffs within the window that a shard sees only one end of.
+CREATE OR REPLACE VIEW unjudged_needs AS
+WITH one_end AS (
+    SELECT job_id, needed_id, job_id AS here FROM needs WHERE sound_at IS NULL
+    UNION ALL
+    SELECT job_id, needed_id, needed_id FROM needs ANTI JOIN job_facts USING (job_id)
+    WHERE (FROM is_shard)
+)
+SELECT one_end.job_id, needed_id, dated_at
+FROM one_end
+JOIN verdicts ON verdicts.job_id = here
+WHERE in_window;
 
 CREATE OR REPLACE VIEW jobs AS
 WITH joined AS (

@@ -28,6 +28,10 @@ pub struct Following {
     /// The partitions of a shard; `None` for all.
     pub partitions: Option<Vec<i32>>,
     pub topics: BTreeMap<String, FollowedTopic>,
+    /// Set while a store that lost its positions has yet to find them. It had read from the log's
+    /// start, so whatever retention has taken is a gap.
+    #[serde(default)]
+    pub rereading: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! Inputs that failed under the targets of services/fuzz, and hostile ones that must stay harmless.
+//! Inputs that failed under the targets of tests/fuzz, and hostile ones that must stay harmless.
 
 use std::sync::Arc;
 

@@ -204,6 +204,7 @@ impl<'a, S: Sink> Reader<'a, S> {
             let index = self.adopt_topic(name, found, survey.began, fetcher)?;
             self.resume(index, found, survey.began, fetcher)?;
         }
+        self.following.rereading &= !survey.whole;
         self.report_hold_ups();
         Ok(())
     }
@@ -224,6 +225,9 @@ impl<'a, S: Sink> Reader<'a, S> {
         let followed = self.following.topics.entry(name.to_owned()).or_default();
         identity::check_topic(self.subscription, name, followed, found, known.is_none())?;
         if known.is_none() {
+            if self.following.rereading && followed.last_records.is_empty() {
+                followed.next_offsets.values_mut().for_each(|next| *next = 0);
+            }
             let handle = fetcher.open(name).map_err(|cause| Error::read(name, cause))?;
             let sharded_over =
                 self.subscription.partitions.as_ref().and(found.partitions.try_into().ok());

@@ -74,6 +74,11 @@ impl Survey {
             last_records: BTreeMap::new(),
         };
         let topics = self.topics.iter().map(|(name, topic)| (name.clone(), followed(topic)));
-        Following { cluster_id: "c".to_owned(), partitions: None, topics: topics.collect() }
+        Following {
+            cluster_id: "c".to_owned(),
+            partitions: None,
+            topics: topics.collect(),
+            rereading: false,
+        }
     }
 }

@@ -54,8 +54,13 @@ pub struct EngineArgs {
 
 impl EngineArgs {
     /// Opens the store in `dir` for a service, or makes it.
-    pub fn open_or_create(&self, dir: &Path, settings: Settings) -> Result<Store> {
-        let options = StoreOptions { settings: Some(settings), ..self.options() };
+    pub fn open_or_create(
+        &self,
+        dir: &Path,
+        settings: Settings,
+        accept_loss: bool,
+    ) -> Result<Store> {
+        let options = StoreOptions { settings: Some(settings), accept_loss, ..self.options() };
         let mut store = Store::open(dir, &options)?;
         // A store that was restored from a snapshot has its clock frozen, and would raise no orphan.
         store.set_clock(None)?;

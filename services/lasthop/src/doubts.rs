@@ -17,6 +17,7 @@ pub struct Doubts {
     events: u64,
     rejected: u64,
     skipped_records: u64,
+    pub unjudged_handoffs: Option<u64>,
     #[serde(default)]
     pub warnings: Vec<WarningCount>,
 }
@@ -32,7 +33,13 @@ impl Doubts {
             }
             Source::Store(reader) => {
                 let ledger = reader.status().ledger;
+                let unjudged = || source.query("unjudged_handoffs", &[], None);
                 Ok(Self {
+                    unjudged_handoffs: ledger
+                        .is_shard()
+                        .then(unjudged)
+                        .transpose()?
+                        .map(|rows| rows.len() as u64),
                     caught_up: ledger.following.is_none(),
                     behind: Some("it is stopped, and Kafka may hold events that it lacks".into()),
                     events: ledger.events.values().sum(),

@@ -5,6 +5,7 @@ use lasthop_store::Rows;
 
 use crate::config::is_typed;
 use crate::doubts::warn;
+use crate::output::Format;
 use crate::source::Source;
 
 /// A named query's arguments.
@@ -27,7 +28,14 @@ impl Filters {
 
     /// Runs the query, and names every active filter on standard error: one that was misspelt, or
     /// left in the environment, gives an empty list that looks like good news.
-    pub fn query(&self, source: &Source, name: &str, limit: Option<u32>) -> Result<Rows> {
+    /// Only a script that typed its filter and got rows hears nothing.
+    pub fn query(
+        &self,
+        source: &Source,
+        name: &str,
+        limit: Option<u32>,
+        format: Format,
+    ) -> Result<Rows> {
         let rows = source.query(name, &self.arguments, limit)?;
         for (name, value) in self.arguments.iter().filter(|(_, value)| !value.is_empty()) {
             let option = self.option.unwrap_or(name);
@@ -36,7 +44,9 @@ impl Filters {
             let inherited =
                 name != "job_id" && !is_typed(&format!("--{}", option.replace('_', "-")));
             let from = if inherited { format!(", from {variable}") } else { String::new() };
-            eprintln!("note: only {name} {value:?} is listed{from}");
+            if inherited || rows.is_empty() || format == Format::Table {
+                eprintln!("note: only {name} {value:?} is listed{from}");
+            }
             if rows.unseen.contains(name) {
                 warn(&format!(
                     "the {name} {value:?} has never been seen on any job: check its spelling"

@@ -14,7 +14,12 @@ use crate::source::Source;
 const OLDEST_ORPHANS: u32 = 10;
 
 /// The counts of `summary` that get a line when they are not zero, for one job and for several.
-const NOTES: [(&str, &str, &str); 6] = [
+const NOTES: [(&str, &str, &str); 7] = [
+    (
+        "unjudged_handoffs",
+        "job's handoff went unchecked, since this shard sees only one end of it",
+        "jobs' handoffs went unchecked, since this shard sees only one end of each",
+    ),
     (
         "outside_window",
         "owed job finished before the window, and counts only if it is an orphan",
@@ -42,7 +47,8 @@ pub fn print(source: &Source, format: FormatArgs) -> Result<()> {
         doubts.warn_of_gaps();
         return format.print(&report);
     }
-    let summary = source.query("summary", &[], None)?.objects().next().unwrap_or_default();
+    let mut summary = source.query("summary", &[], None)?.objects().next().unwrap_or_default();
+    summary.insert("unjudged_handoffs".to_owned(), doubts.unjudged_handoffs.into());
     let count = |name: &str| summary.get(name).and_then(Value::as_u64).unwrap_or_default();
     let window = match count("window_seconds") {
         86_400 => "day".to_owned(),

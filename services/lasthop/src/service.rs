@@ -67,10 +67,10 @@ pub struct Service<'a> {
 
 impl ServiceArgs {
     /// Takes the port before the store, so that a wrong option changes nothing on disk.
-    pub fn open(&self, dir: &Path, settings: Settings) -> Result<Service<'_>> {
+    pub fn open(&self, dir: &Path, settings: Settings, accept_loss: bool) -> Result<Service<'_>> {
         let receipts = self.receipts.config()?;
         let listening = self.listen.bind(Offers::ReadsAndWrites)?;
-        let store = self.engine.open_or_create(dir, settings)?;
+        let store = self.engine.open_or_create(dir, settings, accept_loss)?;
         Ok(Service { store, listening, receipts, args: self })
     }
 

@@ -62,6 +62,8 @@ fn results(out: &mut Exposition, counts: &Counts) {
     per_surface(out, counts, "unseen_overdue", help, |own| own.unseen_overdue as f64);
     let help = "Jobs within the window that have no start, heartbeat or finish.";
     out.family(GAUGE, "unmatched", [], help).set([], counts.unmatched as f64);
+    let help = "Jobs within the window whose handoff this shard sees only one end of.";
+    out.family(GAUGE, "unjudged_handoffs", [], help).set([], counts.unjudged_handoffs as f64);
 }
 
 fn times(out: &mut Exposition, counts: &Counts) {

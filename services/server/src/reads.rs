@@ -174,6 +174,7 @@ pub(crate) async fn status(State(auditor): State<Auditor>) -> Result<Response, A
         "events": ledger.events.values().sum::<u64>(),
         "rejected": ledger.rejects_kept,
         "skipped_records": ledger.oddities.skipped_records,
+        "unjudged_handoffs": auditor.refreshed().map(|it| it.counts.unjudged_handoffs),
         "warnings": ledger.warnings.standing(Timestamp::now()).collect::<Vec<_>>(),
         "last_event_at": ledger.last_event_at.map(Timestamp),
     });

@@ -14,6 +14,7 @@ interface Status {
   events: number;
   rejected: number;
   skipped_records: number;
+  unjudged_handoffs: number | null;
   warnings: { message: string; events: number; job_id: string }[];
   last_event_at: Time | null;
 }

@@ -4,6 +4,7 @@
 //! counted again when a commit touched it, or when time alone changes one of its jobs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use duckdb::{Connection, Row};
@@ -31,6 +32,7 @@ struct Tally {
     surfaces: BTreeMap<String, SurfaceCounts>,
     unnamed: Unnamed,
     unmatched: u64,
+    unjudged_handoffs: u64,
     /// When time alone will change it.
     expires: Option<Timestamp>,
 }
@@ -97,6 +99,8 @@ impl Census {
 
     /// The counts as of one moment that is no earlier than the call.
     pub fn count(&mut self) -> Result<Counts> {
+        let (shared, db) = (Arc::clone(&self.reader.shared), self.reader.shared.connect()?);
+        let _memory = shared.memory.reserve(&db);
         let counted = self.count_in_transaction();
         self.slices_per_query = match counted {
             Ok(_) => (self.slices_per_query + 1).min(SLICES_PER_QUERY),
@@ -160,7 +164,9 @@ impl Census {
             self.count_handoffs(window)?;
         }
 
-        let mut counts = Counts { now, window, surfaces: BTreeMap::new(), unmatched: 0 };
+        let unjudged_handoffs = self.handoffs.unjudged_handoffs;
+        let mut counts =
+            Counts { now, window, surfaces: BTreeMap::new(), unmatched: 0, unjudged_handoffs };
         for tally in self.slices.values().chain([&self.handoffs]) {
             counts.unmatched += tally.unmatched;
             for (surface, own) in &tally.surfaces {
@@ -204,6 +210,14 @@ impl Census {
                 counts.findings[Finding::UncheckedHandoff as usize] = row.get(1)?;
                 tally.add(row.get(0)?, &counts, &mut self.labels);
                 tally.leaves_window(row.get(2)?, window);
+            }
+            if self.reader.status().ledger.is_shard() {
+                let unjudged =
+                    "SELECT count(DISTINCT job_id), epoch_us(min(dated_at)) FROM unjudged_needs";
+                let (jobs, oldest): (u64, Option<i64>) =
+                    self.db.query_row(unjudged, [], |row| row.try_into())?;
+                tally.unjudged_handoffs = jobs;
+                oldest.into_iter().for_each(|oldest| tally.leaves_window(oldest, window));
             }
         }
         (self.handoffs, self.handoffs_changed) = (tally, false);

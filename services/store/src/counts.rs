@@ -75,4 +75,6 @@ pub struct Counts {
     pub window: Duration,
     pub surfaces: BTreeMap<String, SurfaceCounts>,
     pub unmatched: u64,
+    /// Jobs whose handoff this shard sees only one end of.
+    pub unjudged_handoffs: u64,
 }

@@ -6,7 +6,7 @@ use duckdb::Connection;
 use duckdb::arrow::array::{
     ArrayRef, Int64Builder, StringBuilder, TimestampMicrosecondBuilder, UInt8Builder,
 };
-use lasthop_events::{Event, Value};
+use lasthop_events::Event;
 use lasthop_verdict::{Facts, Reason, fold};
 
 use crate::columns::{self, JobIds, finished};
@@ -32,8 +32,8 @@ pub(crate) struct Replacement {
     /// `surface`, `thread`.
     place: [StringBuilder; 2],
     times: [TimestampMicrosecondBuilder; 8],
-    /// `job_name`, `parent_id`, `depends_on`, `details`.
-    tail: [StringBuilder; 4],
+    /// `job_name`, `parent_id`, `depends_on`, `details`, `summary`, `result_ref`, `labels`.
+    tail: [StringBuilder; 7],
     buffer: Vec<u8>,
 }
 
@@ -87,7 +87,14 @@ impl Replacement {
             (!facts.depends_on.is_empty()).then(|| serde_json::to_string(&facts.depends_on));
         let depends_on = listed.transpose().doing("encode depends_on")?;
         let details = log::object(details(&facts), &mut self.buffer)?;
-        fill(&mut self.tail, [facts.job_name, facts.parent_id, depends_on.as_deref(), details]);
+        let labels = facts.labels.as_ref().map(serde_json::to_string).transpose();
+        let labels = labels.doing("encode labels")?;
+        let Facts { job_name, parent_id, summary, result_ref, .. } = facts;
+        let (depends_on, labels) = (depends_on.as_deref(), labels.as_deref());
+        fill(
+            &mut self.tail,
+            [job_name, parent_id, depends_on, details, summary, result_ref, labels],
+        );
         Ok(())
     }
 
@@ -152,21 +159,17 @@ fn trait_bits(facts: &Facts<'_>) -> u8 {
 enum Detail<'a> {
     Text(&'a str),
     List(&'a [&'a str]),
-    Value(&'a Value),
 }
 
-/// What no count reads, and so need not have a column.
+/// What is short and no count reads, and so need not have a column.
 fn details<'a>(facts: &'a Facts<'_>) -> impl Iterator<Item = (&'static str, Detail<'a>)> {
     let other_origin = facts.origin_surface.filter(|origin| *origin != facts.surface);
     let strayed = !facts.strayed_to.is_empty();
     let details = [
-        ("summary", facts.summary.map(Detail::Text)),
-        ("result_ref", facts.result_ref.map(Detail::Text)),
         ("origin_surface", other_origin.map(Detail::Text)),
         ("work_surface", facts.work_surface.map(Detail::Text)),
         ("fallback_surface", facts.fallback_surface.map(Detail::Text)),
         ("strayed_to", strayed.then(|| Detail::List(&facts.strayed_to))),
-        ("labels", facts.labels.as_ref().map(Detail::Value)),
     ];
     details.into_iter().filter_map(|(name, detail)| Some((name, detail?)))
 }

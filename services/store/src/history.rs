@@ -9,11 +9,11 @@ use foldhash::HashMap;
 use lasthop_events::{Arrival, Draft, Event, EventType, Text, Timestamp, json};
 use lasthop_verdict::drop_superseded;
 
-use crate::Store;
 use crate::columns::{self, among};
 use crate::error::{Doing, Result};
 use crate::index::{JobIndex, job_key, seqs_in};
 use crate::log::column_fields;
+use crate::store::Shared;
 
 /// How much of several jobs' events is held at once.
 const MAX_BYTES: usize = if cfg!(test) { 256 << 10 } else { 64 << 20 };
@@ -140,15 +140,16 @@ impl Histories {
 
 /// Hands `each` the events of these jobs, for as long as it returns true. Says whether it did.
 pub(crate) fn scan_jobs(
-    store: &Store,
+    db: &Connection,
+    shared: &Shared,
     job_ids: &[&str],
     mut each: impl FnMut(Logged) -> bool,
 ) -> Result<bool> {
     let wanted: foldhash::HashSet<&str> = job_ids.iter().copied().collect();
-    let conditions = locate(&store.shared.index(), job_ids.iter().copied());
+    let conditions = locate(&shared.index(), job_ids.iter().copied());
     let mut going = true;
     for condition in conditions {
-        scan(&store.db, &condition, |logged| {
+        scan(db, &condition, |logged| {
             going = !wanted.contains(logged.event.job_id()) || each(logged);
             going
         })?;

@@ -46,6 +46,10 @@ impl Entry {
         u64::from(self.0[0]) | u64::from(self.0[1]) << 16 | u64::from(self.0[2]) << 32
     }
 
+    fn segment(self) -> u32 {
+        (self.bits() & ((1 << HALF_ENTRY_BITS) - 1)) as u32
+    }
+
     fn tag(self) -> u64 {
         self.bits() >> HALF_ENTRY_BITS
     }
@@ -102,6 +106,18 @@ impl JobIndex {
         known
     }
 
+    /// Adds what another index has of this segment and later ones.
+    pub(crate) fn add_since(&mut self, other: &Self, segment: u32) {
+        for (bucket, others) in self.0.iter_mut().zip(&other.0) {
+            let before = bucket.len();
+            bucket.extend(others.iter().filter(|entry| entry.segment() >= segment));
+            if bucket.len() > before {
+                bucket.sort_unstable_by_key(|entry| entry.bits());
+                bucket.dedup();
+            }
+        }
+    }
+
     /// In ascending order.
     pub(crate) fn segments(&self, key: u64) -> impl Iterator<Item = u32> {
         let (tag, bucket) =
@@ -109,7 +125,7 @@ impl JobIndex {
         bucket[bucket.partition_point(|entry| entry.tag() < tag)..]
             .iter()
             .take_while(move |entry| entry.tag() == tag)
-            .map(|entry| (entry.bits() & ((1 << HALF_ENTRY_BITS) - 1)) as u32)
+            .map(|entry| entry.segment())
     }
 }
 

@@ -58,6 +58,10 @@ impl Ledger {
             .doing("update the ledger")
     }
 
+    pub fn is_shard(&self) -> bool {
+        self.following.as_ref().is_some_and(|following| following.partitions.is_some())
+    }
+
     pub(crate) fn topic_number(&self, topic: &str) -> Option<i32> {
         self.topics.iter().position(|known| known == topic).map(|place| place as i32)
     }

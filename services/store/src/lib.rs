@@ -17,6 +17,7 @@ mod job;
 mod labels;
 mod ledger;
 mod log;
+mod memory;
 mod named;
 mod prepare;
 mod queue;
@@ -38,6 +39,7 @@ mod tests;
 mod transaction;
 mod warnings;
 mod watchdog;
+mod watermark;
 mod writer;
 
 pub use admin::{Admin, Replayed};

@@ -8,6 +8,7 @@ use crate::error::{Doing, Error, Result};
 use crate::watchdog::fetch;
 use crate::{Limits, Reader, Rows};
 
+const OWN_PAGING: &str = "LIMIT getvariable('limit') OFFSET getvariable('offset')";
 /// The parameters that take any value of the column with their name.
 const FREE_TEXT: [&str; 3] = ["surface", "work_surface", "job_name"];
 
@@ -39,6 +40,7 @@ impl NamedQuery {
         "report",
         "routes",
         "summary",
+        "unjudged_handoffs",
         "waiting"
     ];
 
@@ -49,12 +51,21 @@ impl NamedQuery {
         })
     }
 
-    /// The variables that the query reads.
+    /// The variables that the query reads, but for those that page it.
     pub fn parameters(self) -> Vec<&'static str> {
         let reads = self.sql.split("getvariable('").skip(1);
         let mut names: Vec<_> = reads.filter_map(|rest| rest.split('\'').next()).collect();
+        names.retain(|name| !["limit", "offset"].contains(name));
         names.dedup();
         names
+    }
+
+    /// The query with this clause where it pages itself, or else at its end.
+    fn paged(self, clause: &str) -> String {
+        match self.sql.split_once(OWN_PAGING) {
+            Some((before, after)) => [before, clause, after].concat(),
+            None => format!("{} {clause}", self.sql.trim_end().trim_end_matches(';')),
+        }
     }
 
     /// A parameter's value as the store spells it. A filter that can never match would look
@@ -112,9 +123,8 @@ impl Reader {
             }
             // One more than is wanted, to learn whether more follow.
             let limit = u32::try_from(rows)
-                .map_or("ALL".to_owned(), |rows| (u64::from(rows) + 1).to_string());
-            let select = query.sql.trim_end().trim_end_matches(';');
-            let paged = format!("{select} LIMIT {limit} OFFSET {}", page.offset);
+                .map_or("NULL".to_owned(), |rows| (u64::from(rows) + 1).to_string());
+            let paged = query.paged(&format!("LIMIT {limit} OFFSET {}", page.offset));
             let mut found = fetch(db, &paged, [], Limits { rows, ..limits })?;
             if found.is_empty() {
                 found.unseen = unseen(db).doing("check the parameters")?;

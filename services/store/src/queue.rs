@@ -69,6 +69,7 @@ pub(crate) struct Queue {
     pending: Mutex<Pending>,
     arrived: Condvar,
     emptied: Condvar,
+    closed: Condvar,
 }
 
 impl Queue {
@@ -150,5 +151,12 @@ impl Queue {
         self.pending.lock().closed = true;
         self.arrived.notify_all();
         self.emptied.notify_all();
+        self.closed.notify_all();
+    }
+
+    pub(crate) fn closes_within(&self, timeout: Duration) -> bool {
+        let mut pending = self.pending.lock();
+        self.closed.wait_while_for(&mut pending, |now| !now.closed, timeout);
+        pending.closed
     }
 }

@@ -7,10 +7,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::error::{Doing, Error, Result};
 use crate::{Ledger, rejects};
 
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     include_str!("../../../queries/migrations/0001_log.sql"),
     include_str!("../../../queries/migrations/0002_projections.sql"),
     include_str!("../../../queries/migrations/0003_rejected_jobs.sql"),
+    include_str!("../../../queries/migrations/0004_job_text.sql"),
 ];
 
 /// The migration that adds `rejected_jobs`, which SQL alone cannot fill.
@@ -32,9 +33,6 @@ pub(crate) fn upgrade(db: &Connection) -> Result<Ledger> {
     let create = "CREATE TABLE IF NOT EXISTS migrations (version INTEGER NOT NULL, checksum VARCHAR NOT NULL)";
     let applied = db.execute_batch(create).and_then(|()| applied(db));
     let applied = applied.doing("read the store's migrations")?;
-    if applied.len() > MIGRATIONS.len() {
-        return Err(newer("format", applied.len(), MIGRATIONS.len()));
-    }
     for (version, sql) in (1..).zip(MIGRATIONS) {
         match applied.get(version - 1) {
             Some(stored) if *stored == checksum(sql) => {}
@@ -56,10 +54,7 @@ pub(crate) fn upgrade(db: &Connection) -> Result<Ledger> {
                 .doing(&format!("apply migration {version}"))?,
         }
     }
-    let mut ledger = Ledger::load(db)?;
-    if ledger.fold_version > FOLD_VERSION {
-        return Err(newer("fold", ledger.fold_version as usize, FOLD_VERSION as usize));
-    }
+    let mut ledger = ledger(db)?;
     if applied.len() < REJECTED_JOBS_SINCE {
         rejects::name_jobs(db, ledger.next_reject_id)?;
     }
@@ -73,6 +68,19 @@ pub(crate) fn upgrade(db: &Connection) -> Result<Ledger> {
     if changed {
         // Recovery after a crash then never has to replay a change of schema.
         db.execute_batch("CHECKPOINT").doing("checkpoint the upgrade")?;
+    }
+    Ok(ledger)
+}
+
+/// The ledger, unless it is a newer release's, which could be misread.
+pub(crate) fn ledger(db: &Connection) -> Result<Ledger> {
+    let format = applied(db).doing("read the store's migrations")?.len();
+    if format > MIGRATIONS.len() {
+        return Err(newer("format", format, MIGRATIONS.len()));
+    }
+    let ledger = Ledger::load(db)?;
+    if ledger.fold_version > FOLD_VERSION {
+        return Err(newer("fold", ledger.fold_version as usize, FOLD_VERSION as usize));
     }
     Ok(ledger)
 }
@@ -106,7 +114,7 @@ mod tests {
     fn released_migrations_are_never_edited() {
         assert_eq!(
             MIGRATIONS.map(checksum),
-            ["f06c4fb895adb9a5", "8b2664b28e38b890", "ffab6d7918456048"]
+            ["f06c4fb895adb9a5", "8b2664b28e38b890", "ffab6d7918456048", "cecee09fc118b7ef"]
         );
     }
 }

@@ -72,7 +72,7 @@ pub(crate) fn refold(
     while let Some(pass) = passes.pop() {
         histories.clear();
         let mut read = Histories::default();
-        let fits = history::scan_jobs(store, pass, |logged| {
+        let fits = history::scan_jobs(&store.db, &store.shared, pass, |logged| {
             read.add(logged);
             !read.is_full() || pass.len() == 1
         })?;

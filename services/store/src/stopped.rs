@@ -9,6 +9,7 @@ use duckdb::AccessMode;
 use crate::error::{Doing, Error, Result};
 use crate::stale::StaleJobs;
 use crate::store::{DATABASE_FILE, LOCK_FILE, STAGING_DIR, Shared, WAL_FILE, open_database};
+use crate::watermark::Loss;
 use crate::{Reader, Settings, Store, StoreOptions, schema};
 
 impl Reader {
@@ -27,12 +28,15 @@ impl Reader {
         }
         let staging = scratch.canonicalize().doing(&doing)?.join(STAGING_DIR);
         let db = open_database(dir, &staging, AccessMode::ReadOnly, options).doing(&doing)?;
+        if let Some(loss) = Loss::find(dir, || schema::ledger(&db))? {
+            return Err(loss.refusal());
+        }
         if let Some(ledger) = schema::current(&db) {
             let own = Settings::load(&db, &ledger)?;
             let wanted = options.settings.clone().map(|it| Settings { retention: None, ..it });
             let as_wanted = own.is_some() && (wanted.is_none() || wanted == own);
             if as_wanted && StaleJobs::load(&db)?.ids.is_empty() {
-                let shared = Shared::new(&db, lock, dir.to_owned(), staging, ledger)?;
+                let shared = Shared::new(&db, lock, dir.to_owned(), staging, ledger, options)?;
                 return Ok(Self { shared: Arc::new(shared) });
             }
         }

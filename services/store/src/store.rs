@@ -3,7 +3,6 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use duckdb::{AccessMode, Config, Connection};
@@ -15,8 +14,10 @@ use crate::columns::literal;
 use crate::error::{Doing, Error, Result};
 use crate::facts::Slices;
 use crate::index::JobIndex;
+use crate::memory::Memory;
 use crate::recent::Recent;
 use crate::stale::{Budget, StaleJobs};
+use crate::watermark::{Loss, Watermark};
 use crate::{Ledger, Mode, Reader, Settings, schema};
 
 /// The database's name in SQL is this file's stem.
@@ -30,6 +31,8 @@ const SPILL_DIR: &str = "lasthop.duckdb.tmp";
 pub struct StoreOptions {
     /// Whether to make the store if there is none.
     pub create: bool,
+    /// Whether to go on with a store that has lost commits.
+    pub accept_loss: bool,
     /// `None` keeps those that the store was last opened with.
     pub settings: Option<Settings>,
     /// DuckDB's `memory_limit`, which its cache, the writer and all queries share.
@@ -43,7 +46,14 @@ pub struct StoreOptions {
 
 impl Default for StoreOptions {
     fn default() -> Self {
-        Self { create: true, settings: None, memory_mib: 256, threads: 1, cache_bytes: 64 << 20 }
+        Self {
+            create: true,
+            accept_loss: false,
+            settings: None,
+            memory_mib: 256,
+            threads: 1,
+            cache_bytes: 64 << 20,
+        }
     }
 }
 
@@ -61,10 +71,7 @@ pub(crate) struct Shared {
     /// The slices changed since the census last looked. Held across a commit, so that the census
     /// can take it together with a snapshot that matches it.
     pub(crate) changed: Mutex<Slices>,
-    /// Raised when a write fails, which tells running queries to give up their memory.
-    pub(crate) write_failures: AtomicU64,
-    /// How many queries are running.
-    pub(crate) queries: AtomicU64,
+    pub(crate) memory: Memory,
 }
 
 #[derive(Clone, Default)]
@@ -81,6 +88,7 @@ impl Shared {
         dir: PathBuf,
         staging: PathBuf,
         ledger: Ledger,
+        options: &StoreOptions,
     ) -> Result<Self> {
         Ok(Self {
             root: Mutex::new(db.try_clone().doing("connect to the store")?),
@@ -91,8 +99,7 @@ impl Shared {
             stale: Mutex::new(StaleJobs::load(db)?),
             committed: Mutex::new(Committed { ledger, ..Committed::default() }),
             changed: Mutex::default(),
-            write_failures: AtomicU64::new(0),
-            queries: AtomicU64::new(0),
+            memory: Memory::of_opened(db, options.memory_mib),
         })
     }
 
@@ -113,9 +120,7 @@ pub struct Store {
     pub(crate) settings: Settings,
     pub(crate) recent: Recent,
     pub(crate) budget: Budget,
-    pub(crate) memory_mib: u64,
-    /// Whether DuckDB's limit stands above `memory_mib`, for the sake of a write.
-    pub(crate) overdrawn: bool,
+    pub(crate) watermark: Watermark,
 }
 
 impl Store {
@@ -134,10 +139,17 @@ impl Store {
         if staging.exists() {
             fs::remove_dir_all(&staging).doing("remove unfinished snapshots")?;
         }
-        let db = open_database(&dir, &staging, AccessMode::ReadWrite, options).doing(&doing)?;
-        let ledger = schema::upgrade(&db)?;
-        let stored = Settings::load(&db, &ledger)?;
-        let shared = Shared::new(&db, Some(lock), dir, staging, ledger.clone())?;
+        let open = |access| open_database(&dir, &staging, access, options).doing(&doing);
+        let loss = Loss::find(&dir, || schema::ledger(&open(AccessMode::ReadOnly)?))?;
+        loss.iter().try_for_each(|loss| loss.accept(&dir, options.accept_loss))?;
+        let db = open(AccessMode::ReadWrite)?;
+        let mut ledger = schema::upgrade(&db)?;
+        if let Some(loss) = loss {
+            loss.mend(&mut ledger);
+            ledger.save(&db)?;
+        }
+        let (stored, watermark) = (Settings::load(&db, &ledger)?, Watermark::open(&dir)?);
+        let shared = Shared::new(&db, Some(lock), dir, staging, ledger.clone(), options)?;
         let mut store = Self {
             db,
             shared: Arc::new(shared),
@@ -145,8 +157,7 @@ impl Store {
             settings: stored.unwrap_or_default(),
             recent: Recent::with_bytes(options.cache_bytes),
             budget: Budget::new(),
-            memory_mib: options.memory_mib,
-            overdrawn: false,
+            watermark,
         };
         store.apply_settings(options.settings.clone().unwrap_or_else(|| store.settings.clone()))?;
         if store.ledger.fold_version < FOLD_VERSION {
@@ -209,8 +220,8 @@ impl Store {
 }
 
 /// Every setting here is instance-wide and then locked, so that no statement can reach a file
-/// outside the staging directory, load an extension or change any setting but the one that a failed
-/// write raises.
+/// outside the staging directory, load an extension or change any setting but the limits on memory,
+/// which [`Memory`] moves.
 pub(crate) fn open_database(
     dir: &Path,
     staging: &Path,
@@ -221,7 +232,6 @@ pub(crate) fn open_database(
         .access_mode(access)?
         .with("temp_directory", staging.with_file_name(SPILL_DIR).to_string_lossy())?
         .enable_autoload_extension(false)?
-        .max_memory(&format!("{}MiB", options.memory_mib))?
         .threads(options.threads.into())?
         // A checkpoint rewrites each table's last row group, so fewer of them waste less.
         .with("checkpoint_threshold", "48MiB")?
@@ -231,7 +241,7 @@ pub(crate) fn open_database(
     db.execute_batch(&format!(
         "SET GLOBAL TimeZone = 'UTC';
          SET allowed_directories = [{staging}];
-         SET allowed_configs = ['memory_limit'];
+         SET allowed_configs = ['memory_limit', 'operator_memory_limit'];
          SET enable_external_access = false;
          SET lock_configuration = true;"
     ))?;

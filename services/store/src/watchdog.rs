@@ -1,6 +1,5 @@
 //! Runs a query within limits, so that it can never stall ingestion.
 
-use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -59,16 +58,17 @@ impl Reader {
     ) -> Result<T> {
         let db = self.shared.connect()?;
         let (interrupt, began) = (db.interrupt_handle(), Instant::now());
-        let failures = || self.shared.write_failures.load(Ordering::Relaxed);
+        let memory = &self.shared.memory;
         let resident = || memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem);
-        let (failures_before, most) = (failures(), resident().saturating_add(limits.growth_bytes));
+        let (stops, most) =
+            (memory.begin_query(&db), resident().saturating_add(limits.growth_bytes));
         let breach = move || {
             if began.elapsed() > limits.time {
                 Some(format!(
                     "it passed the time limit of {}",
                     humantime::format_duration(limits.time)
                 ))
-            } else if failures() != failures_before || resident() > most {
+            } else if memory.stops() != stops || resident() > most {
                 Some("it took memory that ingestion needs".to_owned())
             } else {
                 None
@@ -85,9 +85,8 @@ impl Reader {
                 }
                 why
             });
-            self.shared.queries.fetch_add(1, Ordering::Relaxed);
             let result = work(&db);
-            self.shared.queries.fetch_sub(1, Ordering::Relaxed);
+            memory.end_query();
             drop(done);
             match watchdog.join() {
                 Ok(Some(why)) => Err(Error::Limit(format!(

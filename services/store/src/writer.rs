@@ -2,16 +2,17 @@
 
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use lasthop_events::{Batch, Timestamp};
+use lasthop_events::Batch;
 
-use crate::Store;
 use crate::error::{Doing, Error, Result};
 use crate::queue::{Outcome, Pending, Queue, Refused};
+use crate::{Admin, Reader, Store};
 
 /// After this long with nothing to commit, stale jobs are swept whatever the budget says.
 const QUIET: Duration = Duration::from_millis(100);
+const IDLE: Duration = Duration::from_secs(3600);
 
 /// Hands batches to the writer's thread, which commits them in the order given.
 #[derive(Clone)]
@@ -22,14 +23,20 @@ impl Writer {
     /// itself after a write that could not be made.
     pub fn start(store: Store, stopped: impl Send + 'static) -> Result<(Self, WriterThread)> {
         let writer = Self(Arc::default());
+        let (reader, retention) =
+            (Reader { shared: Arc::clone(&store.shared) }, store.settings.retention);
         let closer = Closer(Arc::clone(&writer.0));
         let thread = std::thread::Builder::new().name("writer".to_owned()).spawn(move || {
             let (closer, _stopped) = (closer, stopped);
             Self(Arc::clone(&closer.0)).run(store)
         });
-        let thread =
-            WriterThread { writer: writer.clone(), thread: thread.doing("start the writer")? };
-        Ok((writer, thread))
+        let (thread, admin) =
+            (thread.doing("start the writer")?, Admin { reader, writer: writer.clone() });
+        let retention = retention.map(|retention| {
+            let admin = admin.clone();
+            std::thread::spawn(move || admin.keep_retention(retention))
+        });
+        Ok((writer, WriterThread { admin, thread, retention }))
     }
 
     /// Queues a batch, waiting for room.
@@ -59,38 +66,27 @@ impl Writer {
         outcome.recv().map_err(|_| Refused::Closed).doing("change the store")?
     }
 
+    pub(crate) fn closes_within(&self, timeout: Duration) -> bool {
+        self.0.closes_within(timeout)
+    }
+
     fn run(&self, mut store: Store) -> Result<()> {
-        let mut retention_due = store.retention_interval().map(|_| Instant::now());
         loop {
-            let until_retention =
-                retention_due.map(|due| due.saturating_duration_since(Instant::now()));
-            let timeout =
-                store.has_stale_jobs().then_some(QUIET).into_iter().chain(until_retention);
-            let taken = self.0.take(timeout.min().unwrap_or(Duration::from_secs(3600)));
-            let retention_is_due = || retention_due.is_some_and(|due| due <= Instant::now());
+            let taken = self.0.take(if store.has_stale_jobs() { QUIET } else { IDLE });
             match taken.batches[..] {
                 [] if taken.closed => return store.close(),
                 [] => store.settle()?,
-                _ => {
-                    self.commit(&mut store, taken, || retention_is_due() || self.0.has_changes())?
-                }
+                _ => self.commit(&mut store, taken)?,
             }
             self.0.take_changes().into_iter().try_for_each(|change| change(&mut store))?;
-            let put_off = |error| {
-                tracing::error!(%error, "retention is put off until its next turn");
-                false
-            };
-            if retention_is_due() && !store.drop_expired(Timestamp::now()).unwrap_or_else(put_off) {
-                retention_due = store.retention_interval().map(|wait| Instant::now() + wait);
-            }
         }
     }
 
-    /// Commits a batch and, for as long as there is a backlog and no call to `pause`, those behind
+    /// Commits a batch and, for as long as there is a backlog and no change is waiting, those behind
     /// it, folding each while the one before it is written.
-    fn commit(&self, store: &mut Store, taken: Pending, pause: impl Fn() -> bool) -> Result<()> {
+    fn commit(&self, store: &mut Store, taken: Pending) -> Result<()> {
         let (mut prepared, mut waiters) = (store.prepare(taken.batches)?, taken.waiters);
-        while prepared.backlog && !pause() {
+        while prepared.backlog && !self.0.has_changes() {
             let own = std::mem::take(&mut waiters);
             let next = || {
                 let taken = self.0.take(QUIET);
@@ -118,14 +114,19 @@ impl Drop for Closer {
 }
 
 pub struct WriterThread {
-    writer: Writer,
+    admin: Admin,
     thread: JoinHandle<Result<()>>,
+    retention: Option<JoinHandle<()>>,
 }
 
 impl WriterThread {
     /// Commits what is queued and ends the thread. The error is the write that stopped it early.
     pub fn finish(self) -> Result<()> {
-        self.writer.0.close();
+        self.admin.writer.0.close();
+        if let Some(retention) = self.retention {
+            self.admin.reader.shared.memory.stop_queries();
+            retention.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        }
         self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lasthop_events::{Event, EventType, Field, Timestamp, Value};
+use lasthop_events::{Event, EventType, Field, MAX_EVENT_BYTES, Text, Timestamp, Value};
 
 use crate::agree;
 
@@ -76,7 +76,8 @@ impl<'a> Envelope<'a> {
     }
 }
 
-/// The labels of the job's starts and finishes, each key from the first that states it.
+/// The labels of the job's starts and finishes, each key from the first that states it, for as
+/// many of the first stated as fit in one event.
 pub(crate) fn labels(events: &[&Event]) -> Option<Value> {
     let mut first = BTreeMap::new();
     for (rank, event) in ranked(events) {
@@ -85,6 +86,17 @@ pub(crate) fn labels(events: &[&Event]) -> Option<Value> {
             let held = first.entry(key).or_insert((rank, value));
             *held = (rank, value).min(*held);
         }
+    }
+    let size = |(key, (_, value)): (&&Text, &(Rank, &Text))| key.len() + value.len() + 2;
+    if first.iter().map(size).sum::<usize>() > MAX_EVENT_BYTES {
+        let mut by_rank: Vec<_> = first.into_iter().collect();
+        by_rank.sort_by_key(|(_, (rank, _))| *rank);
+        let mut bytes = 0;
+        let fits = |(key, held): &(&Text, (Rank, &Text))| {
+            bytes += size((key, held));
+            bytes <= MAX_EVENT_BYTES
+        };
+        first = by_rank.into_iter().take_while(fits).collect();
     }
     let pairs = first.iter().map(|(key, (_, value))| ((*key).clone(), (*value).clone()));
     (!first.is_empty()).then(|| Value::Labels(pairs.collect()))

@@ -138,12 +138,12 @@ pub struct Facts<'a> {
     pub copies_whole: bool,
     /// Whether the result is known to have reached `surface`, in whichever thread.
     pub landed_home: bool,
-    /// The other surfaces that have a standing copy, sorted.
+    /// The other surfaces that have a standing copy, sorted, up to 100.
     pub strayed_to: Vec<&'a str>,
 
     pub outcome: Option<&'a str>,
     pub parent_id: Option<&'a str>,
-    /// Sorted.
+    /// Sorted. The empty id stands for those that did not fit.
     pub depends_on: Vec<&'a str>,
     pub job_name: Option<&'a str>,
     pub summary: Option<&'a str>,

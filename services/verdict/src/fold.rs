@@ -11,6 +11,9 @@ use crate::{Facts, Finding, Findings, Reason, Stage, agree, of};
 
 /// How far two producers' clocks may differ before the difference means something.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
+/// These bound a job's facts, whatever number of events add to them.
+const MAX_STRAYS: usize = 100;
+const MAX_DEPENDS_ON_BYTES: usize = 1 << 20;
 const OUTCOMES_WORST_FIRST: [&str; 4] = ["failed", "incomplete", "complete", "no_op"];
 
 /// The facts of the job that all of `events` belong to.
@@ -54,7 +57,7 @@ pub fn fold<'a>(events: &[&'a Event]) -> Facts<'a> {
         copies_whole: whole_at.is_some(),
         landed_home: copies.standing().any(|copy| agree(copy.surface(), Some(surface)))
             || (seen_at.is_some() && whole_at.is_none()),
-        strayed_to: sorted_set(elsewhere),
+        strayed_to: sorted_set(elsewhere).into_iter().take(MAX_STRAYS).collect(),
         outcome: job.outcome,
         parent_id: envelope.text(Field::ParentId),
         depends_on: job.depends_on(),
@@ -196,7 +199,18 @@ impl<'e, 'a> Job<'e, 'a> {
         let lists = self.all(EventType::JobFinished).filter_map(|finish| {
             if let Value::Ids(ids) = finish.get(Field::DependsOn)? { Some(ids) } else { None }
         });
-        sorted_set(lists.flatten().map(|id| id.as_str()))
+        let mut ids = sorted_set(lists.flatten().map(|id| id.as_str()));
+        let mut bytes = 0;
+        let too_many = ids.iter().position(|id| {
+            bytes += id.len() + 1;
+            bytes > MAX_DEPENDS_ON_BYTES
+        });
+        // No job has the empty id, so the handoff cannot pass for checked.
+        if let Some(fitting) = too_many {
+            ids.truncate(fitting);
+            ids.insert(0, "");
+        }
+        ids
     }
 
     fn findings(&self) -> Findings {

@@ -14,7 +14,7 @@ pub use facts::{Facts, Finding, Findings, Reason, Stage};
 pub use fold::{drop_superseded, fold};
 
 /// Raise this when the fold gives other facts for the same events: stores then rebuild on opening.
-pub const FOLD_VERSION: u32 = 1;
+pub const FOLD_VERSION: u32 = 2;
 
 use lasthop_events::{Event, EventType};
 

@@ -43,7 +43,7 @@ impl Args {
 
     fn serve(&self, mut traffic: Traffic) -> Result<()> {
         let scratch = tempfile::Builder::new().prefix("lasthop-demo-").tempdir()?;
-        let mut service = self.service.open(scratch.path(), SETTINGS.parse()?)?;
+        let mut service = self.service.open(scratch.path(), SETTINGS.parse()?, false)?;
         service.store.commit(traffic.until(Timestamp::now())?.into_iter().collect())?;
         let (url, stop) = (service.listening.url.clone(), service.listening.stop.clone());
         let mut trickle = None;

@@ -82,7 +82,10 @@ impl Args {
                 ("job_name", self.job_name.clone()),
                 ("before", self.before.map(|time| time.to_string())),
             ]);
-            return Ok(filters.query(source, "overdue", None)?.objects().collect());
+            return Ok(filters
+                .query(source, "overdue", None, self.format.format)?
+                .objects()
+                .collect());
         }
         let find = |job_id: &String| {
             source.job(job_id)?.with_context(|| {

@@ -26,7 +26,7 @@ struct Listing {
 impl Listing {
     fn print(&self, name: &str, filters: &Filters) -> Result<()> {
         self.source.read(|source| {
-            let rows = filters.query(source, name, self.limit)?;
+            let rows = filters.query(source, name, self.limit, self.format.format)?;
             self.format.print(&rows)?;
             if rows.more {
                 eprintln!("There are more rows than --limit allows.");

@@ -38,6 +38,10 @@ pub struct Args {
     /// Keep the store although its mode, cluster, topics or partitions have changed
     #[arg(long, env = "LASTHOP_ACCEPT_NEW_LOG", value_parser = clap::builder::BoolishValueParser::new())]
     accept_new_log: bool,
+
+    /// Go on although the store has lost events that it had acknowledged. No variable sets this
+    #[arg(long)]
+    accept_loss: bool,
 }
 
 impl Args {
@@ -45,7 +49,7 @@ impl Args {
         let settings = self.config.settings()?.unwrap_or_default();
         let (log, registry) =
             (self.subscription()?.zip(self.kafka.producer()?), self.kafka.registry()?);
-        let mut service = self.service.open(&self.data, settings)?;
+        let mut service = self.service.open(&self.data, settings, self.accept_loss)?;
         let follow = |(subscription, producer)| {
             let follower = Follower::new(subscription, service.store.ledger().following.clone())?;
             let shard = self.partitions.as_ref().map_or("all".to_owned(), ToString::to_string);

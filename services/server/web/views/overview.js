@@ -47,7 +47,7 @@ export async function overview({ params, status, signal }) {
         "By surface",
         h("span.muted", {}, "An orphan is never delivered, overdue and not dismissed"),
         surfaces.length > 0 && surfaceBars(surfaces, latency.rows),
-        footnote(leftOut(summary, report)),
+        footnote(leftOut(summary, report, status.unjudged_handoffs ?? 0)),
       ),
       h(
         "div.pair",
@@ -67,10 +67,12 @@ export async function overview({ params, status, signal }) {
 
 /**
  * What the counts do not cover.
- * @param {Queries["summary"]} summary @param {Rows<unknown>} report
+ * @param {Queries["summary"]} summary @param {Rows<unknown>} report @param {number} unjudged
  */
-function leftOut({ running, outside_window, no_origin }, { rows, more }) {
+function leftOut({ running, outside_window, no_origin }, { rows, more }, unjudged) {
   return [
+    unjudged > 0 &&
+      `${count(unjudged, "handoff")} went unchecked, since this shard sees only one end.`,
     running > 0 && `${count(running, "job is", "jobs are")} still running.`,
     outside_window > 0 &&
       `${count(outside_window, "older result is", "older results are")} outside the window.`,

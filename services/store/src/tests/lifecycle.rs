@@ -2,14 +2,10 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Scratch, as_of, event};
+use super::{Scratch, as_of, event, ids};
 use crate::{Error, Ledger, Limits, Mode, Settings, Store, StoreOptions};
-
-fn ids(scratch: &mut Scratch, from: &str) -> Value {
-    scratch.sql(&format!("SELECT list(DISTINCT job_id ORDER BY job_id) AS ids FROM {from}"))[0]["ids"].take()
-}
 
 fn refusal_after(change: &str) -> String {
     let Scratch { store, dir, options } = Scratch::of_scenarios();
@@ -79,37 +75,6 @@ fn bad_settings_name_their_cause() {
         let message = toml.parse::<Settings>().unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
-}
-
-#[test]
-fn retention_drops_whole_closed_jobs_and_changes_no_other_verdict() {
-    let mut scratch = Scratch::new("window = '1h'\nretention = '3h'");
-    scratch.commit(&super::scenarios("events"));
-    let mut jobs = scratch.sql("FROM jobs ORDER BY id");
-    assert!(!scratch.store.drop_expired(as_of()).unwrap());
-
-    let kept = ids(&mut scratch, "jobs");
-    assert_eq!(ids(&mut scratch, "events"), kept);
-    let kept = |id: &Value| kept.as_array().unwrap().contains(id);
-    for job in &jobs {
-        let open = job["next_action"] != "none";
-        assert_eq!(kept(&job["id"]), open || job["id"] == "m-next-run", "{job}");
-    }
-    jobs.retain(|job| kept(&job["id"]));
-    assert_eq!(scratch.sql("FROM jobs ORDER BY id"), jobs);
-    scratch.store.rebuild().unwrap();
-    assert_eq!(scratch.sql("FROM jobs ORDER BY id"), jobs);
-}
-
-#[test]
-fn retention_keeps_the_jobs_that_a_kept_job_needs() {
-    let mut scratch = Scratch::new("window = '1h'\nretention = '5h'");
-    scratch.commit(&super::scenarios("events"));
-    let handoffs = "SELECT id, findings FROM jobs WHERE id LIKE 'm-%' ORDER BY id";
-    let before = scratch.sql(handoffs);
-    scratch.store.drop_expired(as_of()).unwrap();
-    assert_eq!(scratch.sql(handoffs), before);
-    assert_eq!(ids(&mut scratch, "jobs WHERE id = 'noticed'"), Value::Null);
 }
 
 #[test]

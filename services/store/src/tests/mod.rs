@@ -5,6 +5,7 @@ mod golden;
 mod lifecycle;
 mod oracle;
 mod properties;
+mod retention;
 mod sandbox;
 
 use std::path::Path;
@@ -44,6 +45,10 @@ fn scenarios(kind: &str) -> Vec<Value> {
 
 fn objects(rows: &Rows) -> Vec<Value> {
     rows.objects().map(Value::Object).collect()
+}
+
+fn ids(scratch: &mut Scratch, from: &str) -> Value {
+    scratch.sql(&format!("SELECT list(DISTINCT job_id ORDER BY job_id) AS ids FROM {from}"))[0]["ids"].take()
 }
 
 /// A store whose clock stands at `as_of`.

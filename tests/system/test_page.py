@@ -94,8 +94,10 @@ def test_orphan_filters_live_in_the_url(page):
     expect(page.get_by_label("Job name")).to_have_value("")
 
     page.goto("/?view=orphans&surface=misspelt")
-    expect(page.locator(".none.plain")).to_contain_text("No orphans match")
+    expect(page.locator(".none.warn")).to_contain_text("No job has the surface “misspelt”")
     expect(page.get_by_label("Surface")).to_have_value("misspelt")
+    page.goto("/?view=orphans&surface=discord&reason=partial")
+    expect(page.locator(".none.plain")).to_contain_text("No orphans match")
 
 
 def test_a_long_list_is_paged(page):
@@ -113,7 +115,7 @@ def test_a_long_list_is_paged(page):
 def test_the_other_lists(page):
     page.goto("/")
     page.get_by_role("link", name="1 abandoned job").click()
-    expect(cells(page, "Inspect, do not rerun")).to_contain_text(["question", "Abandoned"])
+    expect(cells(page, "Chase the answer")).to_contain_text(["question", "Abandoned"])
     expect(job_ids(page)).to_have_text(["question"])
     page.get_by_role("link", name="Waiting").click()
     expect(job_ids(page)).to_have_text(["question", "child"])

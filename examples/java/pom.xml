@@ -34,10 +34,10 @@
   </dependencies>
 
   <build>
-    <directory>${project.basedir}/../../../.cache/java/${project.artifactId}</directory>
+    <directory>${project.basedir}/../../.cache/java/${project.artifactId}</directory>
     <resources>
       <resource>
-        <directory>${project.basedir}/../../../schemas</directory>
+        <directory>${project.basedir}/../../schemas</directory>
         <includes><include>*.avsc</include></includes>
       </resource>
     </resources>

@@ -15,7 +15,7 @@ from harness.maven import java_command
 
 # Enough that another partitioner would not agree by chance.
 PARTITIONS = 12
-EXAMPLES = ROOT / "services/examples"
+EXAMPLES = ROOT / "examples"
 
 
 def command(language):

@@ -57,7 +57,8 @@ def taken(tmp_path_factory):
 def test_every_query_file_runs_unchanged(taken, version, name):
     folder, answers = taken
     for query, answer in answers.items():
-        assert answer and shell(version, folder / name, query.read_text()) == answer, query.name
+        assert answer or query.stem == "unjudged_handoffs", "only a shard has any of those"
+        assert shell(version, folder / name, query.read_text()) == answer, query.name
     counts = "SELECT (SELECT count(e) FROM events e) AS e, (SELECT count(j) FROM jobs j) AS j"
     expected = {"e": str(len(scenarios.events())), "j": str(len(scenarios.expected()))}
     assert shell(version, folder / name, counts) == [expected]

@@ -66,7 +66,7 @@ def rival(bench: Bench, name: str, topic: Topic, done: Outcome, variant: str = "
 
 
 def streams(bench: Bench, topic: Topic) -> None:
-    java = java_command(ROOT / "services/bench/streams", "bench-streams")
+    java = java_command(ROOT / "tests/bench/streams", "bench-streams")
     main = [*java, "-XX:+UseParallelGC", "-Xms1g", "-Xmx2g", "lasthop.bench.Main"]
     # A new application has no offsets and no changelog to restore.
     application = f"streams-{time.time_ns()}"
@@ -77,7 +77,7 @@ def streams(bench: Bench, topic: Topic) -> None:
 
 
 def python(bench: Bench, topic: Topic) -> None:
-    script = ROOT / "services/bench/baseline/baseline.py"
+    script = ROOT / "tests/bench/baseline/baseline.py"
     file = bench.fresh() / "baseline.duckdb"
     done = run([sys.executable, script, bench.broker.address, topic.name, file])
     rival(bench, "python", topic, done)

@@ -54,7 +54,7 @@ def publish(tmp_path, port, service):
 
 @contextmanager
 def example_panel(service, port):
-    program = [sys.executable, ROOT / "services/examples/panel/panel.py"]
+    program = [sys.executable, ROOT / "examples/panel/panel.py"]
     command = [*program, "--url", service.url, "--port", str(port)]
     with subprocess.Popen(
         command, env=environment(ENV), stdout=subprocess.PIPE, text=True

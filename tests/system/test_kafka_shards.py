@@ -120,3 +120,34 @@ def test_a_shard_that_could_not_be_whole_is_refused(broker, tmp_path):
         kafka = ["--brokers", broker.address, "--topic", two, *options]
         done = lasthop("serve", "--listen=127.0.0.1:0", "--data", tmp_path, *kafka, code=2)
         assert message in done.stderr
+
+
+def test_a_shard_judges_only_the_handoffs_that_it_can_see(broker, tmp_path):
+    topic, events = broker.create_topic(partitions=2), []
+    for n in range(100):
+        early, late = {"occurred_at": ago(minutes=2)}, {"occurred_at": ago(minutes=1)}
+        events += [
+            finished(f"sound-{n}", **early),
+            {"type": "delivered", "job_id": f"sound-{n}", **early},
+            finished(f"on-sound-{n}", depends_on=[f"sound-{n}"], **late),
+            finished(f"failed-{n}", outcome="failed", parent_id=f"on-failed-{n}", **early),
+            finished(f"on-failed-{n}", **late),
+        ]
+    flagged, unjudged, apart = set(), set(), set()
+    with (
+        serve(broker, topic, tmp_path / "0", "--partitions=0") as first,
+        serve(broker, topic, tmp_path / "1", "--partitions=1") as second,
+    ):
+        post(first, events)
+        wait_for(lambda: len(stored(first) + stored(second)) == len(events), "the events")
+        for shard in [first, second]:
+            own = set(stored(shard))
+            apart |= {job for job in own if job.startswith("on-") and job[3:] not in own}
+            flagged |= {row["job_id"] for row in shard.query("findings")}
+            listed = {row["job_id"] for row in shard.query("unjudged_handoffs")}
+            unjudged |= listed
+            expect_metric(shard, "lasthop_unjudged_handoffs", len(listed))
+            report = lasthop("report", "--url", shard.url).stdout
+            assert f"{len(listed)} jobs' handoffs went unchecked" in report
+    assert unjudged == apart and 50 < len(apart) < 150
+    assert flagged == set(names("on-failed", 100)) - apart

@@ -1,0 +1,90 @@
+//! What retention drops, and what it must not change.
+
+use std::time::Duration;
+
+use lasthop_events::{Batch, Reading};
+use serde_json::{Value, json};
+
+use super::{Scratch, as_of, event, ids, scenarios};
+use crate::{Admin, Store, Writer};
+
+/// A store that received each event when it occurred.
+fn live(events: &[Value]) -> Scratch {
+    let (mut scratch, mut events) =
+        (Scratch::new(""), events.iter().map(event).collect::<Vec<_>>());
+    events.sort();
+    for event in events {
+        let (mut batch, received_at) = (Batch::default(), event.occurred_at());
+        batch.accept(Reading { event, unknown_fields: Vec::new() }, received_at, None);
+        scratch.store.commit(batch).unwrap();
+    }
+    scratch
+}
+
+fn keep_only(hours: u64, scratch: Scratch) -> Scratch {
+    let Scratch { mut store, options, dir } = scratch;
+    let reader = store.reader().unwrap();
+    let (writer, thread) = Writer::start(store, ()).unwrap();
+    Admin { reader, writer }.drop_expired(as_of() - Duration::from_secs(hours * 3600)).unwrap();
+    thread.finish().unwrap();
+    Scratch { store: Store::open(dir.path(), &options).unwrap(), options, dir }
+}
+
+/// A job that was delivered so many hours ago.
+fn closed(job_id: &str, hours: u64, depends_on: &[&str]) -> [Value; 2] {
+    let at = as_of() - Duration::from_secs(hours * 3600);
+    [
+        json!({"type": "job_finished", "job_id": job_id, "occurred_at": at, "depends_on": depends_on}),
+        json!({"type": "delivered", "job_id": job_id, "occurred_at": at}),
+    ]
+}
+
+#[test]
+fn whole_closed_jobs_go_and_no_other_verdict_changes() {
+    let mut scratch = live(&scenarios("events"));
+    let mut jobs = scratch.sql("FROM jobs ORDER BY id");
+    let mut scratch = keep_only(3, scratch);
+
+    let kept = ids(&mut scratch, "jobs");
+    assert_eq!(ids(&mut scratch, "events"), kept);
+    let kept = |id: &Value| kept.as_array().unwrap().contains(id);
+    for job in &jobs {
+        let open = job["next_action"] != "none" && job["state"] != "unmatched";
+        assert_eq!(kept(&job["id"]), open || job["id"] == "m-next-run", "{job}");
+    }
+    jobs.retain(|job| kept(&job["id"]));
+    assert_eq!(scratch.sql("FROM jobs ORDER BY id"), jobs);
+    scratch.store.rebuild().unwrap();
+    assert_eq!(scratch.sql("FROM jobs ORDER BY id"), jobs);
+}
+
+#[test]
+fn a_kept_parent_keeps_its_children() {
+    let mut scratch = live(&scenarios("events"));
+    let handoffs = "SELECT id, findings FROM jobs WHERE id LIKE 'm-%' ORDER BY id";
+    let before = scratch.sql(handoffs);
+    let mut scratch = keep_only(5, scratch);
+    assert_eq!(scratch.sql(handoffs), before);
+    assert_eq!(ids(&mut scratch, "jobs WHERE id = 'noticed'"), Value::Null);
+}
+
+#[test]
+fn a_kept_job_keeps_a_whole_chain_and_an_old_circle_goes() {
+    let chain = [
+        closed("a", 1, &["b"]),
+        closed("b", 8, &["c"]),
+        closed("c", 9, &["d"]),
+        closed("d", 10, &[]),
+    ];
+    let circle = [closed("x", 8, &["y"]), closed("y", 8, &["x", "d"])];
+    let mut scratch = keep_only(5, live(&[chain.as_flattened(), circle.as_flattened()].concat()));
+    assert_eq!(ids(&mut scratch, "jobs"), json!(["a", "b", "c", "d"]));
+    assert_eq!(ids(&mut scratch, "jobs WHERE len(findings) > 0"), Value::Null);
+}
+
+#[test]
+fn a_backfilled_job_is_as_young_as_its_arrival() {
+    let mut scratch = live(&closed("old", 9, &[]));
+    scratch.commit(&closed("backfilled", 9, &[]));
+    assert_eq!(ids(&mut keep_only(5, scratch), "jobs"), json!(["backfilled"]));
+}
