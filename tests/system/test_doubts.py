@@ -67,6 +67,8 @@ def test_audit_and_emit_tell_of_them_too(service, tmp_path):
     file = write_lines(tmp_path / "events.jsonl", EVENTS)
     assert lasthop("audit", file).stdout.count("looks mistaken") == 4
     assert lasthop("audit", file, "--format", "json").stderr.count("looks mistaken") == 4
+    assert lasthop("emit", file, "--url", service.url).stderr.count("warning: job") == 4
+    assert kinds(service.status()["warnings"]) == KINDS
     one = ["heartbeat", "--job-id", "c", "--deadline", "300", "--url", service.url]
     assert "deadline is before the year 2000" in lasthop("emit", *one).stderr
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, Reading, Rejected, Text, Timestamp, Warning};
+use crate::{Event, Reading, Rejected, Text, Timestamp, Warning, WarningKind};
 
 /// Where a record stands in Kafka.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -147,6 +147,20 @@ impl Batch {
     /// What looks mistaken, each with its event's place in [`events`](Self::events), in order.
     pub fn warnings(&self) -> &[(usize, Warning)] {
         &self.warnings
+    }
+
+    /// Each event, with the names of the fields that were ignored in it.
+    pub fn with_unknown_fields(&self) -> impl Iterator<Item = (&Event, Vec<&str>)> {
+        let all = self.warnings.iter();
+        let mut unknown = all.filter(|(_, it)| it.kind == WarningKind::UnknownField).peekable();
+        self.events.iter().enumerate().map(move |(place, accepted)| {
+            let own = std::iter::from_fn(|| unknown.next_if(|(at, _)| *at == place));
+            (&accepted.event, own.map(|(_, it)| it.field.as_str()).collect())
+        })
+    }
+
+    pub fn drop_rejects(&mut self) {
+        self.rejects.clear();
     }
 
     /// Drops the events that fail the test, and their warnings.

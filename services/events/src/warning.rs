@@ -36,12 +36,12 @@ pub struct Warning {
 }
 
 impl Warning {
-    pub fn unknown_field(name: &str) -> Self {
+    pub(crate) fn unknown_field(name: &str) -> Self {
         Self { kind: WarningKind::UnknownField, field: name.into() }
     }
 
     /// Hands `each` what is doubtful about the event's times.
-    pub fn check_times(event: &Event, received_at: Timestamp, mut each: impl FnMut(Self)) {
+    pub(crate) fn check_times(event: &Event, received_at: Timestamp, mut each: impl FnMut(Self)) {
         let mut warn = |kind, field| each(Self { kind, field: Text::const_new(field) });
         let occurred_at = event.occurred_at();
         // A start may be booked ahead.

@@ -5,7 +5,7 @@ use std::io::{BufReader, Read};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use lasthop_producer::{Event, HttpProducer, agent_config};
+use lasthop_producer::{HttpProducer, Outcome, agent_config};
 use lasthop_server::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};
 use lasthop_store::{NamedQuery, Rows, SnapshotFormat};
 use serde::de::DeserializeOwned;
@@ -153,9 +153,9 @@ pub fn producer(url: &str, write_token: &Option<String>) -> Result<HttpProducer>
     Ok(given(write_token).into_iter().fold(producer, HttpProducer::token))
 }
 
-/// Sends events of which none should be refused.
-pub fn post(producer: &HttpProducer, events: &[Event]) -> Result<()> {
-    match producer.send(events)?.rejected.first() {
+/// For events of which none should be refused.
+pub fn all_accepted(outcome: Outcome) -> Result<()> {
+    match outcome.rejected.first() {
         Some(refusal) => bail!("the service rejected an event: {}", refusal.error),
         None => Ok(()),
     }

@@ -6,13 +6,15 @@ use std::io::{self, Write};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use lasthop_events::{Event, Timestamp, Warning};
+use lasthop_events::{Batch, Event, Warning};
 use lasthop_producer::{HttpProducer, KafkaProducer};
 
 use crate::client::{self, DEFAULT_URL};
 use crate::kafka::KafkaArgs;
 
 pub const HEADING: &str = "Destination";
+/// How many different warnings are printed. The service hears of them all.
+const MAX_WARNINGS: usize = 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = HEADING)]
@@ -89,19 +91,25 @@ pub struct Sender {
 
 impl Sender {
     /// Returns once every event is durable.
-    pub fn send(&mut self, events: &[Event]) -> Result<()> {
-        let now = Timestamp::now();
-        for event in events {
-            Warning::check_times(event, now, |warning| {
-                if self.told.insert(warning.clone()) {
-                    // A closed standard error must not change a wrapped command's exit code.
-                    let _ = writeln!(io::stderr(), "warning: job {:?}: {warning}", event.job_id());
-                }
-            });
+    pub fn send(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
+        self.send_batch(events.into_iter().collect())
+    }
+
+    /// The same for a batch, whose rejects are the caller's to report.
+    pub fn send_batch(&mut self, mut batch: Batch) -> Result<()> {
+        for (place, warning) in batch.warnings() {
+            if self.told.len() < MAX_WARNINGS && self.told.insert(warning.clone()) {
+                let job_id = batch.events()[*place].event.job_id();
+                // A closed standard error must not change a wrapped command's exit code.
+                let _ = writeln!(io::stderr(), "warning: job {job_id:?}: {warning}");
+            }
         }
+        batch.drop_rejects();
         match &self.route {
-            Route::Kafka(producer) => Ok(producer.send(events)?),
-            Route::Http(producer) => client::post(producer, events),
+            Route::Kafka(producer) => Ok(producer.send_batch(&batch)?),
+            Route::Http(producer) => client::all_accepted(
+                producer.send_with_unknown_fields(batch.with_unknown_fields())?,
+            ),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Posts events to `lasthop serve` or `lasthop gateway`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::thread;
 use std::time::Duration;
 
 use lasthop_events::Event;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::endpoint::Endpoint;
@@ -40,6 +40,14 @@ pub struct Refusal {
     pub error: String,
 }
 
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    event: &'a Event,
+    #[serde(flatten)]
+    unknown: BTreeMap<&'a str, bool>,
+}
+
 impl HttpProducer {
     /// `url` is the server's root, such as `http://127.0.0.1:19470`.
     pub fn new(url: &str) -> Result<Self, Error> {
@@ -71,13 +79,25 @@ impl HttpProducer {
 
     /// Sends any number of events, in as many requests as they need.
     pub fn send<'a>(&self, events: impl IntoIterator<Item = &'a Event>) -> Result<Outcome, Error> {
-        let mut events = events.into_iter().peekable();
+        self.send_with_unknown_fields(events.into_iter().map(|event| (event, Vec::new())))
+    }
+
+    /// Like [`send`](Self::send), for events that were read from elsewhere. The names of the
+    /// fields that were ignored in them go along, so that the server can warn of them.
+    pub fn send_with_unknown_fields<'a>(
+        &self,
+        events: impl Iterator<Item = (&'a Event, Vec<&'a str>)>,
+    ) -> Result<Outcome, Error> {
+        let mut events = events.peekable();
         let (mut total, mut body) = (Outcome::default(), Vec::new());
         while events.peek().is_some() {
             body.clear();
             let mut count = 0;
-            while let Some(event) = events.next_if(|_| body.len() < REQUEST_BYTES) {
-                serde_json::to_writer(&mut body, event).expect("an event is always JSON");
+            while let Some((event, unknown)) = events.next_if(|_| body.len() < REQUEST_BYTES) {
+                // That one name would turn the line into a CloudEvent.
+                let unknown = unknown.into_iter().filter(|name| *name != "specversion");
+                let line = Line { event, unknown: unknown.map(|name| (name, true)).collect() };
+                serde_json::to_writer(&mut body, &line).expect("an event is always JSON");
                 body.push(b'\n');
                 count += 1;
             }

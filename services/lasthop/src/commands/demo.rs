@@ -36,7 +36,7 @@ impl Args {
         let producer = client::producer(url, &self.service.listen.write_token)?.retries(30);
         eprintln!("Sending a week of sample traffic to {url}, then a trickle. Ctrl-C stops it.");
         loop {
-            client::post(&producer, &traffic.until(Timestamp::now())?)?;
+            client::all_accepted(producer.send(&traffic.until(Timestamp::now())?)?)?;
             thread::sleep(TRICKLE_EVERY);
         }
     }

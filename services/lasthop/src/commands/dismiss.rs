@@ -107,7 +107,8 @@ impl Args {
 
     fn send(&self, events: Vec<Event>) -> Result<()> {
         let Some(mut store) = self.source.store()? else {
-            return client::post(&client::producer(self.source.url(), &self.write_token)?, &events);
+            let producer = client::producer(self.source.url(), &self.write_token)?;
+            return client::all_accepted(producer.send(&events)?);
         };
         ensure!(
             store.ledger().mode != Some(Mode::Kafka),

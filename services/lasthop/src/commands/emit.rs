@@ -51,18 +51,18 @@ impl Args {
                 !is_typed("--timezone"),
                 "--timezone is for tables: give one event's times with their offset"
             );
-            sender.send(&[one.event()?])?;
+            sender.send([one.event()?])?;
             return Ok(ExitCode::SUCCESS);
         }
 
         let scratch = signals::scratch_directory()?;
         let mut sent = 0;
         let totals = self.inputs.read(Purpose::Send, scratch.path(), |batch| {
-            let events: Vec<_> = batch.into_events().into_iter().map(|one| one.event).collect();
-            sender.send(&events).with_context(|| {
+            let events = batch.events().len();
+            sender.send_batch(batch).with_context(|| {
                 format!("stopped after sending {sent} events, which are safe to send again")
             })?;
-            sent += events.len();
+            sent += events;
             Ok(())
         })?;
         if let Some(finding) = totals.finding {

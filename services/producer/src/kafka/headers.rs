@@ -48,8 +48,8 @@ pub fn read_rejected(
     Some(Rejected { position: Some(position), ..Rejected::new(rejection, record, note.source) })
 }
 
-pub(super) fn write_unknown_fields<'a>(names: impl Iterator<Item = &'a str>) -> Vec<u8> {
-    let counts: BTreeMap<&str, u32> = names.map(|name| (name, 1)).collect();
+pub(super) fn write_unknown_fields(names: &[&str]) -> Vec<u8> {
+    let counts: BTreeMap<&str, u32> = names.iter().map(|name| (*name, 1)).collect();
     serde_json::to_vec(&counts).expect("strings and numbers are always JSON")
 }
 

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
-use std::{fmt, iter, mem, panic, thread};
+use std::{fmt, mem, panic, thread};
 
-use lasthop_events::{Batch, Event, EventType, WarningKind, avro};
+use lasthop_events::{Batch, Event, EventType, avro};
 use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
@@ -105,16 +105,12 @@ impl KafkaProducer {
     /// Like [`enqueue`](Self::enqueue), for a whole batch.
     pub fn enqueue_batch(&self, batch: &Batch) -> Result<Pending, Error> {
         let (pending, mut sending) = self.begin()?;
-        let all = batch.warnings().iter();
-        let mut unknown = all.filter(|(_, it)| it.kind == WarningKind::UnknownField).peekable();
         // What concerns a job goes to that job's partition, or its shard would never hear of it.
-        for (place, accepted) in batch.events().iter().enumerate() {
-            if unknown.peek().is_some_and(|(at, _)| *at == place) {
-                let own = iter::from_fn(|| unknown.next_if(|(at, _)| *at == place));
-                let names = headers::write_unknown_fields(own.map(|(_, it)| it.field.as_str()));
-                sending.header(headers::UNKNOWN_FIELDS, &names);
+        for (event, unknown) in batch.with_unknown_fields() {
+            if !unknown.is_empty() {
+                sending.header(headers::UNKNOWN_FIELDS, &headers::write_unknown_fields(&unknown));
             }
-            sending.event(&accepted.event)?;
+            sending.event(event)?;
         }
         for rejected in batch.rejects() {
             if sending.acknowledgements.failed() {

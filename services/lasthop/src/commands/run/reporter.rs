@@ -25,7 +25,7 @@ impl Reporter {
             // The start goes with each later event until it has arrived. A lost heartbeat is
             // made good by the next.
             let mut send = |event: Option<Event>| {
-                sender.send(&started.iter().cloned().chain(event).collect::<Vec<_>>())?;
+                sender.send(started.iter().cloned().chain(event))?;
                 started = None;
                 Ok(())
             };
