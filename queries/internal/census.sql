@@ -1,5 +1,5 @@
 -- What the metrics are summed from, for a run of slices. census.rs fills in the braces.
--- A bucket is an index into the histograms' bounds, which services/store/src/counts.rs lists.
+-- A bucket is an index into the histograms' bounds, which services/store/src/counts/totals.rs lists.
 WITH taken AS (
     SELECT
         *,

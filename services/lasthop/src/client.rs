@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use ureq::http::Response;
 use ureq::{Agent, Body, RequestBuilder};
 
-use crate::listening::given;
+use crate::service::listening::given;
 
 pub const DEFAULT_URL: &str = "http://127.0.0.1:19470";
 

@@ -1,21 +1,11 @@
 //! The `lasthop` command.
 
+mod arguments;
 mod client;
 mod commands;
-mod config;
-mod destination;
-mod doubts;
-mod fields;
-mod filters;
-mod following;
-mod inputs;
-mod kafka;
-mod listening;
-mod output;
-mod report;
+mod printing;
 mod service;
 mod signals;
-mod source;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -121,7 +111,7 @@ fn main() -> ExitCode {
         .log_internal_errors(false)
         .init();
     command.run().unwrap_or_else(|error| {
-        eprintln!("error: {}", output::printable(&format!("{error:#}"), true));
+        eprintln!("error: {}", printing::output::printable(&format!("{error:#}"), true));
         ExitCode::from(2)
     })
 }

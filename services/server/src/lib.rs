@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod auditor;
+mod explain;
 mod exposition;
 mod ingest;
 mod listen;
@@ -21,6 +22,7 @@ pub use access::Access;
 pub use admin::Administration;
 pub use auditor::{Auditor, AuditorOptions, Background, Upstream, UpstreamStatus};
 pub use axum::Router;
+pub use explain::{explained, to_the_second};
 pub use ingest::{Appending, Ingest, Log};
 pub use listen::listen;
 pub use reads::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};

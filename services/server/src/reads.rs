@@ -13,9 +13,9 @@ use lasthop_store::{NamedQuery, Page, Rows};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use crate::Auditor;
 use crate::receive::receive;
 use crate::respond::{self, ApiError, SMALL_BODY_BYTES, blocking};
+use crate::{Auditor, explained};
 
 /// `Rows` as they are, with their columns even when there is no row: what the command line reads.
 pub const TABLE_MEDIA_TYPE: &str = "application/vnd.lasthop.table+json";
@@ -25,7 +25,6 @@ pub const CAUGHT_UP_HEADER: &str = "lasthop-caught-up";
 /// On no rows: the parameters whose value no job has.
 const UNSEEN_HEADER: &str = "lasthop-unseen";
 
-const NOT_YET: &str = "Do not act yet: Lasthop is behind, so events of this job may be missing.";
 const DEFAULT_PAGE: u32 = 10_000;
 const TURN_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -69,18 +68,12 @@ async fn job(auditor: Auditor, id: String) -> Result<Response, ApiError> {
         let caught_up = caught_up && !reader.is_stale(id);
         let found = reader.job(id, auditor.0.options.limits)?;
         let caught_up = caught_up && !reader.is_stale(id);
-        let Some(mut job) = found else {
+        let Some(found) = found else {
             let missing =
                 json!({ "error": format!("there is no job {id:?}"), "caught_up": caught_up });
             return respond::json(StatusCode::NOT_FOUND, &missing);
         };
-        let rejects = job["rejects"] != json!([]);
-        if !caught_up && !rejects {
-            job["explanation"]["next_step"] = NOT_YET.into();
-        }
-        // Programs act on `next_action` whenever this is true, and a reject may be the delivery.
-        job.insert("caught_up".to_owned(), (caught_up && !rejects).into());
-        respond::json(StatusCode::OK, &job)
+        respond::json(StatusCode::OK, &explained(found, caught_up).map_err(std::io::Error::from)?)
     };
     auditor.in_turn(&auditor.0.turns.jobs, read).await
 }

@@ -10,15 +10,16 @@ use lasthop_events::Timestamp;
 use lasthop_verdict::FOLD_VERSION;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
-use crate::columns::literal;
+use crate::db::columns::literal;
+use crate::db::memory::Memory;
+use crate::db::schema;
+use crate::db::watermark::{Loss, Watermark};
 use crate::error::{Doing, Error, Result};
-use crate::facts::Slices;
-use crate::index::JobIndex;
-use crate::memory::Memory;
-use crate::recent::Recent;
-use crate::stale::{Budget, StaleJobs};
-use crate::watermark::{Loss, Watermark};
-use crate::{Ledger, Mode, Reader, Settings, schema};
+use crate::jobs::index::JobIndex;
+use crate::jobs::recent::Recent;
+use crate::jobs::stale::{Budget, StaleJobs};
+use crate::tables::job_rows::Slices;
+use crate::{Ledger, Mode, Reader, Settings};
 
 /// The database's name in SQL is this file's stem.
 pub(crate) const DATABASE_FILE: &str = "lasthop.duckdb";

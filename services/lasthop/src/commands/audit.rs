@@ -11,12 +11,13 @@ use lasthop_import::Purpose;
 use lasthop_store::{Settings, Store, StoreOptions};
 
 use self::checks::Check;
-use crate::config::ConfigArgs;
-use crate::doubts::Doubts;
-use crate::inputs::Inputs;
-use crate::output::{self, Format, FormatArgs};
-use crate::source::Source;
-use crate::{report, signals};
+use crate::arguments::config::ConfigArgs;
+use crate::arguments::inputs::Inputs;
+use crate::arguments::source::Source;
+use crate::printing::doubts::Doubts;
+use crate::printing::output::{self, Format, FormatArgs};
+use crate::printing::report;
+use crate::signals;
 
 /// Report on files of events, or on the tables and logs that you already have, with no server
 ///

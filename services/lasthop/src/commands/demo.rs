@@ -9,8 +9,9 @@ use anyhow::Result;
 use lasthop_events::Timestamp;
 
 use self::traffic::{SETTINGS, Traffic};
-use crate::service::ServiceArgs;
-use crate::{client, output};
+use crate::client;
+use crate::printing::output;
+use crate::service::wiring::ServiceArgs;
 
 const TRICKLE_EVERY: Duration = Duration::from_millis(500);
 

@@ -5,10 +5,10 @@ use lasthop_events::{Draft, Event, EventType, Field, Timestamp};
 use lasthop_store::{Mode, Rows};
 use serde_json::{Map, Value};
 
+use crate::arguments::filters::Filters;
+use crate::arguments::source::{Source, SourceArgs};
 use crate::client;
-use crate::filters::Filters;
-use crate::output::FormatArgs;
-use crate::source::{Source, SourceArgs};
+use crate::printing::output::FormatArgs;
 
 /// Close jobs by id, or all the overdue ones that match a filter, and list them
 ///

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use lasthop_import::Purpose;
 
 use self::one::One;
-use crate::config::is_typed;
-use crate::destination::{self, Destination};
-use crate::inputs::{self, Inputs};
+use crate::arguments::config::is_typed;
+use crate::arguments::destination::{self, Destination};
+use crate::arguments::inputs::{self, Inputs};
 use crate::signals;
 
 /// Send events to a server or to Kafka: from files, from existing tables, or one from options

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use lasthop_store::Rows;
 use serde_json::{Map, Value};
 
-use crate::doubts::Doubts;
-use crate::output::{self, Format, FormatArgs, plain, table};
-use crate::source::SourceArgs;
+use crate::arguments::source::SourceArgs;
+use crate::printing::doubts::Doubts;
+use crate::printing::output::{self, Format, FormatArgs, plain, table};
 
 /// Tell a job's story in time order, why it has its verdict, and what to do next
 #[derive(clap::Args)]
@@ -68,9 +68,8 @@ fn tell(job: &Value, out: &mut dyn Write) -> io::Result<()> {
     for (finding, meaning) in explanation["findings"].as_object().into_iter().flatten() {
         writeln!(out, "Finding ({finding}): {}", plain(meaning))?;
     }
-    // Either makes `next_action` unsafe, and `next_step` says so in its place.
-    let in_doubt = job["caught_up"] == false || job["rejects"].get(0).is_some();
-    let action = if in_doubt { String::new() } else { aside(&job["next_action"]) };
+    // `next_action` is then unsafe, and `next_step` says so in its place.
+    let action = if job["caught_up"] == false { String::new() } else { aside(&job["next_action"]) };
     writeln!(out, "Next{action}: {}", plain(&explanation["next_step"]))
 }
 

@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use lasthop_server::Ingest;
 
 use super::receipt::ReceiptArgs;
-use crate::following::KafkaLog;
-use crate::kafka::KafkaArgs;
-use crate::listening::{ListenArgs, Offers};
+use crate::arguments::kafka::KafkaArgs;
+use crate::service::following::KafkaLog;
+use crate::service::listening::{ListenArgs, Offers};
 
 /// Take events over HTTP and write them to Kafka, with no store; run any number of copies
 #[derive(clap::Args)]

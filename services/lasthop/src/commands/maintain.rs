@@ -7,12 +7,12 @@ use lasthop_producer::Registry;
 use lasthop_store::{Admin, Error, Replayed, Rows, Store, Writer};
 use serde_json::{Value, json};
 
+use crate::arguments::config::{DEFAULT_DATA, EngineArgs, is_typed};
+use crate::arguments::kafka;
+use crate::arguments::source::SourceArgs;
 use crate::client::{Client, Token};
-use crate::config::{DEFAULT_DATA, EngineArgs, is_typed};
-use crate::doubts::Doubts;
-use crate::kafka;
-use crate::output::FormatArgs;
-use crate::source::SourceArgs;
+use crate::printing::doubts::Doubts;
+use crate::printing::output::FormatArgs;
 
 /// Derive a stopped store's projections again from its own events, atomically
 #[derive(clap::Args)]

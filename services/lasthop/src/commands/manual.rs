@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 
-use crate::{Cli, output};
+use crate::Cli;
+use crate::printing::output;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]

@@ -6,11 +6,11 @@ use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use lasthop_store::NamedQuery;
 
-use crate::doubts::Doubts;
-use crate::filters::Filters;
-use crate::output::FormatArgs;
-use crate::report;
-use crate::source::SourceArgs;
+use crate::arguments::filters::Filters;
+use crate::arguments::source::SourceArgs;
+use crate::printing::doubts::Doubts;
+use crate::printing::output::FormatArgs;
+use crate::printing::report;
 
 #[derive(clap::Args)]
 struct Listing {

@@ -16,7 +16,7 @@ use signal_hook::consts::SIGINT;
 
 use self::job::{Envelope, Job};
 use self::reporter::{Reporter, warn};
-use crate::destination::Destination;
+use crate::arguments::destination::Destination;
 
 /// Not LASTHOP_JOB_ID, which a nested `run` inherits from the job around it.
 const OWN_JOB_ID: &str = "LASTHOP_RUN_JOB_ID";

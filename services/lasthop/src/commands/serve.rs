@@ -6,10 +6,10 @@ use anyhow::Result;
 use lasthop_kafka::{Follower, Subscription};
 use lasthop_store::Mode;
 
-use crate::config::{ConfigArgs, DEFAULT_DATA};
-use crate::following::Partitions;
-use crate::kafka::KafkaArgs;
-use crate::service::{Kafka, ServiceArgs};
+use crate::arguments::config::{ConfigArgs, DEFAULT_DATA};
+use crate::arguments::kafka::KafkaArgs;
+use crate::service::following::Partitions;
+use crate::service::wiring::{Kafka, ServiceArgs};
 
 /// Run the service: take events, and serve verdicts, metrics and the web page
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use lasthop_store::{SnapshotFormat, publish_snapshot};
 
-use crate::source::{Source, SourceArgs};
+use crate::arguments::source::{Source, SourceArgs};
 
 /// Write a consistent copy of the store for analysts, with its clock frozen
 #[derive(clap::Args)]

@@ -90,7 +90,7 @@ fn order_repeats_batches_restarts_and_rebuilds_change_no_verdict() {
 
         let reader = scratch.store.reader().unwrap();
         for job in expected.iter().step_by(40) {
-            let found = reader.job(job["id"].as_str().unwrap(), Limits::NONE).unwrap().unwrap();
+            let found = reader.job(job["id"].as_str().unwrap(), Limits::NONE).unwrap().unwrap().row;
             assert!(job.as_object().unwrap().iter().all(|(column, value)| found[column] == *value));
             assert_eq!(
                 found["events_total"],

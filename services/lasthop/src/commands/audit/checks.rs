@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use crate::source::Source;
+use crate::arguments::source::Source;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Check {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use clap::{Arg, ArgMatches, Command, FromArgMatches, Subcommand};
 use lasthop_events::{Draft, Event, EventType};
 
-use crate::fields;
+use crate::arguments::fields;
 
 #[derive(Debug)]
 pub struct One {

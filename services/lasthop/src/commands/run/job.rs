@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::{ArgMatches, Command, FromArgMatches};
 use lasthop_events::{Draft, Event, EventType, Field, Input, Timestamp};
 
-use crate::fields;
+use crate::arguments::fields;
 
 /// So many heartbeats may go missing before the job counts as abandoned.
 const LEASE_BEATS: u32 = 3;

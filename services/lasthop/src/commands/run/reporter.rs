@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use lasthop_events::{Event, EventType};
 
 use super::job::Job;
-use crate::destination::Sender;
+use crate::arguments::destination::Sender;
 
 pub struct Reporter {
     finish: SyncSender<Event>,

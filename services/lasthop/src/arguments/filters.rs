@@ -1,0 +1,58 @@
+//! The filters of a command that lists jobs, and what must be said of them.
+
+use anyhow::Result;
+use lasthop_store::Rows;
+
+use crate::arguments::config::is_typed;
+use crate::arguments::source::Source;
+use crate::printing::doubts::warn;
+use crate::printing::output::Format;
+
+/// A named query's arguments.
+pub struct Filters {
+    arguments: Vec<(String, String)>,
+    /// The option that gave them all, if each has none of its own.
+    option: Option<&'static str>,
+}
+
+impl Filters {
+    /// From options that are named after the parameters, and may not have been given.
+    pub fn from_options<const N: usize>(options: [(&str, Option<String>); N]) -> Self {
+        let given = options.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        Self { arguments: given.collect(), option: None }
+    }
+
+    pub fn from_parameters(arguments: Vec<(String, String)>) -> Self {
+        Self { arguments, option: Some("param") }
+    }
+
+    /// Runs the query, and names every active filter on standard error: one that was misspelt, or
+    /// left in the environment, gives an empty list that looks like good news.
+    /// Only a script that typed its filter and got rows hears nothing.
+    pub fn query(
+        &self,
+        source: &Source,
+        name: &str,
+        limit: Option<u32>,
+        format: Format,
+    ) -> Result<Rows> {
+        let rows = source.query(name, &self.arguments, limit)?;
+        for (name, value) in self.arguments.iter().filter(|(_, value)| !value.is_empty()) {
+            let option = self.option.unwrap_or(name);
+            let variable = format!("LASTHOP_{}", option.to_uppercase());
+            // A job's id is never taken from its variable, which `lasthop run` sets.
+            let inherited =
+                name != "job_id" && !is_typed(&format!("--{}", option.replace('_', "-")));
+            let from = if inherited { format!(", from {variable}") } else { String::new() };
+            if inherited || rows.is_empty() || format == Format::Table {
+                eprintln!("note: only {name} {value:?} is listed{from}");
+            }
+            if rows.unseen.contains(name) {
+                warn(&format!(
+                    "the {name} {value:?} has never been seen on any job: check its spelling"
+                ));
+            }
+        }
+        Ok(rows)
+    }
+}

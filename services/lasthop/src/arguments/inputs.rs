@@ -1,0 +1,189 @@
+//! The files and tables that `audit` and `emit` read, and what they say about them.
+
+use std::fs;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use lasthop_events::{Batch, Cause, Draft, EventType, Field, Oddities};
+use lasthop_import::{DateOrder, Encoding, Import, MAPPINGS, Purpose, Zone};
+
+use crate::printing::output::printable;
+
+/// Rejects past this many are counted and not named.
+const MAX_NAMED_REJECTS: u64 = 100;
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Input")]
+pub struct Inputs {
+    /// Events (JSON Lines, JSON, Avro, CSV or Parquet), or a SQLite database with the tables jobs
+    /// and deliveries. They may be gzipped, and - is standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// A table of jobs: CSV, JSON Lines, Parquet or SQLite
+    #[arg(long, env = "LASTHOP_JOBS", value_name = "FILE")]
+    jobs: Option<PathBuf>,
+
+    /// A table of deliveries
+    #[arg(long, env = "LASTHOP_DELIVERIES", value_name = "FILE")]
+    deliveries: Option<PathBuf>,
+
+    /// A query that gives the jobs, for another schema: SQLite's SQL for a database, else DuckDB's
+    #[arg(long, env = "LASTHOP_JOBS_SQL", value_name = "QUERY", allow_hyphen_values = true)]
+    jobs_sql: Option<String>,
+
+    /// A query that gives the deliveries
+    #[arg(long, env = "LASTHOP_DELIVERIES_SQL", value_name = "QUERY", allow_hyphen_values = true)]
+    deliveries_sql: Option<String>,
+
+    /// Read each FILE as a runtime's log: openclaw-cron, or the path of your own mapping in SQL
+    #[arg(long, env = "LASTHOP_FROM", value_name = "MAPPING")]
+    from: Option<String>,
+
+    /// The origin of the jobs in a table or log that name none
+    #[arg(long, env = "LASTHOP_ORIGIN_SURFACE", value_name = "NAME")]
+    origin_surface: Option<String>,
+
+    /// How to read a date such as 03/04/2026: dmy, mdy or ymd
+    #[arg(long, env = "LASTHOP_DATE_ORDER", value_name = "ORDER")]
+    date_order: Option<DateOrder>,
+
+    /// The zone of a table's times that state none, or a name that zones share, such as CST:
+    /// America/Chicago, or an offset such as -06:00 [default: UTC]
+    #[arg(long, env = "LASTHOP_TIMEZONE", value_name = "ZONE", allow_hyphen_values = true)]
+    timezone: Option<Zone>,
+
+    /// The encoding of text that is not UTF-8 and has no byte-order mark, such as windows-1252
+    #[arg(long, env = "LASTHOP_ENCODING", value_name = "NAME", value_parser = encoding)]
+    encoding: Option<&'static Encoding>,
+
+    /// What separates a CSV file's cells [default: a comma, semicolon, tab or bar]
+    #[arg(long, env = "LASTHOP_DELIMITER", value_name = "CHAR")]
+    delimiter: Option<char>,
+
+    /// The line of a CSV file that has its column names [default: found among the first 50]
+    #[arg(long, env = "LASTHOP_HEADER_LINE", value_name = "N")]
+    header_line: Option<u64>,
+}
+
+/// What came of reading the inputs.
+#[derive(Debug, Default)]
+pub struct Totals {
+    pub events: u64,
+    pub rejected: u64,
+    pub finding: Option<String>,
+}
+
+impl Inputs {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.jobs.is_none() && self.deliveries.is_none()
+    }
+
+    /// Hands over each batch. Rejects, notes and progress go to standard error.
+    pub fn read(
+        &self,
+        purpose: Purpose,
+        scratch: &Path,
+        mut take: impl FnMut(Batch) -> Result<()>,
+    ) -> Result<Totals> {
+        let import = self.import(purpose)?;
+        let (mut totals, mut oddities) = (Totals::default(), Oddities::default());
+        let mut foreign = false;
+        // Draws only on a terminal.
+        let bar = ProgressBar::no_length();
+        let sized = ProgressStyle::with_template("{prefix} {wide_bar} {percent}%, {msg} events")?;
+        let endless = ProgressStyle::with_template("{prefix} {spinner} {msg} events")?;
+        let read = import.read(scratch, &mut |batch, progress| {
+            for reject in batch.rejects() {
+                totals.rejected += 1;
+                foreign |=
+                    [Cause::Malformed, Cause::MissingField].contains(&reject.rejection.cause);
+                if totals.rejected <= MAX_NAMED_REJECTS {
+                    bar.suspend(|| say(&format!("{}: {}", reject.source, reject.rejection)));
+                }
+            }
+            totals.events += batch.events().len() as u64;
+            oddities.add(&batch.oddities);
+            take(batch)?;
+            bar.set_style(if progress.total.is_some() { sized.clone() } else { endless.clone() });
+            bar.update(|state| {
+                state.set_len(progress.total.unwrap_or(u64::MAX));
+                state.set_pos(progress.done);
+            });
+            bar.set_prefix(printable(progress.input, false));
+            bar.set_message(totals.events.to_string());
+            Ok(())
+        });
+        bar.finish_and_clear();
+        let remarks = read?;
+
+        if totals.rejected > MAX_NAMED_REJECTS {
+            eprintln!("… and {} more", totals.rejected - MAX_NAMED_REJECTS);
+        }
+        for note in &remarks.notes {
+            say(&format!("note: {note}"));
+        }
+        if !oddities.unknown_fields.is_empty() {
+            let fields = oddities.unknown_fields.iter().map(|(name, n)| format!("{name:?} ({n})"));
+            let fields = fields.collect::<Vec<_>>().join(", ");
+            eprintln!("note: unknown fields were ignored; check their spelling: {fields}");
+        }
+        if foreign && totals.events == 0 && self.from.is_none() && !self.files.is_empty() {
+            eprintln!("note: if this is not a file of events, read it with --jobs or --from");
+        }
+        Ok(Totals { finding: remarks.finding, ..totals })
+    }
+
+    fn import(&self, purpose: Purpose) -> Result<Import> {
+        let mut files = self.files.clone();
+        if self.is_empty() {
+            ensure!(!io::stdin().is_terminal(), "nothing to read: give a FILE, or see --help");
+            files.push("-".into());
+        }
+        ensure!(
+            self.from.is_none() || !files.is_empty(),
+            "--from maps each FILE; map --jobs with --jobs-sql"
+        );
+        Draft::new(EventType::JobFinished, "any")
+            .with(Field::OriginSurface, self.origin_surface.as_ref())
+            .build()
+            .context("cannot use --origin-surface")?;
+        Ok(Import {
+            files,
+            jobs: self.jobs.clone(),
+            deliveries: self.deliveries.clone(),
+            jobs_sql: self.jobs_sql.clone(),
+            deliveries_sql: self.deliveries_sql.clone(),
+            mapping: self.from.as_deref().map(mapping).transpose()?,
+            origin_surface: self.origin_surface.clone(),
+            date_order: self.date_order,
+            timezone: self.timezone,
+            encoding: self.encoding,
+            delimiter: self.delimiter,
+            header_line: self.header_line,
+            purpose,
+        })
+    }
+}
+
+/// For a line that quotes the input.
+pub fn say(line: &str) {
+    eprintln!("{}", printable(line, false));
+}
+
+fn mapping(name: &str) -> Result<String> {
+    if let Some((_, sql)) = MAPPINGS.iter().find(|(known, _)| *known == name) {
+        return Ok((*sql).to_owned());
+    }
+    let sql = fs::read_to_string(name).with_context(|| {
+        let known: Vec<_> = MAPPINGS.iter().map(|(known, _)| *known).collect();
+        format!("--from takes {} or a file of SQL, and {name} cannot be read", known.join(", "))
+    })?;
+    Ok(sql.trim_start_matches('\u{feff}').to_owned())
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label(label.as_bytes()).ok_or("use a name such as windows-1252 or utf-16le")
+}

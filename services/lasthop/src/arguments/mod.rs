@@ -1,0 +1,9 @@
+//! The options that several commands share, and what they open.
+
+pub mod config;
+pub mod destination;
+pub mod fields;
+pub mod filters;
+pub mod inputs;
+pub mod kafka;
+pub mod source;

@@ -1,0 +1,94 @@
+//! Why an answer may be incomplete. No rows must never pass for "all clear" when they mean
+//! "no idea".
+
+use anyhow::{Context, Result};
+use lasthop_events::Timestamp;
+use lasthop_store::WarningCount;
+use serde::Deserialize;
+
+use crate::arguments::source::Source;
+use crate::printing::output::printable;
+
+/// As in `/v1/status`.
+#[derive(Deserialize)]
+pub struct Doubts {
+    caught_up: bool,
+    behind: Option<String>,
+    events: u64,
+    rejected: u64,
+    skipped_records: u64,
+    pub unjudged_handoffs: Option<u64>,
+    #[serde(default)]
+    pub warnings: Vec<WarningCount>,
+}
+
+impl Doubts {
+    /// Ask after reading, so that this covers all that was read.
+    pub fn of(source: &Source) -> Result<Self> {
+        match source {
+            Source::Service(client) => {
+                let own = Self::deserialize(client.status()?);
+                let own = own.context("the answer is not from Lasthop: check --url")?;
+                Ok(Self { caught_up: own.caught_up && !client.was_behind(), ..own })
+            }
+            Source::Store(reader) => {
+                let ledger = reader.status().ledger;
+                let unjudged = || source.query("unjudged_handoffs", &[], None);
+                Ok(Self {
+                    unjudged_handoffs: ledger
+                        .is_shard()
+                        .then(unjudged)
+                        .transpose()?
+                        .map(|rows| rows.len() as u64),
+                    caught_up: ledger.following.is_none(),
+                    behind: Some("it is stopped, and Kafka may hold events that it lacks".into()),
+                    events: ledger.events.values().sum(),
+                    rejected: ledger.rejects_kept,
+                    skipped_records: ledger.oddities.skipped_records,
+                    warnings: ledger.warnings.standing(Timestamp::now()).cloned().collect(),
+                })
+            }
+        }
+    }
+
+    pub fn warn_if_out_of_date(&self) {
+        if !self.caught_up {
+            let why = self.behind.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            warn(&format!("the store is not caught up, so this may be out of date{why}"));
+        }
+        if self.events == 0 {
+            warn("the store has no events yet");
+        }
+    }
+
+    /// A sentence for each way in which the evidence is missing or mistaken.
+    pub fn gaps(&self) -> Vec<String> {
+        let rejected = match self.rejected {
+            0 => None,
+            1 => Some("1 input was rejected and is not counted".to_owned()),
+            many => Some(format!("{many} inputs were rejected and are not counted")),
+        };
+        let rejected =
+            rejected.map(|said| said + ": see `lasthop rejects`, or the relation `rejected`");
+        let skipped = (self.skipped_records > 0).then(|| {
+            format!("Kafka deleted records before they were read ({})", self.skipped_records)
+        });
+        let warnings =
+            self.warnings.iter().map(|WarningCount { events, job_id, message, .. }| {
+                let look = if *events == 1 { "event looks" } else { "events look" };
+                printable(
+                    &format!("{events} {look} mistaken, as in job {job_id:?}: {message}"),
+                    false,
+                )
+            });
+        rejected.into_iter().chain(skipped).chain(warnings).collect()
+    }
+
+    pub fn warn_of_gaps(&self) {
+        self.gaps().iter().for_each(|gap| warn(gap));
+    }
+}
+
+pub fn warn(warning: &str) {
+    eprintln!("warning: {}", printable(warning, false));
+}

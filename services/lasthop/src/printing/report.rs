@@ -1,0 +1,119 @@
+//! The report: the three counts per surface and, for a person, what they leave out.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use lasthop_server::to_the_second;
+use lasthop_store::Rows;
+use serde_json::Value;
+
+use crate::arguments::source::Source;
+use crate::printing::doubts::Doubts;
+use crate::printing::output::{self, Format, FormatArgs, plain, table};
+
+const OLDEST_ORPHANS: u32 = 10;
+
+/// The counts of `summary` that get a line when they are not zero, for one job and for several.
+const NOTES: [(&str, &str, &str); 7] = [
+    (
+        "unjudged_handoffs",
+        "job's handoff went unchecked, since this shard sees only one end of it",
+        "jobs' handoffs went unchecked, since this shard sees only one end of each",
+    ),
+    (
+        "outside_window",
+        "owed job finished before the window, and counts only if it is an orphan",
+        "owed jobs finished before the window, and count only if they are orphans",
+    ),
+    (
+        "no_origin",
+        "job names no origin, so its routing went unchecked",
+        "jobs name no origin, so their routing went unchecked",
+    ),
+    ("abandoned", "job is abandoned: it never finished", "jobs are abandoned: they never finished"),
+    ("running", "job is still running", "jobs are still running"),
+    ("unseen_overdue", "result is overdue to be seen", "results are overdue to be seen"),
+    (
+        "unmatched",
+        "job is unmatched: it has receipts, but no start or finish",
+        "jobs are unmatched: they have receipts, but no start or finish",
+    ),
+];
+
+pub fn print(source: &Source, format: FormatArgs) -> Result<()> {
+    let report = source.query("report", &[], None)?;
+    let doubts = Doubts::of(source)?;
+    if format.format != Format::Table {
+        doubts.warn_of_gaps();
+        return format.print(&report);
+    }
+    let mut summary = source.query("summary", &[], None)?.objects().next().unwrap_or_default();
+    summary.insert("unjudged_handoffs".to_owned(), doubts.unjudged_handoffs.into());
+    let count = |name: &str| summary.get(name).and_then(Value::as_u64).unwrap_or_default();
+    let window = match count("window_seconds") {
+        86_400 => "day".to_owned(),
+        seconds if seconds % 86_400 == 0 => format!("{} days", seconds / 86_400),
+        seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+    };
+    let now = summary.get("now").map(plain).unwrap_or_default();
+    let period = format!("the {window} up to {}", to_the_second(&now));
+
+    let mut sections = vec![if count("events") == 0 {
+        "No events: nothing has been audited, so this is not an all clear.".to_owned()
+    } else if report.is_empty() {
+        format!("No owed job finished in {period}, so there is nothing to count.")
+    } else {
+        format!("Results that finished in {period}\n\n{}", table(&with_total(&report)))
+    }];
+    let gaps = doubts.gaps();
+    match count("orphans") {
+        0 if report.is_empty() => {}
+        0 if gaps.is_empty() => sections.push("No orphans.".to_owned()),
+        0 => sections.push("No orphans found, but the evidence is in doubt.".to_owned()),
+        orphans => sections.push(oldest_orphans(source, orphans)?),
+    }
+    sections.extend(findings(source)?);
+    let notes = NOTES.iter().filter(|(name, ..)| count(name) > 0).map(|(name, one, many)| {
+        format!("{} {}.", count(name), if count(name) == 1 { one } else { many })
+    });
+    let notes = gaps.iter().map(|gap| format!("{gap}.")).chain(notes);
+    sections.push(notes.collect::<Vec<_>>().join("\n"));
+    output::write(|out| writeln!(out, "{}", sections.join("\n\n").trim_end()))
+}
+
+fn with_total(report: &Rows) -> Rows {
+    let sum = |column: usize| report.values().filter_map(|row| row[column].as_u64()).sum::<u64>();
+    let total =
+        ["total".into()].into_iter().chain((1..report.columns.len()).map(|c| sum(c).into()));
+    let columns: Vec<&str> = report.columns.iter().map(String::as_str).collect();
+    Rows::new(&columns, report.values().chain([total.collect()]))
+}
+
+fn oldest_orphans(source: &Source, total: u64) -> Result<String> {
+    let oldest = source.query("orphans", &[], Some(OLDEST_ORPHANS))?;
+    let columns = ["job_id", "surface", "finished_at", "outcome", "reason", "next_action"];
+    let rows = oldest.objects().map(|mut orphan| {
+        if orphan.get("rejects").is_some_and(|rejects| rejects != 0) {
+            orphan["next_action"] = "check its rejects".into();
+        }
+        orphan["finished_at"] = to_the_second(&plain(&orphan["finished_at"])).into();
+        columns.iter().map(|column| orphan.remove(*column).unwrap_or_default()).collect()
+    });
+    let title = match oldest.more {
+        true => format!("The oldest {} of {total} orphans", oldest.len()),
+        false => "Orphans, oldest first".to_owned(),
+    };
+    Ok(format!("{title}\n\n{}", table(&Rows::new(&columns, rows))))
+}
+
+fn findings(source: &Source) -> Result<Option<String>> {
+    let mut totals = BTreeMap::<String, u64>::new();
+    for row in source.query("finding_counts", &[], None)?.objects() {
+        *totals.entry(plain(&row["finding"])).or_default() +=
+            row["jobs"].as_u64().unwrap_or_default();
+    }
+    let rows =
+        Rows::new(&["finding", "jobs"], totals.into_iter().map(|(f, n)| vec![f.into(), n.into()]));
+    Ok((!rows.is_empty()).then(|| format!("Findings\n\n{}", table(&rows))))
+}

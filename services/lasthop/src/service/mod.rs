@@ -1,0 +1,5 @@
+//! A running service: its port, its store, and Kafka beside it.
+
+pub mod following;
+pub mod listening;
+pub mod wiring;

@@ -1,0 +1,124 @@
+//! Runs a store as a service: its writer, its counts and its routes.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use lasthop_kafka::Follower;
+use lasthop_producer::{KafkaProducer, Registry};
+use lasthop_server::{Administration, Auditor, AuditorOptions, Ingest, ReceiptConfig, Schedule};
+use lasthop_store::{Admin, Limits, Settings, Store, Writer};
+
+use crate::arguments::config::EngineArgs;
+use crate::arguments::kafka;
+use crate::commands::receipt::ReceiptArgs;
+use crate::service::following::{FollowerThread, KafkaLog, KafkaUpstream, StoreSink};
+use crate::service::listening::{ListenArgs, Listening, Offers};
+
+/// What `serve` and `demo` share.
+#[derive(clap::Args)]
+pub struct ServiceArgs {
+    #[command(flatten)]
+    pub listen: ListenArgs,
+
+    #[command(flatten)]
+    receipts: ReceiptArgs,
+
+    #[command(flatten)]
+    engine: EngineArgs,
+
+    /// Publish snapshots here: a .duckdb file, or else a directory of Parquet
+    #[arg(long, env = "LASTHOP_SNAPSHOT", value_name = "PATH")]
+    snapshot: Option<PathBuf>,
+
+    /// The time between those snapshots
+    #[arg(long, env = "LASTHOP_SNAPSHOT_EVERY", value_name = "TIME", default_value = "1h", value_parser = Settings::parse_duration)]
+    snapshot_every: Duration,
+
+    /// How long a query may run
+    #[arg(long, env = "LASTHOP_SQL_TIMEOUT", value_name = "TIME", default_value = "30s", value_parser = Settings::parse_duration)]
+    sql_timeout: Duration,
+
+    /// How many rows a query may return
+    #[arg(long, env = "LASTHOP_SQL_MAX_ROWS", value_name = "N", default_value = "100000", value_parser = clap::value_parser!(u32).range(1..))]
+    sql_max_rows: u32,
+
+    /// How many statements from /v1/sql may run at once
+    #[arg(long, env = "LASTHOP_SQL_CONCURRENCY", value_name = "N", default_value = "2", value_parser = clap::value_parser!(u8).range(1..))]
+    sql_concurrency: u8,
+}
+
+/// Kafka, when it is the log.
+pub struct Kafka {
+    pub producer: KafkaProducer,
+    pub follower: Follower,
+    /// `all`, or the partitions that are followed.
+    pub shard: String,
+}
+
+/// A service that has its port and its store, and does not answer yet.
+pub struct Service<'a> {
+    pub store: Store,
+    pub listening: Listening,
+    receipts: ReceiptConfig,
+    args: &'a ServiceArgs,
+}
+
+impl ServiceArgs {
+    /// Takes the port before the store, so that a wrong option changes nothing on disk.
+    pub fn open(&self, dir: &Path, settings: Settings, accept_loss: bool) -> Result<Service<'_>> {
+        let receipts = self.receipts.config()?;
+        let listening = self.listen.bind(Offers::ReadsAndWrites)?;
+        let store = self.engine.open_or_create(dir, settings, accept_loss)?;
+        Ok(Service { store, listening, receipts, args: self })
+    }
+
+    fn auditor_options(&self, kafka: Option<&Kafka>) -> AuditorOptions {
+        let (time, rows) = (self.sql_timeout, self.sql_max_rows as usize);
+        let every = self.snapshot_every;
+        AuditorOptions {
+            upstream: kafka.map(|it| Arc::new(KafkaUpstream(it.follower.progress())) as _),
+            shard: kafka.map_or("all", |it| &it.shard).to_owned(),
+            limits: Limits { time, rows, ..Limits::default() },
+            sql_concurrency: self.sql_concurrency.into(),
+            snapshots: self.snapshot.clone().map(|path| Schedule { path, every }),
+        }
+    }
+}
+
+impl Service<'_> {
+    /// Serves until told to stop. `started` is called just before the first answer.
+    pub fn run(
+        self,
+        kafka: Option<Kafka>,
+        registry: Option<Registry>,
+        started: impl FnOnce(&Writer) -> Result<()>,
+    ) -> Result<()> {
+        let Self { mut store, listening, receipts, args } = self;
+        let (stop, reader) = (listening.stop.clone(), store.reader()?);
+        let options = args.auditor_options(kafka.as_ref());
+        let (auditor, background) = Auditor::start(reader.clone(), options, &stop)?;
+        let (writer, writing) = Writer::start(store, stop.clone().drop_guard())?;
+        let (ingest, following) = match kafka {
+            Some(Kafka { producer, follower, .. }) => {
+                let sink = StoreSink { writer: writer.clone(), reader: reader.clone() };
+                let following = FollowerThread::start(follower, sink, stop.drop_guard())?;
+                (Ingest::new(KafkaLog(producer)), Some(following))
+            }
+            None => (Ingest::new(writer.clone()), None),
+        };
+        started(&writer)?;
+        let administration = Administration {
+            store: Admin { reader, writer },
+            schemas: Arc::new(move || kafka::schemas(registry.clone())),
+        };
+        let access = &listening.access;
+        let routes = lasthop_server::service(ingest, access, receipts, auditor, administration);
+        listening.serve(routes)?;
+        let followed = following.map_or(Ok(()), FollowerThread::finish);
+        let counted = background.finish();
+        writing.finish().and(counted)?;
+        Ok(followed?)
+    }
+}

@@ -1,0 +1,259 @@
+//! A job's verdict in plain words, for `lasthop explain` and the web page.
+
+use lasthop_store::FoundJob;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+/// What the words depend on, of a job's row.
+#[derive(Deserialize)]
+struct Job {
+    kind: String,
+    surface: String,
+    thread: Option<String>,
+    work_surface: Option<String>,
+    outcome: Option<String>,
+    state: String,
+    reason: Option<String>,
+    next_action: String,
+    overdue: bool,
+    due_at: Option<String>,
+    dismissed_at: Option<String>,
+    findings: Vec<String>,
+    rejects: Vec<Reject>,
+}
+
+#[derive(Deserialize)]
+struct Reject {
+    id: i64,
+    error: String,
+}
+
+/// The job's row with `caught_up` and its `explanation`, which gives no step to take without that.
+pub fn explained(found: FoundJob, caught_up: bool) -> serde_json::Result<Map<String, Value>> {
+    let FoundJob { mut row, nameless_rejects } = found;
+    let job = Job::deserialize(&row)?;
+    let next_step = match caught_up || !job.rejects.is_empty() {
+        true => job.advice(nameless_rejects),
+        false => "Do not act yet: Lasthop is behind, so events of this job may be missing.".into(),
+    };
+    let verdict = [job.ending(), Some(job.verdict()), job.timing()];
+    let verdict = verdict.into_iter().flatten().collect::<Vec<_>>().join(" ");
+    let findings: Map<String, Value> =
+        job.findings.iter().map(|name| (name.clone(), finding(name).0.into())).collect();
+    let explanation = json!({ "verdict": verdict, "next_step": next_step, "findings": findings });
+    row.insert("explanation".to_owned(), explanation);
+    // Programs act on `next_action` whenever this is true, and a reject may be the delivery.
+    row.insert("caught_up".to_owned(), (caught_up && job.rejects.is_empty()).into());
+    Ok(row)
+}
+
+/// Drops the fraction of an RFC 3339 time in UTC, which is noise in a sentence.
+pub fn to_the_second(time: &str) -> String {
+    time.split_once('.').map_or(time.to_owned(), |(whole, _)| format!("{whole}Z"))
+}
+
+impl Job {
+    fn address(&self) -> String {
+        match (self.surface.as_str(), &self.thread) {
+            ("unknown", None) => "its recipient".to_owned(),
+            (surface, None) => surface.to_owned(),
+            (surface, Some(thread)) => format!("{surface} (thread {thread})"),
+        }
+    }
+
+    fn is_question(&self) -> bool {
+        self.kind == "question"
+    }
+
+    /// Says how the job ended, if that was badly.
+    fn ending(&self) -> Option<String> {
+        match self.outcome.as_deref()? {
+            "failed" => Some("The job failed.".to_owned()),
+            "incomplete" => Some("The job ended incomplete.".to_owned()),
+            _ => None,
+        }
+    }
+
+    /// What the recipient is owed.
+    fn debt(&self) -> &'static str {
+        match self.outcome.as_deref() {
+            Some("failed" | "incomplete") => "notice of that",
+            _ if self.is_question() => "answer",
+            _ => "result",
+        }
+    }
+
+    fn verdict(&self) -> String {
+        let (address, debt) = (self.address(), self.debt());
+        match (self.state.as_str(), self.reason.as_deref().unwrap_or_default()) {
+            ("unmatched", _) => {
+                "There are events about this id, but no start, heartbeat or finish.".into()
+            }
+            ("running" | "abandoned", _) if self.is_question() => {
+                "The question has not been answered.".into()
+            }
+            ("running", _) => "The job has not finished.".into(),
+            ("abandoned", _) => "The job never finished, and its worker has gone quiet.".into(),
+            ("seen", _) => format!("The {debt} reached {address} and was seen."),
+            ("delivered_not_seen", _) => {
+                format!("The {debt} reached {address}, but nothing says that anyone looked at it.")
+            }
+            (_, "dry_run") => "This was a dry run, so nothing is owed.".into(),
+            (_, "private") => format!("The {debt} is meant to stay private, so nothing is owed."),
+            (_, "no_news") => {
+                "The job reports only news and found none, so nothing is owed.".into()
+            }
+            (_, "unknown") => {
+                format!("A send to {address} began, and nobody knows whether it arrived.")
+            }
+            (_, "partial") => format!("Only some parts of the {debt} reached {address}."),
+            (_, "relayed_approval") => {
+                format!("This approval must be given directly, but reached {address} second-hand.")
+            }
+            (_, "wrong_content") => format!("What reached {address} is not what the job produced."),
+            (_, "misrouted") => {
+                format!("The {debt} is owed to {address}, but went somewhere else.")
+            }
+            (_, "send_failed") => {
+                format!("The send to {address} failed, or the message was withdrawn.")
+            }
+            _ if self.ending().is_some() => format!("Nothing tried to tell {address} so."),
+            _ if self.is_question() => {
+                format!("It was answered, but nothing tried to send the answer to {address}.")
+            }
+            _ => format!("The job finished, but nothing tried to send its result to {address}."),
+        }
+    }
+
+    fn timing(&self) -> Option<String> {
+        if let Some(dismissed_at) = &self.dismissed_at {
+            return Some(format!("It was dismissed at {}.", to_the_second(dismissed_at)));
+        }
+        let what = match self.state.as_str() {
+            "never_delivered" => "Delivery",
+            "delivered_not_seen" => "A look at it",
+            _ if self.is_question() => "An answer",
+            _ => "A heartbeat or a finish",
+        };
+        let is = if self.overdue { "was" } else { "is" };
+        Some(format!("{what} {is} due by {}.", to_the_second(self.due_at.as_ref()?)))
+    }
+
+    fn advice(&self, nameless: u64) -> String {
+        let mut steps = Vec::new();
+        match self.rejects.first() {
+            Some(Reject { id, error }) => steps.push(format!(
+                "Do not resend or rerun yet: check reject {id} first, which names this job and may \
+                 be its delivery or other news ({error}). `lasthop rejects` lists it. Send that \
+                 event again mended, then `lasthop discard {id}`."
+            )),
+            None => steps.extend(self.step()),
+        }
+        let sends = ["deliver", "retry", "escalate"].contains(&self.next_action.as_str());
+        if sends && nameless > 0 && self.rejects.is_empty() {
+            let first =
+                "First look at `lasthop rejects`: some name no job, and may be about this one.";
+            steps.insert(0, first.to_owned());
+        }
+        if self.dismissed_at.is_none() {
+            steps.extend(self.findings.iter().filter_map(|name| Some(finding(name).1?.to_owned())));
+        }
+        if steps.is_empty() { "Nothing needs doing.".to_owned() } else { steps.join(" ") }
+    }
+
+    /// What `next_action` asks of a person.
+    fn step(&self) -> Option<String> {
+        let (address, debt) = (self.address(), self.debt());
+        let reason = self.reason.as_deref().unwrap_or_default();
+        Some(match (self.next_action.as_str(), reason) {
+            ("wait", _) => "Wait: nothing is overdue yet.".into(),
+            ("inspect", _) if self.state == "unmatched" => {
+                "Check that the worker reports its jobs, and under this same id.".into()
+            }
+            ("inspect", _) if self.is_question() => format!(
+                "Check that the question appeared {}, and remind whoever should answer it. Do not \
+                 ask again under a new id, or answer for them.",
+                self.work_surface
+                    .as_ref()
+                    .map_or("where it was put".into(), |on| format!("on {on}"))
+            ),
+            ("inspect", _) => {
+                "Find out what the worker did before it went quiet. Do not rerun it blindly: the \
+                 work may be partly done."
+                    .into()
+            }
+            ("remind", _) => format!("Remind the recipient that the {debt} is there."),
+            ("deliver", _) if self.ending().is_some() => format!(
+                "Tell {address} that the job {}. Before running it again, find out how much of the \
+                 work it did.",
+                if self.outcome.as_deref() == Some("failed") { "failed" } else { "is incomplete" }
+            ),
+            ("deliver", _) if self.is_question() => {
+                format!("Send the existing answer to {address}. Do not ask again.")
+            }
+            ("deliver", _) if self.outcome.as_deref() == Some("no_op") => {
+                format!("Tell {address} that the job found nothing to do. Do not rerun it.")
+            }
+            ("deliver", _) => {
+                format!("Send the existing result to {address}. Do not rerun the job.")
+            }
+            ("retry", _) => {
+                "Send it again: the send certainly failed, and the job allows a retry.".into()
+            }
+            ("reconcile", _) => format!(
+                "Do not resend yet. Look for the message in {address}, then record `delivered` or \
+                 `delivery_failed` for that attempt."
+            ),
+            ("ask_directly", _) => {
+                "Ask the approver directly, and do not act on the relayed copy.".into()
+            }
+            ("escalate", "partial") => {
+                "Have someone send the missing parts. A full resend would repeat the others.".into()
+            }
+            ("escalate", "wrong_content") => {
+                "Have someone compare the message with what the job produced, and correct it."
+                    .into()
+            }
+            ("escalate", _) => {
+                "Have someone decide whether to resend: the job does not allow an automatic retry."
+                    .into()
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// What a finding means, and what to do about it. None calls for a resend.
+fn finding(name: &str) -> (&'static str, Option<&'static str>) {
+    match name {
+        "blind_resend" => (
+            "It was sent again before the outcome of an earlier send was known.",
+            Some("Check whether the recipient got it twice."),
+        ),
+        "duplicate_delivery" => {
+            ("The recipient got it more than once.", Some("Tell the recipient which copy stands."))
+        }
+        "duplicate_work" => (
+            "It finished twice: two workers raced, or its id was reused.",
+            Some("Check whether the work was done twice, or two runs share this id."),
+        ),
+        "late_delivery" => ("It was delivered after it was due.", None),
+        "leaked" => (
+            "It was a dry run or private, yet a copy left its work surface.",
+            Some("Remove the leaked message, and find out who read it."),
+        ),
+        "relayed_approval" => (
+            "An approval that must be given directly was relayed.",
+            Some("Check what was done on the relayed word."),
+        ),
+        "unchecked_handoff" => (
+            "It claimed success although a job that it needs had failed, had not reported to it \
+             yet, or had not declared an outcome.",
+            Some("Check its conclusion against the jobs that it needs."),
+        ),
+        _ => (
+            "It ended without telling its parent the outcome, or what a no-op checked.",
+            Some("Find out how it really ended, and tell its parent."),
+        ),
+    }
+}

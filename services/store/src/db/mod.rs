@@ -1,0 +1,6 @@
+//! DuckDB itself: moving columns, its schema and its memory, and noticing when it has lost commits.
+
+pub(crate) mod columns;
+pub(crate) mod memory;
+pub(crate) mod schema;
+pub(crate) mod watermark;

@@ -1,0 +1,10 @@
+//! Everything that only reads.
+
+pub(crate) mod job;
+pub(crate) mod named;
+pub(crate) mod query;
+pub(crate) mod reader;
+pub(crate) mod result;
+pub(crate) mod sandbox;
+pub(crate) mod snapshot;
+pub(crate) mod stopped;

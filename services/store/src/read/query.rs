@@ -1,0 +1,124 @@
+//! Runs a query within limits, so that it can never stall ingestion.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use duckdb::{Connection, Params};
+
+use crate::db::columns;
+use crate::error::{Doing, Error, Result};
+use crate::{Reader, Rows};
+
+const CHECK_EVERY: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub time: Duration,
+    pub rows: usize,
+    /// Of the result.
+    pub bytes: usize,
+    /// How much the process may grow meanwhile. DuckDB's own limit misses some functions.
+    pub growth_bytes: usize,
+}
+
+impl Limits {
+    /// For a store that nobody else is using.
+    pub const NONE: Self =
+        Self { time: Duration::MAX, rows: usize::MAX, bytes: usize::MAX, growth_bytes: usize::MAX };
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            time: Duration::from_secs(30),
+            rows: 100_000,
+            bytes: 32 << 20,
+            growth_bytes: 512 << 20,
+        }
+    }
+}
+
+impl Reader {
+    /// Runs `work` on a connection of its own, in a transaction that cannot write.
+    pub(crate) fn watched<T>(
+        &self,
+        limits: Limits,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
+        self.within(limits, |db| {
+            db.execute_batch("BEGIN TRANSACTION READ ONLY").doing("begin a query")?;
+            work(db)
+        })
+    }
+
+    /// Runs `work` on a connection of its own, and interrupts it when it passes a limit.
+    pub(crate) fn within<T>(
+        &self,
+        limits: Limits,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
+        let db = self.shared.connect()?;
+        let (interrupt, began) = (db.interrupt_handle(), Instant::now());
+        let memory = &self.shared.memory;
+        let resident = || memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem);
+        let (stops, most) =
+            (memory.begin_query(&db), resident().saturating_add(limits.growth_bytes));
+        let breach = move || {
+            if began.elapsed() > limits.time {
+                Some(format!(
+                    "it passed the time limit of {}",
+                    humantime::format_duration(limits.time)
+                ))
+            } else if memory.stops() != stops || resident() > most {
+                Some("it took memory that ingestion needs".to_owned())
+            } else {
+                None
+            }
+        };
+        std::thread::scope(|scope| {
+            let (done, ended) = mpsc::channel::<()>();
+            let watchdog = scope.spawn(move || {
+                let mut why = None;
+                // DuckDB forgets an interrupt that falls between two statements, so it is repeated.
+                while ended.recv_timeout(CHECK_EVERY) == Err(RecvTimeoutError::Timeout) {
+                    why = why.or_else(breach);
+                    why.iter().for_each(|_| interrupt.interrupt());
+                }
+                why
+            });
+            let result = work(&db);
+            memory.end_query();
+            drop(done);
+            match watchdog.join() {
+                Ok(Some(why)) => Err(Error::Limit(format!(
+                    "the query was stopped because {why}: narrow it, run it on a snapshot, or give the \
+                     service a larger limit"
+                ))),
+                _ => result,
+            }
+        })
+    }
+}
+
+/// The rows of a query, up to the limits on rows and bytes; `more` says whether that cut any.
+pub(crate) fn fetch(
+    db: &Connection,
+    query: &str,
+    params: impl Params,
+    limits: Limits,
+) -> Result<Rows> {
+    let mut statement = db.prepare(query).doing("prepare a query")?;
+    let (mut rows, mut bytes) = (Rows::default(), 0);
+    columns::stream(&mut statement, params, |batch| {
+        for row in 0..batch.num_rows() {
+            rows.more = rows.len() == limits.rows || bytes > limits.bytes;
+            if rows.more {
+                break;
+            }
+            bytes += rows.push(batch, row)?;
+        }
+        Ok(!rows.more)
+    })?;
+    rows.columns = statement.column_names();
+    Ok(rows)
+}

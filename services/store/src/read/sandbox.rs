@@ -1,0 +1,188 @@
+//! Analysts' own SQL: one statement, which can only read the store's relations.
+//!
+//! Four things stand in its way. The parsed statement is checked here. It then runs through
+//! `query(?)`, which takes nothing but one SELECT; in a read-only transaction; on an instance
+//! whose file access and settings were locked when it opened.
+
+use duckdb::Connection;
+use serde_json::Value;
+
+use crate::error::{Doing, Error, Result};
+use crate::read::query::fetch;
+use crate::{Limits, Reader, Rows};
+
+const MAX_STATEMENT_BYTES: usize = 64 * 1024;
+
+/// The others read files, run SQL from a string or act on the database.
+const TABLE_FUNCTIONS: [&str; 13] = [
+    "duckdb_columns",
+    "duckdb_functions",
+    "duckdb_keywords",
+    "duckdb_tables",
+    "duckdb_types",
+    "duckdb_views",
+    "generate_series",
+    "json_each",
+    "json_tree",
+    "pragma_table_info",
+    "pragma_version",
+    "range",
+    "unnest",
+];
+
+/// These have side effects, or bind SQL from a string that this check never sees.
+const FORBIDDEN_FUNCTIONS: [&str; 5] =
+    ["json_serialize_plan", "nextval", "setval", "sleep_ms", "write_log"];
+
+/// Each builds a value of whatever size its arguments ask for, in one call that neither
+/// `memory_limit` nor an interrupt can stop.
+const INFLATING_FUNCTIONS: [&str; 9] = [
+    "array_resize",
+    "bar",
+    "bitstring",
+    "generate_series",
+    "list_resize",
+    "lpad",
+    "range",
+    "repeat",
+    "rpad",
+];
+const MAX_INFLATION: u64 = 999;
+
+impl Reader {
+    /// Runs one read-only statement. A result past the limits is an error, never cut short.
+    pub fn sql(&self, statement: &str, limits: Limits) -> Result<Rows> {
+        if statement.len() > MAX_STATEMENT_BYTES {
+            return Err(Error::Limit("the statement is over the limit of 64 KiB".to_owned()));
+        }
+        let rows = self.watched(limits, |db| {
+            check(db, statement)?;
+            fetch(db, "SELECT * FROM query(?)", [statement], limits).map_err(blame_statement)
+        })?;
+        if rows.more {
+            return Err(Error::Limit(format!(
+                "the result is over the limit of {} rows or {} MiB: add a LIMIT, aggregate, or \
+                 run it on a snapshot",
+                limits.rows,
+                limits.bytes >> 20
+            )));
+        }
+        Ok(rows)
+    }
+}
+
+fn blame_statement(error: Error) -> Error {
+    let Error::Failed { cause, .. } = &error else { return error };
+    let message = cause.to_string();
+    if message.contains("Out of Memory") {
+        let advice = "narrow it, raise --memory-limit, or run it on a snapshot";
+        return Error::Limit(format!("the query needs more memory than the store has: {advice}"));
+    }
+    // What follows would point into `query(?)`, not into the statement.
+    Error::Invalid(message.split("\n\nLINE ").next().unwrap_or_default().to_owned())
+}
+
+fn refuse<T>(what: &str) -> Result<T> {
+    Err(Error::Invalid(format!("{what}: only one SELECT over the store's relations can be run")))
+}
+
+fn check(db: &Connection, statement: &str) -> Result<()> {
+    if statement.contains('\0') {
+        return refuse("the statement has a NUL character");
+    }
+    let serialize = "SELECT json_serialize_sql(?::VARCHAR, skip_null := true)::VARCHAR";
+    let tree: String = db.query_row(serialize, [statement], |row| row.get(0)).doing("parse SQL")?;
+    let Ok(tree) = serde_json::from_str::<Value>(&tree) else {
+        return Err(Error::Limit("the statement is nested too deeply: simplify it".to_owned()));
+    };
+    match tree["statements"].as_array().map(Vec::len) {
+        Some(1) => check_tree(&tree),
+        Some(0) => refuse("the statement is empty"),
+        Some(_) => refuse("there are several statements"),
+        None if tree["error_type"] == "parser" => {
+            Err(Error::Invalid(tree["error_message"].as_str().unwrap_or_default().to_owned()))
+        }
+        None => refuse("the statement is not a SELECT"),
+    }
+}
+
+fn check_tree(node: &Value) -> Result<()> {
+    let object = match node {
+        Value::Array(items) => return items.iter().try_for_each(check_tree),
+        Value::Object(object) => object,
+        _ => return Ok(()),
+    };
+    let name = |node: &Value| node["function_name"].as_str().unwrap_or_default().to_lowercase();
+    match node["type"].as_str().unwrap_or_default() {
+        "TABLE_FUNCTION" if TABLE_FUNCTIONS.contains(&name(&node["function"]).as_str()) => {
+            // The call's own name is settled: `range` may stream here what it may not build.
+            let call = node["function"].as_object().into_iter().flat_map(|call| call.values());
+            let rest = object.iter().filter(|(key, _)| *key != "function").map(|(_, value)| value);
+            return call.chain(rest).try_for_each(check_tree);
+        }
+        "TABLE_FUNCTION" => {
+            return refuse(&format!("{}() is not allowed", name(&node["function"])));
+        }
+        "FUNCTION" => check_function(&name(node), node)?,
+        "BASE_TABLE" | "SHOW_REF" => check_relation(node)?,
+        kind if kind.ends_with("_QUERY_NODE") => return refuse("the statement writes"),
+        _ => {}
+    }
+    object.values().try_for_each(check_tree)
+}
+
+fn check_function(name: &str, call: &Value) -> Result<()> {
+    if FORBIDDEN_FUNCTIONS.contains(&name) {
+        return refuse(&format!("{name}() is not allowed"));
+    }
+    let arguments = call["arguments"].as_array().map_or(&[][..], Vec::as_slice);
+    if ["format", "printf"].contains(&name) {
+        // A width of four digits, or one taken from an argument, could be any size.
+        let pattern =
+            arguments.first().and_then(|first| first["expression"]["literal"]["text"].as_str());
+        let modest = |pattern: &str| {
+            let widths = pattern.split(|c: char| !c.is_ascii_digit());
+            let nested =
+                pattern.split('}').any(|part| part.contains(':') && part.matches('{').count() > 1);
+            widths.map(str::len).max() < Some(4) && !pattern.contains('*') && !nested
+        };
+        return if pattern.is_some_and(modest) {
+            Ok(())
+        } else {
+            inflates(name, "pattern with widths")
+        };
+    }
+    let sizes = match name {
+        "range" | "generate_series" => arguments,
+        "bar" => arguments.get(3..).unwrap_or_default(),
+        _ => arguments.get(1..2).unwrap_or(arguments),
+    };
+    let small = |argument: &Value| {
+        let size = argument["expression"]["literal"]["text"].as_str().and_then(|t| t.parse().ok());
+        argument["name"].as_str().is_none_or(str::is_empty)
+            && size.is_some_and(|size: u64| size <= MAX_INFLATION)
+    };
+    if INFLATING_FUNCTIONS.contains(&name) && !sizes.iter().all(small) {
+        return inflates(name, "size");
+    }
+    Ok(())
+}
+
+fn inflates(name: &str, argument: &str) -> Result<()> {
+    Err(Error::Limit(format!(
+        "{name}() can use any amount of memory: give it a constant {argument} up to {MAX_INFLATION}"
+    )))
+}
+
+/// DuckDB reads an unknown relation as a file if its name, dots and all, looks like one. That
+/// could be the store's own file, and closing a second handle to it would drop the store's lock.
+fn check_relation(node: &Value) -> Result<()> {
+    let path = node["qualified_name"]["path"].as_array().map_or(&[][..], Vec::as_slice);
+    let path: Vec<String> = path.iter().filter_map(Value::as_str).map(str::to_lowercase).collect();
+    let Some((name, qualifiers)) = path.split_last() else { return Ok(()) };
+    let is_schema = |part: &String| ["main", "information_schema", "pg_catalog"].contains(&&**part);
+    if name.contains(['.', '/', '\\', ':']) || !qualifiers.iter().all(is_schema) {
+        return refuse(&format!("{} is not one of the store's relations", path.join(".")));
+    }
+    Ok(())
+}

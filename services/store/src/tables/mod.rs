@@ -1,0 +1,8 @@
+//! What each table holds, and how its rows are made and read back.
+
+pub(crate) mod event_log;
+pub(crate) mod job_rows;
+pub(crate) mod ledger;
+pub(crate) mod rejects;
+pub(crate) mod settings;
+pub(crate) mod warnings;
