@@ -104,7 +104,7 @@ SELECT
 FROM timed;
 
 CREATE OR REPLACE VIEW is_shard AS
-SELECT (state -> 'following' ->> 'partitions') IS NOT NULL AS is_shard FROM ledger;
+SELECT json_extract_string(state, '$.following.partitions') IS NOT NULL AS is_shard FROM ledger;
 
 -- Which job needs which. A child is needed only by a parent that lists no jobs itself, which
 -- readers settle by matching `listed`. A job with no events is never sound, but a shard cannot tell
