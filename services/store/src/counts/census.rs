@@ -99,8 +99,16 @@ impl Census {
 
     /// The counts as of one moment that is no earlier than the call.
     pub fn count(&mut self) -> Result<Counts> {
-        let (shared, db) = (Arc::clone(&self.reader.shared), self.reader.shared.connect()?);
-        let _memory = shared.memory.reserve(&db);
+        self.try_count().or_else(|_| {
+            // Queries may have taken the memory, even that for the rollback.
+            let (shared, db) = (Arc::clone(&self.reader.shared), self.reader.shared.connect()?);
+            let _memory = shared.memory.reserve(&db);
+            self.db.execute_batch("ROLLBACK").unwrap_or_default();
+            self.try_count()
+        })
+    }
+
+    fn try_count(&mut self) -> Result<Counts> {
         let counted = self.count_in_transaction();
         self.slices_per_query = match counted {
             Ok(_) => (self.slices_per_query + 1).min(SLICES_PER_QUERY),

@@ -2,7 +2,7 @@
 //!
 //! A write that runs out of memory can leave DuckDB unusable, so it must not find the pool taken.
 //! The limit is raised for as long as a write or a count overlaps a query, and queries that then
-//! hold more than the usual limit are stopped.
+//! cannot be brought back under the usual limit are stopped.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -66,11 +66,11 @@ impl Memory {
         db.execute_batch(&statement).map(|()| state.limit = limit).is_ok()
     }
 
-    /// Whether more than the usual limit is in use, leaving out the cache.
-    fn is_overdrawn(&self, db: &Connection) -> bool {
+    /// Whether over twice the usual limit is in use, leaving out the cache.
+    fn is_far_overdrawn(&self, db: &Connection) -> bool {
         let used = "SELECT (sum(memory_usage_bytes) >> 20)::UBIGINT FROM duckdb_memory()
                     WHERE tag NOT IN ('BASE_TABLE', 'OVERFLOW_STRINGS')";
-        db.query_row(used, [], |row| row.get(0)).is_ok_and(|mib: u64| mib > self.usual_mib)
+        db.query_row(used, [], |row| row.get(0)).is_ok_and(|mib: u64| mib > 2 * self.usual_mib)
     }
 
     /// Raises the limit, stopping the queries if it cannot be done beside them.
@@ -143,8 +143,8 @@ impl Drop for Reservation<'_> {
         if state.reservations > 0 || state.limit == Limit::Usual {
             return;
         }
-        // Lowering the limit under such queries would spill them to disk on this thread's time.
-        let greedy = state.queries > 0 && memory.is_overdrawn(db);
+        // Lowering the limit spills to disk on this thread's time, so it must not be much.
+        let greedy = state.queries > 0 && memory.is_far_overdrawn(db);
         if greedy || !memory.set(db, &mut state, Limit::Usual) {
             memory.stop_queries();
         }
