@@ -18,12 +18,13 @@ import org.apache.kafka.streams.state.KeyValueStore;
 /**
  * Moves jobs between the three counts, whatever the order of their events.
  *
- * <p>A finished job is stored as one entry: a mark, its state and its address. Until the finish
- * comes, it is the list of its receipts, since there is no address yet to compare them with.
+ * <p>A job is stored as its marks and one entry: its state and its address. Until an envelope comes,
+ * the entries are its receipts, since there is no address yet to compare them with. It is counted
+ * once it has both an address and a finish.
  */
 final class Counter implements Processor<byte[], byte[], Void, Void> {
   static final String JOBS = "jobs", COUNTS = "counts";
-  private static final byte WAITING = 0, FINISHED = 1;
+  private static final int ADDRESSED = 1, FINISHED = 2, COUNTED = ADDRESSED | FINISHED;
 
   private final Map<Integer, Long> ends;
   private final Event.Reader reader = new Event.Reader();
@@ -65,29 +66,50 @@ final class Counter implements Processor<byte[], byte[], Void, Void> {
     }
     byte[] stored = jobs.get(record.key());
     List<Event> known = decode(stored);
-    if (stored != null && stored[0] == FINISHED) {
-      Event job = known.get(0);
-      if (event.type() > job.type() && samePlace(event, job)) {
-        jobs.put(record.key(), encode(FINISHED, List.of(event)));
-        move(job.surface(), job.type(), event.type());
-      }
-    } else if (event.type() == Event.FINISHED) {
-      Event job = event;
-      for (Event receipt : known) {
-        if (receipt.type() > job.type() && samePlace(receipt, job)) {
-          job = receipt;
-        }
-      }
-      jobs.put(record.key(), encode(FINISHED, List.of(job)));
-      move(job.surface(), -1, job.type());
-    } else if (!known.contains(event)) {
-      known.add(event);
-      jobs.put(record.key(), encode(WAITING, known));
+    int marks = stored == null ? 0 : stored[0];
+    int before = marks == COUNTED ? known.get(0).type() : -1;
+    int after = apply(event, marks, known);
+    if (after < 0) {
+      return;
+    }
+    jobs.put(record.key(), encode((byte) after, known));
+    if (after == COUNTED) {
+      move(known.get(0).surface(), before, known.get(0).type());
     }
   }
 
-  private static boolean samePlace(Event one, Event other) {
-    return one.surface().equals(other.surface()) && one.thread().equals(other.thread());
+  /** Brings the entries up to date, and gives the new marks, or -1 if there is nothing to write. */
+  private static int apply(Event event, int marks, List<Event> known) {
+    boolean addressed = (marks & ADDRESSED) != 0;
+    if (event.type() == Event.DELIVERED || event.type() == Event.SEEN) {
+      if (addressed ? !advances(event, known.get(0)) : known.contains(event)) {
+        return -1;
+      }
+      if (addressed) {
+        known.clear();
+      }
+      known.add(event);
+      return marks;
+    }
+    int after = event.type() == Event.FINISHED ? marks | FINISHED : marks;
+    if (!addressed && !event.surface().isEmpty()) {
+      Event job = new Event(Event.FINISHED, event.surface(), event.thread());
+      for (Event receipt : known) {
+        if (advances(receipt, job)) {
+          job = receipt;
+        }
+      }
+      known.clear();
+      known.add(job);
+      after |= ADDRESSED;
+    }
+    return after == marks ? -1 : after;
+  }
+
+  private static boolean advances(Event receipt, Event job) {
+    return receipt.type() > job.type()
+        && receipt.surface().equals(job.surface())
+        && receipt.thread().equals(job.thread());
   }
 
   private void move(String surface, int from, int to) {
@@ -105,8 +127,8 @@ final class Counter implements Processor<byte[], byte[], Void, Void> {
     return new long[] {in.getLong(), in.getLong(), in.getLong()};
   }
 
-  private byte[] encode(byte mark, List<Event> entries) {
-    scratch.clear().put(mark);
+  private byte[] encode(byte marks, List<Event> entries) {
+    scratch.clear().put(marks);
     for (Event entry : entries) {
       byte[] surface = entry.surface().getBytes(UTF_8), thread = entry.thread().getBytes(UTF_8);
       scratch.put((byte) entry.type());

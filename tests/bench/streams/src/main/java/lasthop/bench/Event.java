@@ -10,13 +10,16 @@ import org.apache.avro.SchemaNormalization;
 import org.apache.avro.io.BinaryDecoder;
 import org.apache.avro.io.DecoderFactory;
 
-/** As much of an event as the counts need. Its place is the origin, for a finish. */
+/**
+ * As much of an event as the counts need. The place of a start or a finish is the address that
+ * its envelope gives, and is empty if it has none.
+ */
 record Event(int type, String surface, String thread) {
-  /** In the order of the states that they lead to. */
-  static final int FINISHED = 0, DELIVERED = 1, SEEN = 2;
+  /** The first three are in the order of the states that they lead to. */
+  static final int FINISHED = 0, DELIVERED = 1, SEEN = 2, STARTED = 3;
 
   private static final long[] FINGERPRINTS = {
-    fingerprint("job_finished"), fingerprint("delivered"), fingerprint("seen")
+    fingerprint("job_finished"), fingerprint("delivered"), fingerprint("seen"), fingerprint("job_started")
   };
   private static final int HEADER = 10;
 
@@ -37,7 +40,7 @@ record Event(int type, String surface, String thread) {
       int type = 0;
       while (FINGERPRINTS[type] != fingerprint) {
         if (++type == FINGERPRINTS.length) {
-          throw new IOException("not a job_finished, delivered or seen event");
+          throw new IOException("not a job_started, job_finished, delivered or seen event");
         }
       }
       in = DecoderFactory.get().binaryDecoder(value, HEADER, value.length - HEADER, in);
@@ -45,11 +48,13 @@ record Event(int type, String surface, String thread) {
       if (in.readIndex() == 1) {
         in.readLong(); // occurred_at
       }
-      if (type == FINISHED) {
-        skipText(); // job_name
-        skipText(); // kind
+      if (type == DELIVERED || type == SEEN) {
+        return new Event(type, text(), text());
       }
-      return new Event(type, text(), text());
+      skipText(); // job_name
+      skipText(); // kind
+      String surface = text(), thread = text(), parent = text();
+      return parent.isEmpty() ? new Event(type, surface, thread) : new Event(type, "agent", parent);
     }
 
     private void skipText() throws IOException {

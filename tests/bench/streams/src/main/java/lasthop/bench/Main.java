@@ -54,7 +54,7 @@ public final class Main {
     Properties settings = new Properties();
     settings.put("processing.guarantee", "exactly_once_v2");
     settings.put("num.stream.threads", Runtime.getRuntime().availableProcessors());
-    // Rare commits let the cache turn a job's three events into one write. Counter commits at
+    // Rare commits let the cache turn a job's prompt events into one write. Counter commits at
     // once when the input runs dry, so the interval adds no wait at the end.
     settings.put("commit.interval.ms", 30_000);
     settings.put("producer.transaction.timeout.ms", 120_000);
