@@ -11,17 +11,26 @@ from pathlib import Path
 import harness.lasthop
 from harness.lasthop import ROOT
 
-from driver import catch_up, embedded, large_store
-from driver.bench import Bench, BenchError, Options
+from driver import agent_live, agent_store, contenders, embedded, large_store
+from driver.bench import AGENT_VARIANTS, Bench, Options
+from driver.errors import BenchError
 from driver.results import Results
 from driver.table import table
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
-    "catch-up": catch_up.compare,
-    "growth": catch_up.growth,
-    "store": large_store.measure,
+    "catch-up": contenders.plain,
+    "growth": large_store.growth,
+    "store": large_store.store,
     "posts": embedded.posts,
+    "bulk": embedded.bulk,
     "disk": embedded.disk,
+    "agent-catch-up": contenders.agent,
+    "agent-growth": agent_store.growth,
+    "agent-restart": agent_store.restart,
+    "agent-queries": agent_store.queries,
+    "agent-upkeep": agent_store.upkeep,
+    "agent-live": agent_live.measure,
+    "agent-posts": embedded.agent_posts,
 }
 
 
@@ -39,17 +48,24 @@ def parse() -> Options:
     )
     add = parser.add_argument
     add("sections", nargs="*", help=f"{', '.join(SECTIONS)} (default: all); table only prints")
-    contenders = list(catch_up.CONTENDERS)
-    add("--contenders", nargs="+", choices=contenders, default=contenders, help="in catch-up")
+    names = list(contenders.CONTENDERS)
+    add("--contenders", nargs="+", choices=names, default=names, help="in the two catch-ups")
+    variants = AGENT_VARIANTS
+    add("--variants", nargs="+", choices=variants, default=variants, help="in agent-growth")
     for name, default, what in [
         ("runs", 3, "runs of each measurement"),
         ("seed", 1, "the workload's seed"),
         ("events", 10_000_000, "events in catch-up"),
         ("large-events", 30_000_000, "events in growth and store"),
-        ("posts", 100_000, "requests in posts"),
+        ("jobs", 3_000_000, "jobs in the agent sections but agent-posts"),
+        ("posts", 100_000, "requests in posts and, roughly, in agent-posts"),
+        ("bulk-events", 1_500_000, "events in bulk"),
         ("disk-events", 500_000, "events in disk"),
         ("disk-batch", 100, "events in each of its small batches"),
         ("idle-seconds", 20, "how long store watches the idle service"),
+        ("lookup-seconds", 20, "how long agent-live looks up jobs"),
+        ("wait-seconds", 300, "the longest wait for /metrics to follow"),
+        ("load-seconds", 3_600, "the longest that a load, a rival or a rebuild may take"),
     ]:
         add(f"--{name}", type=positive, default=default, metavar="N", help=f"{what} ({default:_})")
     add("--binary", type=Path, help="the lasthop to measure (default: build for release)")
@@ -77,10 +93,12 @@ def main() -> None:
     # Unwinding is what stops the broker and the contenders.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with closing(Bench(options, results)) as bench:
-        for section in options.sections:
-            for _ in range(options.runs):
-                SECTIONS[section](bench)
-    print(table(results, max(options.runs, 3)))
+        try:
+            for section in options.sections:
+                for _ in range(options.runs):
+                    SECTIONS[section](bench)
+        finally:
+            print(table(results, max(options.runs, 3)))
 
 
 try:

@@ -1,4 +1,4 @@
-"""What the sections share: the options, the broker and its topics, and ways to run and check."""
+"""What the sections share: the options, the broker and its topics, and the record of each run."""
 
 import hashlib
 import json
@@ -7,47 +7,49 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass
-from functools import cached_property
-from io import StringIO
+from functools import cached_property, partial
+from http.client import HTTPException
 from pathlib import Path
-from typing import Any
 
 from confluent_kafka import Consumer, TopicPartition
 from harness.kafka import Broker
-from harness.lasthop import Service
 
+from driver.errors import BenchError, MeasurementError
+from driver.processes import Outcome, run
 from driver.results import Results, Run
+from driver.truth import Truth
 
-STATES = ("never_delivered", "delivered_not_seen", "seen")
 PARTITIONS = 4
 # The oldest job is six days old when it is made, and must stay within the seven-day window.
 TOPIC_LIFE_SECONDS = 20 * 3600
-# Freshness probes have a surface of their own, so that the workload's counts stay true.
-PROBE_SURFACE = "probe"
+AGENT_VARIANTS = ["agent", "agent-sorted", "agent-depends"]
+# The harness reports a bad status, an exit or a hang of the service by an assertion.
+FAILURES = (MeasurementError, AssertionError, OSError, HTTPException, subprocess.TimeoutExpired)
 
-# The number of jobs in each of STATES, by surface.
-Counts = dict[str, list[int]]
-
-
-class BenchError(Exception):
-    pass
+Figures = dict[str, float]
 
 
 @dataclass
 class Options:
     sections: list[str]
     contenders: list[str]
+    variants: list[str]
     runs: int
     seed: int
     events: int
     large_events: int
+    jobs: int
     posts: int
+    bulk_events: int
     disk_events: int
     disk_batch: int
     idle_seconds: int
+    lookup_seconds: int
+    wait_seconds: int
+    load_seconds: int
     binary: Path
     tool: Path
     work: Path
@@ -57,79 +59,23 @@ class Options:
 @dataclass
 class Topic:
     name: str
+    workload: str
+    size: int
     events: int
     made_at: float
-    counts: Counts
-    sample_ids: list[str]
+    truth: Truth
 
 
-@dataclass
-class Outcome:
-    answer: Any
-    # From the start of the process to its answer.
-    seconds: float
-    peak_bytes: int
-
-
-def run(command: Sequence[object]) -> Outcome:
-    """Runs a program that answers with one line of JSON."""
-    words = [str(word) for word in command]
-    started = time.monotonic()
-    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
-        try:
-            assert process.stdout
-            line = process.stdout.readline()
-            seconds = time.monotonic() - started
-            _, status, usage = os.wait4(process.pid, 0)
-        finally:
-            process.kill()
-    if status:
-        raise BenchError(f"{' '.join(words)} failed: see its message above")
-    return Outcome(json.loads(line), seconds, usage.ru_maxrss * 1024)
-
-
-def check(who: str, got: Counts, truth: Counts) -> None:
-    for surface in sorted((got.keys() | truth.keys()) - {PROBE_SURFACE}):
-        if got.get(surface, [0, 0, 0]) != truth.get(surface, [0, 0, 0]):
-            raise BenchError(
-                f"{who} counted {got.get(surface)} on {surface}, and not {truth.get(surface)}"
-            )
-
-
-def await_counts(service: Service, truth: Counts, seconds: float = 300) -> None:
-    """Returns as soon as /metrics has the true counts."""
-    deadline = time.monotonic() + seconds
-    while True:
-        got: Counts = {}
-        for labels, value in service.samples("lasthop_results"):
-            three = got.setdefault(labels["surface"], [0, 0, 0])
-            three[STATES.index(labels["state"])] = int(value)
-        try:
-            return check("Lasthop's /metrics", got, truth)
-        except BenchError:
-            if time.monotonic() > deadline:
-                raise
-        time.sleep(0.05)
-
-
-@contextmanager
-def serve(*args: object) -> Iterator[Service]:
-    """Runs `lasthop serve` to a clean stop. Its log is shown only if something fails."""
-    log = StringIO()
-    try:
-        with redirect_stdout(log), Service("serve", *args) as service:
-            yield service
-            if code := service.stop():
-                raise BenchError(f"lasthop serve exited with {code} when it was told to stop")
-    except Exception:
-        print(log.getvalue(), file=sys.stderr)
-        raise
+def reason(error: Exception) -> str:
+    return " ".join(str(error).split())[:200] or type(error).__name__
 
 
 class Bench:
     def __init__(self, options: Options, results: Results) -> None:
         self.options = options
         self.results = results
+        # The topics whose load has failed, so that no later section waits for that again.
+        self.unloadable: set[str] = set()
         self._stops = ExitStack()
 
     def close(self) -> None:
@@ -149,8 +95,37 @@ class Bench:
         with self.options.binary.open("rb") as binary:
             return hashlib.file_digest(binary, "sha256").hexdigest()[:12]
 
-    def record(self, name: str, events: int, variant: str, **figures: float) -> None:
-        self.results.add(Run(name, events, variant, figures))
+    def measure(
+        self, name: str, size: int, how: Callable[[], Figures], variant: str | None = None
+    ) -> None:
+        """Records the figures of one measurement, or else why it failed."""
+        figures, failure = {}, ""
+        try:
+            figures = how()
+        except FAILURES as error:
+            failure = reason(error)
+        self.results.add(
+            Run(name, size, self.build if variant is None else variant, figures, failure)
+        )
+
+    @contextmanager
+    def series(
+        self, names: Iterable[str], size: int
+    ) -> Iterator[Callable[[Callable[[str], Figures]], None]]:
+        """For measurements that share a service. If it does not start, each fails for that."""
+        pending = list(names)
+
+        def measure_each(how: Callable[[str], Figures]) -> None:
+            while pending:
+                name = pending.pop(0)
+                self.measure(name, size, partial(how, name))
+
+        try:
+            yield measure_each
+        except FAILURES as error:
+            print(f"scripts/bench: {reason(error)}", file=sys.stderr)
+            for name in pending:
+                self.results.add(Run(name, size, self.build, {}, reason(error)))
 
     def fresh(self, name: str = "scratch") -> Path:
         """An empty directory, with no earlier run's writes left for the disk to do."""
@@ -160,9 +135,13 @@ class Bench:
         os.sync()
         return directory
 
-    def workload(self, events: int, *command: object) -> Outcome:
-        """Runs a command of lasthop-bench that makes the workload."""
-        return run([self.options.tool, *command, "--events", events, "--seed", self.options.seed])
+    def run(self, *command: object) -> Outcome:
+        return run(command, self.options.load_seconds)
+
+    def workload(self, name: str, size: int, *command: object, seed_shift: int = 0) -> Outcome:
+        """Runs a command of lasthop-bench that makes a workload."""
+        choice = ["--workload", name, "--size", size, "--seed", self.options.seed + seed_shift]
+        return self.run(self.options.tool, *command, *choice)
 
     def follow(self, topic: Topic) -> list[str]:
         return ["--brokers", self.broker.address, "--topic", topic.name]
@@ -173,24 +152,27 @@ class Bench:
             for deletion in admin.delete_topics(names).values():
                 deletion.result()
 
-    def topic(self, events: int) -> Topic:
+    def topic(self, workload: str, size: int) -> Topic:
         """The topic that holds the workload of this size, made unless a recent one is kept."""
-        prefix = f"workload-{events}-{self.options.seed}"
+        prefix = f"{workload}-{size}-{self.options.seed}"
         file = self.options.work / f"{prefix}.json"
         if file.exists():
-            kept = Topic(**json.loads(file.read_text()))
+            fields = json.loads(file.read_text())
+            kept = Topic(**fields | {"truth": Truth.of(fields["truth"])})
             if time.time() - kept.made_at < TOPIC_LIFE_SECONDS and self.broker.partitions(
                 kept.name
             ):
                 return kept
-        print(f"Producing {events:,} events", file=sys.stderr)
+        print(f"Producing the {workload} workload at size {size:,}", file=sys.stderr)
         self.delete_topics(f"{prefix}-")
         now = time.time()
         name = self.broker.create_topic(f"{prefix}-{now:.0f}", PARTITIONS)
-        made = self.workload(events, "produce", "--brokers", self.broker.address, "--topic", name)
+        where = ["--brokers", self.broker.address, "--topic", name]
+        made = self.workload(workload, size, "produce", *where).answer
+        events = made["events"]
         if (stored := self._records(name)) != events:
             raise BenchError(f"{name} holds {stored} of {events} events: see the broker's log")
-        topic = Topic(name, events, now, **made.answer)
+        topic = Topic(name, workload, size, events, now, Truth.of(made))
         file.write_text(json.dumps(asdict(topic)))
         return topic
 

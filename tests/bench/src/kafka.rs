@@ -33,8 +33,9 @@ pub fn produce(topic: &Topic, mut workload: Workload) -> Result<Json> {
         .set("linger.ms", "50")
         .set("delivery.report.only.error", "true")
         .create()?;
-    let mut payload = Vec::new();
+    let (mut payload, mut events) = (Vec::new(), 0u64);
     for event in &mut workload {
+        events += 1;
         payload.clear();
         avro::write(&event, None, &mut payload);
         let mut record = BaseRecord::to(&topic.name).key(event.job_id()).payload(&payload);
@@ -48,7 +49,9 @@ pub fn produce(topic: &Topic, mut workload: Workload) -> Result<Json> {
         }
     }
     producer.flush(TIMEOUT).with_context(|| format!("flush the records of {}", topic.name))?;
-    Ok(workload.truth())
+    let mut truth = workload.truth();
+    truth["events"] = events.into();
+    Ok(truth)
 }
 
 pub fn discard(topic: &Topic) -> Result<Json> {

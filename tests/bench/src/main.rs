@@ -3,19 +3,18 @@
 
 mod append;
 mod kafka;
+mod log_rows;
 mod post;
 mod workload;
 
 use std::io::{BufWriter, Write};
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use clap::{Args, Parser};
-use lasthop_events::Timestamp;
+use clap::Parser;
 use serde_json::Value as Json;
 
-use workload::Workload;
+use workload::{Choice, Workload};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -28,59 +27,43 @@ enum Command {
         #[command(flatten)]
         topic: kafka::Topic,
         #[command(flatten)]
-        size: Size,
+        workload: Choice,
     },
     /// Write the workload to a file as JSON Lines, and print its true counts
     Write {
         file: PathBuf,
         #[command(flatten)]
-        size: Size,
+        workload: Choice,
     },
     /// Ceiling: read a topic to its end and discard it
     Discard(kafka::Topic),
-    /// Ceiling: only append the workload's rows to a new DuckDB file
+    /// Ceiling: only append the workload's rows to the log's table in a new DuckDB file
     Append {
-        file: PathBuf,
         #[command(flatten)]
-        size: Size,
+        log: append::Log,
+        #[command(flatten)]
+        workload: Choice,
     },
-    /// Post the workload, one event a request, and print the rate and latency
+    /// Post the workload, and print the rate and latency
     Post {
-        address: SocketAddr,
-        #[arg(long, default_value_t = 64)]
-        connections: usize,
         #[command(flatten)]
-        size: Size,
+        load: post::Load,
+        #[command(flatten)]
+        workload: Choice,
     },
-}
-
-#[derive(Args)]
-struct Size {
-    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
-    events: u32,
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
-}
-
-impl Size {
-    fn workload(&self) -> Workload {
-        Workload::new(self.events, self.seed, Timestamp::now())
-    }
 }
 
 fn main() -> Result<()> {
     let result = match Command::parse() {
-        Command::Produce { topic, size } => kafka::produce(&topic, size.workload()),
-        Command::Write { file, size } => {
-            write(&file, size.workload()).with_context(|| format!("write {}", file.display()))
+        Command::Produce { topic, workload } => kafka::produce(&topic, workload.start()),
+        Command::Write { file, workload } => {
+            write(&file, workload.start()).with_context(|| format!("write {}", file.display()))
         }
         Command::Discard(topic) => kafka::discard(&topic),
-        Command::Append { file, size } => append::run(&file, size.workload())
-            .with_context(|| format!("append to {}", file.display())),
-        Command::Post { address, connections, size } => {
-            post::run(address, connections, size.workload())
-                .with_context(|| format!("post events to {address}"))
-        }
+        Command::Append { log, workload } => append::run(&log, workload.start())
+            .with_context(|| format!("append to {}", log.file.display())),
+        Command::Post { load, workload } => post::run(&load, workload.start())
+            .with_context(|| format!("post events to {}", load.address)),
     }?;
     println!("{result}");
     Ok(())

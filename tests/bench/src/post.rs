@@ -12,23 +12,43 @@ use serde_json::Value as Json;
 
 use crate::workload::Workload;
 
-pub fn run(address: SocketAddr, connections: usize, mut workload: Workload) -> Result<Json> {
-    let mut requests = Vec::new();
-    for event in &mut workload {
-        let body = serde_json::to_string(&event)?;
+/// How long one request may take, with its retries.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+pub struct Load {
+    pub address: SocketAddr,
+    #[arg(long, default_value_t = 64)]
+    connections: usize,
+    /// Events in each request
+    #[arg(long, default_value_t = 1)]
+    batch: usize,
+}
+
+pub fn run(load: &Load, mut workload: Workload) -> Result<Json> {
+    let (mut requests, mut events) = (Vec::new(), 0);
+    loop {
+        let lines = workload.by_ref().take(load.batch).map(|event| serde_json::to_string(&event));
+        let lines = lines.collect::<Result<Vec<_>, _>>()?;
+        if lines.is_empty() {
+            break;
+        }
+        events += lines.len();
+        let body = lines.join("\n");
         requests.push(format!(
-            "POST /v1/events HTTP/1.1\r\nHost: {address}\r\nContent-Type: application/json\r\n\
+            "POST /v1/events HTTP/1.1\r\nHost: {}\r\nContent-Type: application/json\r\n\
              Content-Length: {}\r\n\r\n{body}",
+            load.address,
             body.len()
         ));
     }
-    let next = AtomicUsize::new(0);
+    let (next, retries) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let take = || requests.get(next.fetch_add(1, Ordering::Relaxed));
 
     let started = Instant::now();
     let mut latencies = thread::scope(|scope| {
-        let clients: Vec<_> =
-            (0..connections.max(1)).map(|_| scope.spawn(|| client(address, take))).collect();
+        let spawn = |_| scope.spawn(|| client(load.address, take, &retries));
+        let clients: Vec<_> = (0..load.connections.max(1)).map(spawn).collect();
         let ends = clients.into_iter().map(|client| client.join().expect("clients do not panic"));
         ends.collect::<Result<Vec<_>>>()
     })?
@@ -36,27 +56,49 @@ pub fn run(address: SocketAddr, connections: usize, mut workload: Workload) -> R
     let seconds = started.elapsed().as_secs_f64();
 
     latencies.sort_unstable();
+    let p99 = latencies.get(latencies.len() * 99 / 100).context("a batch must hold an event")?;
     let mut result = workload.truth();
+    result["events"] = events.into();
     result["seconds"] = seconds.into();
-    result["p99_seconds"] = latencies[latencies.len() * 99 / 100].as_secs_f64().into();
+    result["p99_seconds"] = p99.as_secs_f64().into();
+    result["retries"] = retries.into_inner().into();
     Ok(result)
 }
 
-/// Sends requests on one connection until there are none left, and gives the latency of each.
-fn client<'a>(address: SocketAddr, take: impl Fn() -> Option<&'a String>) -> Result<Vec<Duration>> {
-    let stream = TcpStream::connect(address)?;
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(Duration::from_secs(60)))?;
-    let mut answers = BufReader::new(&stream);
+/// Sends requests until there are none left, and gives the latency of each, retries included.
+fn client<'a>(
+    address: SocketAddr,
+    take: impl Fn() -> Option<&'a String>,
+    retries: &AtomicUsize,
+) -> Result<Vec<Duration>> {
+    let mut connection = connect(address)?;
     let (mut latencies, mut answer) = (Vec::new(), String::new());
     while let Some(request) = take() {
         let sent = Instant::now();
-        (&stream).write_all(request.as_bytes())?;
-        read_answer(&mut answers, &mut answer)?;
+        loop {
+            // A server that refuses a body may answer and hang up before all of it is written.
+            let written = connection.get_mut().write_all(request.as_bytes());
+            read_answer(&mut connection, &mut answer)
+                .or_else(|error| written.map(|()| Err(error))?)?;
+            if !answer.starts_with("HTTP/1.1 503 ") || sent.elapsed() > PATIENCE {
+                break;
+            }
+            retries.fetch_add(1, Ordering::Relaxed);
+            thread::sleep(Duration::from_secs(header(&answer, "retry-after")?));
+            connection = connect(address)?;
+        }
         latencies.push(sent.elapsed());
-        ensure!(answer.starts_with("HTTP/1.1 200 "), "an event was not stored:\n{answer}");
+        ensure!(answer.starts_with("HTTP/1.1 200 "), "events were not stored: {answer:.500}");
     }
     Ok(latencies)
+}
+
+fn connect(address: SocketAddr) -> Result<BufReader<TcpStream>> {
+    let stream = TcpStream::connect(address)?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(PATIENCE))?;
+    Ok(BufReader::new(stream))
 }
 
 fn read_answer(from: &mut impl BufRead, answer: &mut String) -> Result<()> {
@@ -64,8 +106,11 @@ fn read_answer(from: &mut impl BufRead, answer: &mut String) -> Result<()> {
     while !answer.ends_with("\r\n\r\n") {
         ensure!(from.read_line(answer)? > 0, "the server closed the connection");
     }
-    let length = answer.lines().find_map(|line| line.strip_prefix("content-length: "));
-    let length = length.context("the answer has no content-length")?.parse()?;
-    from.take(length).read_to_string(answer)?;
+    from.take(header(answer, "content-length")?).read_to_string(answer)?;
     Ok(())
+}
+
+fn header(answer: &str, name: &str) -> Result<u64> {
+    let value = answer.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+    Ok(value.with_context(|| format!("the answer has no {name}"))?.parse()?)
 }

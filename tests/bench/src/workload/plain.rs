@@ -1,19 +1,16 @@
-//! The seeded stream of events that every contender gets, and its true counts.
-//!
-//! The truth comes from what was sent, and shares no code with Lasthop's verdict.
+//! The plain workload: UUIDs, no labels, no children and prompt sightings.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use lasthop_events::{Draft, Event, EventType, Field, Timestamp};
 use serde_json::{Value as Json, json};
-use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-const SECOND: i64 = 1_000_000;
-const DAY: i64 = 86_400 * SECOND;
+use super::{AGE, DAY, SECOND, SURFACES, Stream, address, spread, surface_name, thread_name, uuid};
+
 /// Ending an hour ago leaves no job near its due time.
-const SPAN: i64 = 6 * DAY - 3_600 * SECOND;
-const SURFACES: u64 = 20;
+const SPAN: i64 = AGE - 3_600 * SECOND;
 
 /// What happened to a job. The first three are also bits of what has been sent about it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +32,7 @@ struct Planned {
     step: Step,
 }
 
-pub struct Workload {
+pub struct Plain {
     seed: u64,
     random: fastrand::Rng,
     start: i64,
@@ -47,37 +44,17 @@ pub struct Workload {
     planned: BinaryHeap<Reverse<Planned>>,
 }
 
-impl Workload {
+impl Plain {
     pub fn new(events: u32, seed: u64, now: Timestamp) -> Self {
         Self {
             seed,
             random: fastrand::Rng::with_seed(seed),
-            start: now.0 - 6 * DAY,
+            start: now.0 - AGE,
             remaining: events,
             expected_jobs: events as usize * 10 / 28 + 100,
             sent: Vec::new(),
             planned: BinaryHeap::new(),
         }
-    }
-
-    /// The counts per surface of the events so far, and some ids from all through the stream.
-    pub fn truth(&self) -> Json {
-        let mut counts = [[0u64; 3]; SURFACES as usize];
-        let mut finished = Vec::new();
-        for (job, sent) in self.sent.iter().enumerate() {
-            let has = |step: Step| sent & step as u8 != 0;
-            if has(Step::Finished) {
-                let state = if has(Step::Seen) { 2 } else { usize::from(has(Step::Delivered)) };
-                counts[self.address(job).0 as usize][state] += 1;
-                finished.push(job);
-            }
-        }
-        let surfaces = (0..).map(surface_name).zip(counts).filter(|(_, of)| *of != [0; 3]);
-        let samples = finished.iter().step_by(finished.len().div_ceil(100).max(1));
-        json!({
-            "counts": surfaces.collect::<BTreeMap<_, _>>(),
-            "sample_ids": samples.map(|job| self.id(*job)).collect::<Vec<_>>(),
-        })
     }
 
     /// The first day is quiet, with 1% of the jobs, so that there are day-old jobs to be seen
@@ -145,20 +122,17 @@ impl Workload {
     }
 
     fn id(&self, job: usize) -> String {
-        let bits = xxh3_128_with_seed(&(job as u64).to_le_bytes(), self.seed);
-        uuid::Builder::from_random_bytes(bits.to_le_bytes()).into_uuid().to_string()
+        uuid(job as u64, self.seed).to_string()
     }
 
-    /// The surface, with the first few the busiest, and one of 100,000 threads.
     fn address(&self, job: usize) -> (u64, u64) {
-        let bits = xxh3_64_with_seed(&(job as u64).to_le_bytes(), !self.seed);
-        ((bits % SURFACES).min((bits >> 16) % SURFACES), (bits >> 32) % 100_000)
+        address(xxh3_64_with_seed(&(job as u64).to_le_bytes(), !self.seed))
     }
 
     fn event(&self, Planned { occurs, job, step, .. }: Planned) -> Event {
         let (surface, thread) = self.address(job);
         let surface = surface_name((surface + u64::from(step == Step::WrongSurface)) % SURFACES);
-        let thread = format!("C{:08}", thread + u64::from(step == Step::WrongThread));
+        let thread = thread_name(thread + u64::from(step == Step::WrongThread));
         let draft = match step {
             Step::Finished => Draft::new(EventType::JobFinished, self.id(job))
                 .with(Field::JobName, format!("report-{}", job % 50))
@@ -177,11 +151,30 @@ impl Workload {
     }
 }
 
-fn surface_name(surface: u64) -> String {
-    format!("surface-{surface:02}")
+impl Stream for Plain {
+    fn truth(&self) -> Json {
+        let mut counts = [[0u64; 3]; SURFACES as usize];
+        let mut finished = Vec::new();
+        for (job, sent) in self.sent.iter().enumerate() {
+            let has = |step: Step| sent & step as u8 != 0;
+            if has(Step::Finished) {
+                let state = if has(Step::Seen) { 2 } else { usize::from(has(Step::Delivered)) };
+                counts[self.address(job).0 as usize][state] += 1;
+                finished.push(job);
+            }
+        }
+        let surfaces = (0..).map(surface_name).zip(counts).filter(|(_, of)| *of != [0; 3]);
+        let samples = spread(finished.iter(), 100);
+        json!({
+            "counts": surfaces.collect::<BTreeMap<_, _>>(),
+            "unchecked_handoffs": 0,
+            "sound_children": [],
+            "sample_ids": samples.map(|job| self.id(*job)).collect::<Vec<_>>(),
+        })
+    }
 }
 
-impl Iterator for Workload {
+impl Iterator for Plain {
     type Item = Event;
 
     fn next(&mut self) -> Option<Event> {
@@ -204,10 +197,10 @@ mod tests {
     #[test]
     fn the_stream_has_the_stated_shape() {
         let now = Timestamp::now();
-        let events: Vec<Event> = Workload::new(60_000, 1, now).collect();
+        let events: Vec<Event> = Plain::new(60_000, 1, now).collect();
         assert_eq!(events.len(), 60_000);
-        assert!(Workload::new(60_000, 1, now).take(500).eq(events[..500].iter().cloned()));
-        let allowed = now.0 - 6 * DAY..now.0 - 1_800 * SECOND;
+        assert!(Plain::new(60_000, 1, now).take(500).eq(events[..500].iter().cloned()));
+        let allowed = now.0 - AGE..now.0 - 1_800 * SECOND;
         assert!(events.iter().all(|event| allowed.contains(&event.occurred_at().0)));
         assert!(!events.is_sorted_by_key(Event::occurred_at));
 
