@@ -60,8 +60,9 @@ impl Default for StoreOptions {
 
 /// What the writer and the readers share.
 pub(crate) struct Shared {
-    /// Only cloned from. It is dropped before the lock that follows it.
+    /// Only cloned from. Both connections are dropped before the lock that follows them.
     root: Mutex<Connection>,
+    pub(crate) memory: Memory,
     _lock: Option<File>,
     pub(crate) dir: PathBuf,
     /// The one directory in which statements may write files.
@@ -72,7 +73,6 @@ pub(crate) struct Shared {
     /// The slices changed since the census last looked. Held across a commit, so that the census
     /// can take it together with a snapshot that matches it.
     pub(crate) changed: Mutex<Slices>,
-    pub(crate) memory: Memory,
 }
 
 #[derive(Clone, Default)]
@@ -91,8 +91,10 @@ impl Shared {
         ledger: Ledger,
         options: &StoreOptions,
     ) -> Result<Self> {
+        let connect = || db.try_clone().doing("connect to the store");
         Ok(Self {
-            root: Mutex::new(db.try_clone().doing("connect to the store")?),
+            root: Mutex::new(connect()?),
+            memory: Memory::of_opened(connect()?, options.memory_mib),
             _lock: lock,
             dir,
             staging,
@@ -100,7 +102,6 @@ impl Shared {
             stale: Mutex::new(StaleJobs::load(db)?),
             committed: Mutex::new(Committed { ledger, ..Committed::default() }),
             changed: Mutex::default(),
-            memory: Memory::of_opened(db, options.memory_mib),
         })
     }
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from confluent_kafka.admin import AdminClient, PartitionMetadata
+from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from harness.lasthop import ROOT, wait_for
@@ -93,10 +93,9 @@ class Broker:
         found = self.admin.list_topics(timeout=60).topics.get(topic)
         return sum(part.leader >= 0 for part in found.partitions.values()) if found else 0
 
-    def partition(self, topic: str) -> PartitionMetadata:
+    def partition(self, topic: str) -> Any:
         """The leader and the in-sync replicas of the topic's first partition."""
-        found: PartitionMetadata = self.admin.list_topics(topic, 60).topics[topic].partitions[0]
-        return found
+        return self.admin.list_topics(topic, 60).topics[topic].partitions[0]
 
     def create_topic(
         self,

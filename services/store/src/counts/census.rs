@@ -101,8 +101,8 @@ impl Census {
     pub fn count(&mut self) -> Result<Counts> {
         self.try_count().or_else(|_| {
             // Queries may have taken the memory, even that for the rollback.
-            let (shared, db) = (Arc::clone(&self.reader.shared), self.reader.shared.connect()?);
-            let _memory = shared.memory.reserve(&db);
+            let shared = Arc::clone(&self.reader.shared);
+            let _memory = shared.memory.reserve();
             self.db.execute_batch("ROLLBACK").unwrap_or_default();
             self.try_count()
         })

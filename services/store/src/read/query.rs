@@ -69,7 +69,7 @@ impl Reader {
                     "it passed the time limit of {}",
                     humantime::format_duration(limits.time)
                 ))
-            } else if memory.stops() != stops || resident() > most {
+            } else if memory.must_stop(stops) || resident() > most {
                 Some("it took memory that ingestion needs".to_owned())
             } else {
                 None

@@ -18,7 +18,7 @@ impl Store {
         mut write: impl FnMut(&Self, &mut Slices) -> Result<T>,
     ) -> Result<T> {
         let began = Instant::now();
-        let memory = self.shared.memory.reserve(&self.db);
+        let memory = self.shared.memory.reserve();
         let mut outcome = self.try_transaction(&ledger, &mut write);
         for _ in 0..RETRIES {
             let Err(error) = &outcome else { break };
