@@ -2,8 +2,8 @@
 SELECT surface, finding, count(*) AS jobs
 FROM (
     SELECT surface, unnest(findings) AS finding
-    FROM jobs
-    WHERE in_window AND dismissed_at IS NULL
+    FROM verdicts
+    WHERE has_findings AND in_window AND dismissed_at IS NULL
 )
 GROUP BY ALL
 ORDER BY surface, finding;

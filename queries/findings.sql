@@ -3,7 +3,8 @@
 SELECT job_id, job_name, surface, finding, state, finished_at, dismissed_at
 FROM (
     SELECT job_id, job_name, surface, unnest(findings) AS finding, state, finished_at, dismissed_at
-    FROM jobs
+    FROM verdicts
+    WHERE has_findings
 )
 WHERE (getvariable('surface') IS NULL OR surface = getvariable('surface'))
     AND (getvariable('finding') IS NULL OR finding = getvariable('finding'))

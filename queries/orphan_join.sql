@@ -1,15 +1,14 @@
--- The three counts per surface, of the owed jobs that finished within the window. It always
--- agrees with lasthop_results.
---
--- This is `jobs LEFT JOIN deliveries USING (job_id)` with the join already made: a job's row
--- carries its delivery's times, and reading them there spares matching millions of ids.
+-- The three counts per surface, of the owed jobs that finished within the window: every job,
+-- joined to its delivery if it has one. It always agrees with lasthop_results. Copy it to count by
+-- a label or a job name; `report` gives the same counts sooner, with no join.
 SELECT
-    surface,
+    jobs.surface,
     count(*) AS finished,
-    count(*) - count(delivered_at) AS never_delivered,
-    count(delivered_at) - count(seen_at) AS delivered_not_seen,
-    count(seen_at) AS seen
-FROM verdicts
-WHERE owed AND in_window
-GROUP BY surface
-ORDER BY surface;
+    count(*) FILTER (deliveries.job_id IS NULL) AS never_delivered,
+    count(deliveries.job_id) FILTER (deliveries.seen_at IS NULL) AS delivered_not_seen,
+    count(deliveries.seen_at) AS seen
+FROM jobs
+LEFT JOIN deliveries ON deliveries.job_id = jobs.job_id
+WHERE jobs.owed AND jobs.in_window
+GROUP BY jobs.surface
+ORDER BY jobs.surface;

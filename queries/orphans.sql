@@ -4,9 +4,9 @@
 --
 -- A sort carries all its columns, so the page is chosen before any long text is read.
 WITH page AS MATERIALIZED (
-    SELECT last_seq
+    SELECT last_seq, job_id
     FROM verdicts
-    WHERE stage = 'never_delivered' AND overdue
+    WHERE stage = 'never_delivered' AND orphan
         AND (getvariable('surface') IS NULL OR surface = getvariable('surface'))
         AND (getvariable('reason') IS NULL OR reason = getvariable('reason'))
         AND (getvariable('job_name') IS NULL OR job_name = getvariable('job_name'))
@@ -17,7 +17,7 @@ SELECT
     job_id, job_name, surface, thread, reason, next_action, finished_at, due_at, summary,
     result_ref, outcome, kind, coalesce(rejects, 0) AS rejects
 FROM verdicts
-SEMI JOIN page USING (last_seq)
+SEMI JOIN page USING (last_seq, job_id)
 LEFT JOIN (SELECT job_id, count(*) AS rejects FROM rejected_jobs GROUP BY job_id) USING (job_id)
 WHERE stage = 'never_delivered'
 ORDER BY finished_at, job_id;

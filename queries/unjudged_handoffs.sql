@@ -1,7 +1,6 @@
--- On a shard, the jobs within the window that unchecked_handoff could not be fully judged for: they
--- list a job that is not on this shard, or are the parent elsewhere of a child that is. `needs`
--- counts those other ends. Without shards there is none.
-SELECT job_id, count(*) AS needs
-FROM unjudged_needs
-GROUP BY job_id
+-- On a shard, the jobs within the window whose handoff it sees only one end of: their parent, or a
+-- job in their depends_on, is not on this shard. Without shards there is none.
+SELECT job_id, parent_id, depends_on
+FROM verdicts
+WHERE unjudged_handoff AND in_window
 ORDER BY job_id;

@@ -8,6 +8,7 @@
 WITH page AS MATERIALIZED (
     SELECT
         last_seq,
+        job_id,
         CASE
             WHEN kind = 'task' THEN 'child'
             WHEN stage = 'unfinished' THEN 'answer'
@@ -31,6 +32,6 @@ SELECT
     job_id, waiting_for, surface AS waiter_surface, thread AS waiter_thread, parent_id,
     work_surface, job_name, summary, state, since, due_at, overdue
 FROM verdicts
-JOIN page USING (last_seq)
+JOIN page USING (last_seq, job_id)
 WHERE stage = 'unfinished' OR stage = 'never_delivered'
 ORDER BY since, job_id;

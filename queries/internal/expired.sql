@@ -14,6 +14,13 @@ WITH RECURSIVE old AS NOT MATERIALIZED (
             WHERE received_at >= make_timestamptz($1::BIGINT)
         )
 ),
+needs AS NOT MATERIALIZED (
+    SELECT job_id, unnest(depends_on::JSON::VARCHAR[]) AS needed_id
+    FROM job_facts
+    WHERE depends_on IS NOT NULL
+    UNION ALL
+    SELECT parent_id, job_id FROM job_facts WHERE surface = 'agent' AND thread = parent_id
+),
 edges AS MATERIALIZED (
     SELECT job_id, needed_id FROM needs
     SEMI JOIN job_facts USING (job_id)
@@ -26,7 +33,7 @@ kept AS (
     UNION
     SELECT edges.needed_id FROM edges JOIN kept ON kept.needed_id = edges.job_id
 )
-SELECT job_id, parent_id, last_seq
+SELECT job_id, parent_id
 FROM old
 ANTI JOIN kept ON needed_id = job_id
 ORDER BY job_id IN (SELECT needed_id FROM edges), last_seq

@@ -99,12 +99,9 @@ COMMENT ON COLUMN rejected_jobs.job_id IS 'The job, which may have no accepted e
 COMMENT ON VIEW moment IS 'One row: now, window_start and the global settings.';
 COMMENT ON TABLE clock IS 'One row. A time in as_of freezes the views at that time, as in a snapshot.';
 COMMENT ON TABLE settings IS 'The settings in microseconds, per surface; the row with no surface is the global one.';
-COMMENT ON TABLE stale_jobs IS 'Jobs whose newest events are in the log but not yet in their verdict.';
-COMMENT ON VIEW verdicts IS 'Internal: jobs without findings, with the working columns of the named queries.';
-COMMENT ON VIEW needs IS 'Internal: which job needs which, and from when the needed one was sound.';
+COMMENT ON TABLE stale_jobs IS 'Always empty, since a verdict is committed together with its events.';
+COMMENT ON VIEW verdicts IS 'Internal: jobs, with the working columns of the named queries.';
 COMMENT ON VIEW is_shard IS 'Internal: whether the store follows only some partitions.';
-COMMENT ON VIEW unjudged_needs IS 'Internal: the needs that a shard sees only one end of.';
-COMMENT ON VIEW unchecked_handoffs IS 'Internal: the jobs that have the finding unchecked_handoff.';
 COMMENT ON TABLE event_log IS 'Internal: the stored form of events.';
 COMMENT ON TABLE job_rows IS 'Internal: the stored form of job_facts.';
 COMMENT ON VIEW job_facts IS 'Internal: what each job''s events say, whatever the time and the settings.';

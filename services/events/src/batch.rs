@@ -94,7 +94,8 @@ pub struct Batch {
     rejects: Vec<Rejected>,
     /// Each with its event's place in `events`, in that order.
     warnings: Vec<(usize, Warning)>,
-    footprint: usize,
+    event_bytes: usize,
+    other_bytes: usize,
     pub oddities: Oddities,
     /// The positions after this batch, if it came from Kafka.
     pub following: Option<Following>,
@@ -112,7 +113,7 @@ impl Batch {
             self.warn(place, Warning::unknown_field(name));
         }
         Warning::check_times(&event, received_at, |warning| self.warn(place, warning));
-        self.footprint += event.footprint() + size_of::<Accepted>() - size_of::<Event>();
+        self.event_bytes += event.footprint() + size_of::<Accepted>() - size_of::<Event>();
         if self.events.capacity() == 0 {
             // Most requests hold one event.
             self.events.reserve_exact(1);
@@ -121,14 +122,14 @@ impl Batch {
     }
 
     fn warn(&mut self, place: usize, warning: Warning) {
-        self.footprint += size_of::<(usize, Warning)>() + warning.field.len();
+        self.other_bytes += size_of::<(usize, Warning)>() + warning.field.len();
         self.warnings.push((place, warning));
     }
 
     pub fn reject(&mut self, rejected: Rejected) {
         let ids = rejected.job_ids.iter().map(|id| size_of::<Text>() + id.len()).sum::<usize>();
         let text = rejected.source.len() + rejected.rejection.message.len() + ids;
-        self.footprint += size_of::<Rejected>() + rejected.payload.len() + text;
+        self.other_bytes += size_of::<Rejected>() + rejected.payload.len() + text;
         self.rejects.push(rejected);
     }
 
@@ -138,6 +139,12 @@ impl Batch {
 
     pub fn into_events(self) -> Vec<Accepted> {
         self.events
+    }
+
+    /// The warnings stay, and still count by the places of these.
+    pub fn take_events(&mut self) -> Vec<Accepted> {
+        self.event_bytes = 0;
+        std::mem::take(&mut self.events)
     }
 
     pub fn rejects(&self) -> &[Rejected] {
@@ -179,7 +186,7 @@ impl Batch {
 
     /// About how much memory the batch holds.
     pub fn footprint(&self) -> usize {
-        self.footprint
+        self.event_bytes + self.other_bytes
     }
 }
 

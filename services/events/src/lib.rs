@@ -11,6 +11,7 @@ mod event;
 mod field;
 mod input;
 pub mod json;
+mod packed;
 mod record;
 mod rejected;
 mod rejection;

@@ -14,8 +14,10 @@ use crate::probe::Complaint;
 use crate::survey::{Survey, TopicSurvey};
 use crate::{Error, Progress, Sink, Subscription, identity};
 
+/// A batch ends at every multiple of this, whichever ended in between, so that in a backlog the
+/// store can commit whole row groups.
 const BATCH_RECORDS: usize = 8_192;
-const BATCH_BYTES: usize = 4 * 1024 * 1024;
+const BATCH_BYTES: usize = 8 * 1024 * 1024;
 /// How long an idle reader waits before it looks for a new survey, or a request to stop.
 const IDLE: Duration = Duration::from_millis(100);
 const REGISTRY_PAUSE: Duration = Duration::from_millis(500);
@@ -37,7 +39,7 @@ pub(crate) struct Reader<'a, S> {
     /// Its offsets are brought up to date with each batch.
     following: Following,
     batch: Batch,
-    /// Records since the last batch, with those that leave no row.
+    /// Records since the last multiple of `BATCH_RECORDS`, with those that leave no row.
     taken: usize,
     /// Whether the sink has yet to hear of a change in `following` or the cursors.
     moved: bool,
@@ -185,7 +187,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         };
         let mut batch = mem::replace(&mut self.batch, next);
         batch.following = Some(self.following.clone());
-        self.taken = 0;
+        self.taken %= BATCH_RECORDS;
         if !self.sink.submit(batch) {
             self.progress.stop();
         }

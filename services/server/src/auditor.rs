@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use lasthop_events::{Following, Timestamp};
-use lasthop_store::{Census, Counts, Limits, Reader, Status, WarningCount};
+use lasthop_store::{Counts, Limits, Reader, Status, WarningCount};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -16,13 +16,11 @@ use crate::Schedule;
 
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 /// Under load, counts are refreshed no more often than this; when idle, this often.
-const BUSY_REFRESH: Duration = Duration::from_millis(400);
+const BUSY_REFRESH: Duration = Duration::from_millis(150);
 const IDLE_REFRESH: Duration = Duration::from_secs(1);
 /// While catching up, counting rests this many times its cost, up to `LONGEST_REST`.
 const BEHIND_REST: u32 = 24;
 const LONGEST_REST: Duration = Duration::from_secs(20);
-/// Under steady load some job is nearly always waiting for a sweep. This long is still "recent".
-const STALE_GRACE: Duration = Duration::from_secs(5);
 /// How long a read waits to see what was acknowledged before it.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const READ_POLL: Duration = Duration::from_millis(2);
@@ -102,8 +100,6 @@ pub(crate) struct Inner {
     refreshed: Mutex<Option<Arc<Refreshed>>>,
     /// Why the latest count failed, if it did.
     count_failure: Mutex<Option<String>>,
-    /// When the upstream log was last found to be ahead.
-    behind_at: Mutex<Instant>,
 }
 
 #[derive(Clone)]
@@ -128,9 +124,8 @@ impl Auditor {
         reader: Reader,
         options: AuditorOptions,
         stop: &CancellationToken,
-    ) -> lasthop_store::Result<(Self, Background)> {
+    ) -> (Self, Background) {
         let turns = |count: usize| Arc::new(Semaphore::new(count));
-        let census = Census::new(&reader)?;
         let auditor = Self(Arc::new(Inner {
             turns: Turns {
                 jobs: turns(4),
@@ -143,12 +138,11 @@ impl Auditor {
             snapshot_at: AtomicI64::new(0),
             refreshed: Mutex::new(None),
             count_failure: Mutex::new(None),
-            behind_at: Mutex::new(Instant::now()),
         }));
         let (refresher, stopping) = (auditor.clone(), stop.clone());
         let mut threads = vec![thread::spawn(move || {
             let _stops_the_service = stopping.clone().drop_guard();
-            refresher.keep_fresh(census, &stopping)
+            refresher.keep_fresh(&stopping)
         })];
         if let Some(schedule) = auditor.0.options.snapshots.clone() {
             let (auditor, stop) = (auditor.clone(), stop.clone());
@@ -161,7 +155,7 @@ impl Auditor {
         while auditor.refreshed().is_none() && began.elapsed() < FIRST_COUNT_TIMEOUT {
             thread::sleep(TICK / 10);
         }
-        Ok((auditor, Background(threads)))
+        (auditor, Background(threads))
     }
 
     pub(crate) fn mode(&self) -> &'static str {
@@ -190,24 +184,16 @@ impl Auditor {
             Some(upstream) => upstream.status(&store.ledger.following.clone().unwrap_or_default()),
             None => UpstreamStatus { behind: None, lag_records: Some(0) },
         };
-        let mut behind_at = self.0.behind_at.lock();
-        if behind.is_some() {
-            *behind_at = Instant::now();
-        }
-        // Jobs that went stale during a backlog get no grace: the backlog is not over without them.
-        let folded =
-            store.stale_jobs == 0 || store.stale_for < STALE_GRACE.min(behind_at.elapsed());
-        let unfolded = || (!folded).then(|| "some verdicts lack their newest events".to_owned());
-        Health { store, behind: behind.or_else(unfolded), lag_records }
+        Health { store, behind, lag_records }
     }
 
     pub(crate) fn refreshed(&self) -> Option<Arc<Refreshed>> {
         self.0.refreshed.lock().clone()
     }
 
-    /// Waits, briefly, until the verdicts of this job, or of all, include everything that the log
-    /// holds now. False if they may not, or the service is not caught up.
-    pub(crate) async fn catch_up(&self, job_id: Option<&str>) -> bool {
+    /// Waits, briefly, until the verdicts include everything that the log holds now. False if they
+    /// may not, or the service is not caught up.
+    pub(crate) async fn catch_up(&self) -> bool {
         let (began, reader) = (Instant::now(), &self.0.reader);
         let wait_for = async |done: &(dyn Fn() -> bool + Sync)| loop {
             let done = done();
@@ -225,18 +211,13 @@ impl Auditor {
                 wait_for(&|| upstream.covers(&committed(), began)).await
             };
         }
-        let stored_at = Instant::now();
-        let folded = || {
-            job_id.is_some_and(|id| !reader.is_stale(id))
-                || reader.status().stale_for <= stored_at.elapsed()
-        };
         let counted = || self.health().caught_up() || self.0.count_failure.lock().is_some();
-        wait_for(&folded).await && stored && wait_for(&counted).await && self.health().caught_up()
+        stored && wait_for(&counted).await && self.health().caught_up()
     }
 
-    fn refresh(&self, census: &mut Census) -> lasthop_store::Result<()> {
+    fn refresh(&self) -> lasthop_store::Result<()> {
         let health = self.store_health();
-        let counted = census.count().map(|counts| {
+        let counted = self.0.reader.count().map(|counts| {
             let refreshed = Refreshed { health, counts, at: Instant::now() };
             *self.0.refreshed.lock() = Some(Arc::new(refreshed));
         });
@@ -244,15 +225,11 @@ impl Auditor {
         counted
     }
 
-    fn keep_fresh(
-        &self,
-        mut census: Census,
-        stop: &CancellationToken,
-    ) -> lasthop_store::Result<()> {
+    fn keep_fresh(&self, stop: &CancellationToken) -> lasthop_store::Result<()> {
         let mut logged = BTreeSet::new();
         while !stop.is_cancelled() {
             let began = Instant::now();
-            if let Err(error) = self.refresh(&mut census) {
+            if let Err(error) = self.refresh() {
                 tracing::error!(%error, "the metrics were not refreshed");
                 self.0.reader.check_alive()?;
             }

@@ -65,7 +65,7 @@ impl<const N: usize> Family<'_, N> {
         let mut histogram = proto::Histogram::default();
         histogram.set_bucket(buckets.collect());
         histogram.set_sample_count(counted.buckets.iter().sum());
-        histogram.set_sample_sum(counted.seconds);
+        histogram.set_sample_sum(counted.micros as f64 / 1e6);
         self.add(labels, |metric, _| metric.set_histogram(histogram));
     }
 

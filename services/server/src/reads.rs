@@ -62,12 +62,10 @@ pub(crate) async fn job_by_parameter(
 }
 
 async fn job(auditor: Auditor, id: String) -> Result<Response, ApiError> {
-    let caught_up = auditor.catch_up(Some(id.trim())).await;
+    let caught_up = auditor.catch_up().await;
     let read = move |auditor: &Auditor| {
         let (reader, id) = (&auditor.0.reader, id.trim());
-        let caught_up = caught_up && !reader.is_stale(id);
         let found = reader.job(id, auditor.0.options.limits)?;
-        let caught_up = caught_up && !reader.is_stale(id);
         let Some(found) = found else {
             let missing =
                 json!({ "error": format!("there is no job {id:?}"), "caught_up": caught_up });
@@ -99,7 +97,7 @@ pub(crate) async fn named_query(
         offset: number("offset", 0)?.unwrap_or(0),
         limit: Some(number("limit", 1)?.unwrap_or(DEFAULT_PAGE)),
     };
-    let caught_up = auditor.catch_up(None).await;
+    let caught_up = auditor.catch_up().await;
     let read = move |auditor: &Auditor| {
         let rows = auditor.0.reader.query(query, &arguments, page, auditor.0.options.limits)?;
         let mut response = render(&rows, caught_up, &headers)?;
@@ -128,7 +126,7 @@ pub(crate) async fn sql(
 ) -> Result<Response, ApiError> {
     let statement = String::from_utf8(receive(body, SMALL_BODY_BYTES).await?.0)
         .map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "the statement is not UTF-8"))?;
-    let caught_up = auditor.catch_up(None).await;
+    let caught_up = auditor.catch_up().await;
     let read = move |auditor: &Auditor| {
         render(&auditor.0.reader.sql(&statement, auditor.0.options.limits)?, caught_up, &headers)
     };
@@ -163,7 +161,8 @@ pub(crate) async fn status(State(auditor): State<Auditor>) -> Result<Response, A
         "caught_up": health.caught_up(),
         "behind": health.behind,
         "lag_records": health.lag_records,
-        "stale_jobs": health.store.stale_jobs,
+        // A verdict is committed with its events. Released clients still read this.
+        "stale_jobs": 0,
         "events": ledger.events.values().sum::<u64>(),
         "rejected": ledger.rejects_kept,
         "skipped_records": ledger.oddities.skipped_records,

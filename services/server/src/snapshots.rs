@@ -59,7 +59,7 @@ pub(crate) async fn download(
     wanted: Result<Query<Wanted>, QueryRejection>,
 ) -> Result<Response, ApiError> {
     let format = wanted?.format.unwrap_or(SnapshotFormat::Duckdb);
-    auditor.catch_up(None).await;
+    auditor.catch_up().await;
     let stage = move |auditor: &Auditor| Ok(one_file(&auditor.0.reader.snapshot(format)?)?);
     let file = auditor.in_turn(&auditor.0.turns.snapshots, stage).await?;
     let media_type = match format {

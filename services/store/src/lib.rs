@@ -1,14 +1,17 @@
 //! Lasthop's DuckDB store.
 //!
 //! One [`Store`] owns the file and commits batches, usually on the thread of a [`Writer`]. Any
-//! number of [`Reader`]s answer queries meanwhile, and a [`Census`] keeps the metrics' counts.
+//! number of [`Reader`]s answer queries meanwhile.
 
 mod admin;
 mod counts;
 mod db;
 mod error;
+mod history;
 mod jobs;
 mod read;
+mod saved;
+mod shared;
 mod store;
 mod tables;
 #[cfg(test)]
@@ -16,7 +19,6 @@ mod tests;
 mod write;
 
 pub use admin::operator::{Admin, Replayed};
-pub use counts::census::Census;
 pub use counts::totals::{Counts, Histogram, LATENCY_BOUNDS, SurfaceCounts};
 pub use error::{Error, Result};
 pub use read::job::FoundJob;
@@ -27,7 +29,7 @@ pub use read::result::Rows;
 pub use read::snapshot::{SnapshotFormat, StagedSnapshot, publish_snapshot};
 pub use store::{Store, StoreOptions};
 pub use tables::ledger::{Ledger, Mode};
-pub use tables::settings::{Deadlines, Settings};
+pub use tables::settings::Settings;
 pub use tables::warnings::{WarningCount, Warnings};
 pub use write::queue::{Outcome, Refused};
 pub use write::writer::{Writer, WriterThread};

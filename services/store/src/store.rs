@@ -1,25 +1,23 @@
 //! Opens a store.
 
 use std::fs::{self, File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use duckdb::{AccessMode, Config, Connection};
 use lasthop_events::Timestamp;
 use lasthop_verdict::FOLD_VERSION;
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
+use crate::admin::rebuild;
 use crate::db::columns::literal;
-use crate::db::memory::Memory;
 use crate::db::schema;
+use crate::db::vacuum::Vacuum;
 use crate::db::watermark::{Loss, Watermark};
 use crate::error::{Doing, Error, Result};
-use crate::jobs::index::JobIndex;
-use crate::jobs::recent::Recent;
-use crate::jobs::stale::{Budget, StaleJobs};
-use crate::tables::job_rows::Slices;
-use crate::{Ledger, Mode, Reader, Settings};
+use crate::history::file::{History, NEW_HISTORY_FILE};
+use crate::shared::{Files, Shared};
+use crate::write::faults::Faults;
+use crate::{Ledger, Mode, Reader, Settings, saved};
 
 /// The database's name in SQL is this file's stem.
 pub(crate) const DATABASE_FILE: &str = "lasthop.duckdb";
@@ -41,8 +39,8 @@ pub struct StoreOptions {
     /// How many threads one statement may use. With more than one, a statement whose work another
     /// thread has taken spins while it waits, which costs the writer about a fifth of its rate.
     pub threads: u8,
-    /// For the events of recent jobs.
-    pub cache_bytes: usize,
+    /// Whether to derive everything again from the log.
+    pub rebuild: bool,
 }
 
 impl Default for StoreOptions {
@@ -53,64 +51,8 @@ impl Default for StoreOptions {
             settings: None,
             memory_mib: 256,
             threads: 1,
-            cache_bytes: 64 << 20,
+            rebuild: false,
         }
-    }
-}
-
-/// What the writer and the readers share.
-pub(crate) struct Shared {
-    /// Only cloned from. Both connections are dropped before the lock that follows them.
-    root: Mutex<Connection>,
-    pub(crate) memory: Memory,
-    _lock: Option<File>,
-    pub(crate) dir: PathBuf,
-    /// The one directory in which statements may write files.
-    pub(crate) staging: PathBuf,
-    pub(crate) index: RwLock<JobIndex>,
-    pub(crate) stale: Mutex<StaleJobs>,
-    pub(crate) committed: Mutex<Committed>,
-    /// The slices changed since the census last looked. Held across a commit, so that the census
-    /// can take it together with a snapshot that matches it.
-    pub(crate) changed: Mutex<Slices>,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Committed {
-    pub(crate) ledger: Ledger,
-    pub(crate) commits: u64,
-    pub(crate) commit_time: Duration,
-}
-
-impl Shared {
-    pub(crate) fn new(
-        db: &Connection,
-        lock: Option<File>,
-        dir: PathBuf,
-        staging: PathBuf,
-        ledger: Ledger,
-        options: &StoreOptions,
-    ) -> Result<Self> {
-        let connect = || db.try_clone().doing("connect to the store");
-        Ok(Self {
-            root: Mutex::new(connect()?),
-            memory: Memory::of_opened(connect()?, options.memory_mib),
-            _lock: lock,
-            dir,
-            staging,
-            index: RwLock::new(JobIndex::load(db)?),
-            stale: Mutex::new(StaleJobs::load(db)?),
-            committed: Mutex::new(Committed { ledger, ..Committed::default() }),
-            changed: Mutex::default(),
-        })
-    }
-
-    pub(crate) fn index(&self) -> RwLockReadGuard<'_, JobIndex> {
-        self.index.read()
-    }
-
-    pub(crate) fn connect(&self) -> Result<Connection> {
-        self.root.lock().try_clone().doing("connect to the store")
     }
 }
 
@@ -119,14 +61,16 @@ pub struct Store {
     pub(crate) db: Connection,
     pub(crate) shared: Arc<Shared>,
     pub(crate) ledger: Ledger,
-    pub(crate) settings: Settings,
-    pub(crate) recent: Recent,
-    pub(crate) budget: Budget,
+    pub(crate) vacuum: Vacuum,
     pub(crate) watermark: Watermark,
 }
 
 impl Store {
     pub fn open(dir: &Path, options: &StoreOptions) -> Result<Self> {
+        Self::open_with(dir, options, Faults::default())
+    }
+
+    pub(crate) fn open_with(dir: &Path, options: &StoreOptions, faults: Faults) -> Result<Self> {
         if !options.create && !dir.join(DATABASE_FILE).is_file() {
             return Err(Error::Missing(dir.to_owned()));
         }
@@ -150,34 +94,33 @@ impl Store {
             loss.mend(&mut ledger);
             ledger.save(&db)?;
         }
-        let (stored, watermark) = (Settings::load(&db, &ledger)?, Watermark::open(&dir)?);
-        let shared = Shared::new(&db, Some(lock), dir, staging, ledger.clone(), options)?;
-        let mut store = Self {
-            db,
-            shared: Arc::new(shared),
-            ledger,
-            settings: stored.unwrap_or_default(),
-            recent: Recent::with_bytes(options.cache_bytes),
-            budget: Budget::new(),
-            watermark,
+        saved::remove(&dir.join(NEW_HISTORY_FILE))?;
+        let history = match options.rebuild || ledger.fold_version < FOLD_VERSION {
+            true => None,
+            false => History::open(&dir, ledger.history, true)?,
         };
-        store.apply_settings(options.settings.clone().unwrap_or_else(|| store.settings.clone()))?;
-        if store.ledger.fold_version < FOLD_VERSION {
-            store.rebuild()?;
-        }
+        let history = history.map_or_else(|| rebuild::begin(&db, &dir, &mut ledger), Ok)?;
+        let stored = Settings::load(&db, &ledger)?;
+        let settings = options.settings.clone().or(stored).unwrap_or_default();
+        let watermark = Watermark::open(&dir)?;
+        let files = Files { lock: Some(lock), dir, staging, history };
+        let mut shared = Shared::new(&db, files, &ledger, settings, options)?;
+        shared.faults = faults;
+        let mut store =
+            Self { db, shared: Arc::new(shared), ledger, vacuum: Vacuum::default(), watermark };
+        store.save_settings()?;
+        store.finish_rebuild()?;
         Ok(store)
     }
 
-    /// A handle for queries, once every verdict is up to date.
-    pub fn reader(&mut self) -> Result<Reader> {
-        self.settle()?;
-        Ok(Reader { shared: Arc::clone(&self.shared) })
+    pub fn reader(&self) -> Reader {
+        Reader { shared: Arc::clone(&self.shared) }
     }
 
-    /// Leaves the store as one file with nothing stale. Dropping it loses nothing either, but
-    /// leaves that work to the next opening.
-    pub fn close(mut self) -> Result<()> {
-        self.settle()?;
+    /// Dropping a store loses nothing either, but leaves more work to the next opening.
+    pub fn close(self) -> Result<()> {
+        self.shared.census.save(&self.shared.dir, self.ledger.history);
+        self.shared.history().save_index(self.ledger.history);
         if let Err(error) = self.db.execute_batch("CHECKPOINT") {
             tracing::warn!(%error, "the write-ahead log will be replayed at the next start");
         }
@@ -188,20 +131,20 @@ impl Store {
         &self.ledger
     }
 
-    fn apply_settings(&mut self, settings: Settings) -> Result<()> {
-        let mut ledger = self.ledger.clone();
+    fn save_settings(&mut self) -> Result<()> {
+        let (mut ledger, settings) = (self.ledger.clone(), self.shared.settings.clone());
         ledger.warnings.configure(&settings);
-        self.transact(ledger, |store, _| settings.save(&store.db))?;
-        self.settings = settings;
-        Ok(())
+        self.transact(&ledger, |db| settings.save(db))
     }
 
-    /// Makes the views judge at `time` or, with `None`, at the time of each query.
+    /// Makes jobs be judged at `time` or, with `None`, at the time of each query.
     pub fn set_clock(&mut self, time: Option<Timestamp>) -> Result<()> {
-        self.transact(self.ledger.clone(), |store, _| {
+        self.transact(&self.ledger.clone(), |db| {
             let set = "UPDATE clock SET as_of = make_timestamptz(?::BIGINT)";
-            store.db.execute(set, [time.map(|time| time.0)]).map(drop).doing("set the clock")
-        })
+            db.execute(set, [time.map(|time| time.0)]).map(drop).doing("set the clock")
+        })?;
+        self.shared.committed.lock().as_of = time;
+        Ok(())
     }
 
     /// Records where the store's events come from. A change is refused unless `accept_change`,
@@ -216,14 +159,14 @@ impl Store {
                 if known == Mode::Kafka { "fed from Kafka" } else { "embedded" },
                 if known == Mode::Kafka { "give" } else { "leave out" },
             ))),
-            _ => self.transact(Ledger { mode: Some(mode), ..self.ledger.clone() }, |_, _| Ok(())),
+            _ => self.transact(&Ledger { mode: Some(mode), ..self.ledger.clone() }, |_| Ok(())),
         }
     }
 }
 
 /// Every setting here is instance-wide and then locked, so that no statement can reach a file
-/// outside the staging directory, load an extension or change any setting but the limits on memory,
-/// which [`Memory`] moves.
+/// outside the staging directory, load an extension or change any setting but those that
+/// `Memory` and [`Vacuum`] move.
 pub(crate) fn open_database(
     dir: &Path,
     staging: &Path,
@@ -243,7 +186,7 @@ pub(crate) fn open_database(
     db.execute_batch(&format!(
         "SET GLOBAL TimeZone = 'UTC';
          SET allowed_directories = [{staging}];
-         SET allowed_configs = ['memory_limit', 'operator_memory_limit'];
+         SET allowed_configs = ['memory_limit', 'operator_memory_limit', 'max_vacuum_tasks'];
          SET enable_external_access = false;
          SET lock_configuration = true;"
     ))?;

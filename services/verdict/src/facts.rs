@@ -1,10 +1,10 @@
 //! What the fold finds out about a job.
 
 use lasthop_events::{Timestamp, Value};
-use strum::IntoStaticStr;
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
 /// A job's state, except that only the clock can tell `running` from `abandoned`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Stage {
     Unmatched,
@@ -17,22 +17,19 @@ pub enum Stage {
 
 impl Stage {
     /// In the order of the `stage` column's enum.
-    pub const ALL: [Self; 6] = [
-        Self::Unmatched,
-        Self::Exempt,
-        Self::Unfinished,
-        Self::Seen,
-        Self::DeliveredNotSeen,
-        Self::NeverDelivered,
-    ];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     pub fn name(self) -> &'static str {
         self.into()
     }
+
+    pub fn is_owed(self) -> bool {
+        matches!(self, Self::Seen | Self::DeliveredNotSeen | Self::NeverDelivered)
+    }
 }
 
 /// Why a job is exempt, or why it was never delivered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Reason {
     DryRun,
@@ -48,6 +45,8 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// In the order of the `reason` column's enum.
+    pub const ALL: &[Self] = Self::VARIANTS;
     /// The reasons that an orphan can have.
     pub const UNDELIVERED: [Self; 7] = [
         Self::Unknown,
@@ -64,9 +63,9 @@ impl Reason {
     }
 }
 
-/// The position of each is its bit in [`Findings`], which `queries/schema/views.sql` reads too. The views
-/// add `LateDelivery` and `UncheckedHandoff`; the fold never does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+/// In the order of their names. `LateDelivery` and `UncheckedHandoff` are added by judging, and never
+/// by the fold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Finding {
     BlindResend,
@@ -97,15 +96,19 @@ impl Finding {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Findings(pub u8);
+pub struct Findings(u32);
 
 impl Findings {
-    pub fn has(self, finding: Finding) -> bool {
-        self.0 & (1 << finding as u8) != 0
+    pub fn iter(self) -> impl Iterator<Item = Finding> {
+        Finding::ALL.into_iter().filter(move |finding| self.0 & (1 << *finding as u8) != 0)
     }
 
-    pub(crate) fn add_if(&mut self, finding: Finding, holds: bool) {
-        self.0 |= u8::from(holds) << finding as u8;
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn add_if(&mut self, finding: Finding, holds: bool) {
+        self.0 |= u32::from(holds) << finding as u8;
     }
 }
 

@@ -1,19 +1,23 @@
-//! The fold: the set of one job's events in, its facts out. No I/O, no clock and no settings.
-//!
-//! What needs the time, a setting or another job is left to the views in `queries/schema/views.sql`.
-//! No rule here depends on the order of the events or on repeats, and none is quadratic.
+//! The rules of the verdict, with no I/O. [`fold`] turns the set of one job's events into its
+//! facts, [`Links`] applies the one rule across jobs, and [`Case::judge`] adds the settings and the
+//! time. No rule depends on the order of the events or on repeats, and none is quadratic.
 
 mod agreeing;
 mod attempts;
+mod case;
 mod copies;
 mod envelope;
 mod facts;
 mod fold;
+mod handoff;
 
+pub use case::{Case, Deadlines, Verdict};
 pub use facts::{Facts, Finding, Findings, Reason, Stage};
 pub use fold::{drop_superseded, fold};
+pub use handoff::{Handoff, Links, Note};
 
-/// Raise this when the fold gives other facts for the same events: stores then rebuild on opening.
+/// Raise this when the same events give other facts or notes, or are packed differently: stores
+/// then rebuild on opening.
 pub const FOLD_VERSION: u32 = 2;
 
 use lasthop_events::{Event, EventType};

@@ -12,7 +12,12 @@ use serde_json::{Value as Json, json};
 use crate::log_rows;
 use crate::workload::Workload;
 
-const SCHEMA: &str = include_str!("../../../queries/migrations/0001_log.sql");
+/// The migrations that shape `event_log`.
+const SCHEMA: &str = concat!(
+    include_str!("../../../queries/migrations/0001_log.sql"),
+    include_str!("../../../queries/migrations/0002_projections.sql"),
+    include_str!("../../../queries/migrations/0004_job_rows.sql"),
+);
 
 #[derive(clap::Args)]
 pub struct Log {

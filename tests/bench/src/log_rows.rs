@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use duckdb::arrow::array::{
     ArrayRef, FixedSizeBinaryArray, Int32Array, Int64Array, RecordBatch, StringArray,
-    TimestampMicrosecondArray, UInt8Array, UInt64Array,
+    TimestampMicrosecondArray, UInt8Array,
 };
 use duckdb::arrow::datatypes::{self, DataType, Schema};
 use lasthop_events::{Event, EventType, Field, Timestamp};
@@ -27,7 +27,6 @@ pub fn of(events: &[Event], first_seq: i64, from_kafka: bool) -> Result<RecordBa
 
     let mut columns: Vec<ArrayRef> = vec![
         Arc::new(Int64Array::from_iter_values(first_seq..first_seq + rows.len() as i64)),
-        Arc::new(UInt64Array::from_iter_values(each().map(key))),
         Arc::new(uuids),
         Arc::new(StringArray::from_iter(each().map(|e| uuid(e).is_none().then(|| e.job_id())))),
         Arc::new(UInt8Array::from_iter_values(each().map(|event| event.event_type() as u8))),

@@ -21,9 +21,9 @@ const CHUNK: usize = 1_024;
 const FETCH_BYTES: u64 = 2 << 20;
 const DEFAULTS: [(&str, &str); 6] = [
     // A waiting record costs some 400 bytes beside its own, and a whole fetch can land on top of
-    // a full queue, so these two and FETCH_BYTES hold the prefetch near 64 MB.
-    ("queued.min.messages", "32768"),
-    ("queued.max.messages.kbytes", "32768"),
+    // a full queue, so these two and FETCH_BYTES hold the prefetch near 40 MB.
+    ("queued.min.messages", "16384"),
+    ("queued.max.messages.kbytes", "16384"),
     // The default pause after a full queue is a second, in which the queue would run dry.
     ("fetch.queue.backoff.ms", "10"),
     // Bounds how long it takes to learn that only transaction markers were left.

@@ -72,6 +72,11 @@ impl EngineArgs {
         Ok(Store::open(dir, &StoreOptions { create: false, ..self.options() })?)
     }
 
+    pub fn rebuild(&self, dir: &Path) -> Result<()> {
+        let options = StoreOptions { create: false, rebuild: true, ..self.options() };
+        Ok(Store::open(dir, &options)?.close()?)
+    }
+
     /// Opens a stopped store to read it, with these settings or else its own.
     pub fn read(&self, dir: &Path, settings: Option<Settings>, scratch: &Path) -> Result<Reader> {
         Ok(Reader::of_stopped_store(dir, &StoreOptions { settings, ..self.options() }, scratch)?)

@@ -83,7 +83,7 @@ impl Args {
             eprintln!("note: events later than {as_of} ({later}) were ignored");
         }
         store.set_clock(Some(self.as_of.unwrap_or_else(Timestamp::now)))?;
-        let source = Source::Store(store.reader()?);
+        let source = Source::Store(store.reader());
 
         self.print(&source, totals.finding.as_deref())?;
         let passed = checks::pass(&source, &self.fail_on);

@@ -14,7 +14,9 @@ use crate::client::{Client, Token};
 use crate::printing::doubts::Doubts;
 use crate::printing::output::FormatArgs;
 
-/// Derive a stopped store's projections again from its own events, atomically
+/// Derive a stopped store's projections again from its own events
+///
+/// If this is interrupted, the next command that opens the store finishes it first.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lasthop rebuild --data /var/lib/lasthop")]
 pub struct Rebuild {
@@ -27,9 +29,7 @@ pub struct Rebuild {
 
 impl Rebuild {
     pub fn run(self) -> Result<()> {
-        let mut store = self.engine.open(&self.data)?;
-        store.rebuild()?;
-        store.close()?;
+        self.engine.rebuild(&self.data)?;
         eprintln!("Rebuilt the projections.");
         Ok(())
     }
@@ -53,11 +53,11 @@ impl Target {
         in_store: impl FnOnce(&Admin) -> Result<T>,
         in_service: impl FnOnce(&Client) -> Result<T>,
     ) -> Result<T> {
-        let Some(mut store) = stopped else {
+        let Some(store) = stopped else {
             let token = Token::Write(self.write_token.clone());
             return in_service(&Client::new(self.source.url(), token)?);
         };
-        let reader = store.reader()?;
+        let reader = store.reader();
         let (writer, writing) = Writer::start(store, ())?;
         let changed = in_store(&Admin { reader, writer });
         writing.finish()?;

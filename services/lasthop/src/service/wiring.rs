@@ -95,10 +95,10 @@ impl Service<'_> {
         registry: Option<Registry>,
         started: impl FnOnce(&Writer) -> Result<()>,
     ) -> Result<()> {
-        let Self { mut store, listening, receipts, args } = self;
-        let (stop, reader) = (listening.stop.clone(), store.reader()?);
+        let Self { store, listening, receipts, args } = self;
+        let (stop, reader) = (listening.stop.clone(), store.reader());
         let options = args.auditor_options(kafka.as_ref());
-        let (auditor, background) = Auditor::start(reader.clone(), options, &stop)?;
+        let (auditor, background) = Auditor::start(reader.clone(), options, &stop);
         let (writer, writing) = Writer::start(store, stop.clone().drop_guard())?;
         let (ingest, following) = match kafka {
             Some(Kafka { producer, follower, .. }) => {

@@ -1,5 +1,6 @@
 //! Changes that are not batches.
 
+mod compaction;
 pub(crate) mod operator;
 pub(crate) mod rebuild;
 pub(crate) mod retention;

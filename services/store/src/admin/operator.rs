@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::db::columns::among;
 use crate::error::{Doing, Error, Result};
 use crate::tables::rejects;
+use crate::write::commit::Prepared;
 use crate::{Ledger, Limits, Reader, Store, Writer};
 
 /// Every method blocks until its change is durable.
@@ -47,8 +48,11 @@ impl Admin {
             if !ids.is_empty() {
                 self.writer.change(move |store| {
                     // Retention or a discard may have taken some since they were read.
-                    let ids = rejects::ids(&store.db, &among("id", "BIGINT", &ids))?;
-                    store.commit_with(batch, true, &ids)
+                    let ids = rejects::ids(&store.db, &among("id", &ids))?;
+                    store.commit_prepared(
+                        Prepared::of(&[batch.into()], &store.shared, &store.ledger)?,
+                        &ids,
+                    )
                 })?;
             }
         }
@@ -63,7 +67,7 @@ impl Admin {
     pub fn discard(&self, ids: Option<Vec<i64>>) -> Result<u64> {
         self.writer.change(move |store| {
             let Some(ids) = ids else { return store.drop_rejects("true") };
-            let listed = among("id", "BIGINT", &ids);
+            let listed = among("id", &ids);
             let mut found = rejects::ids(&store.db, &listed)?;
             found.sort_unstable();
             match ids.iter().find(|id| found.binary_search(id).is_err()) {
@@ -81,7 +85,7 @@ impl Admin {
             let mut ledger = store.ledger.clone();
             let stood = ledger.warnings.standing(Timestamp::now()).count();
             ledger.warnings.clear();
-            store.transact(ledger, |_, _| Ok(stood))
+            store.transact(&ledger, |_| Ok(())).map(|()| stood)
         })
     }
 }
@@ -94,7 +98,7 @@ impl Store {
         if count > 0 {
             let ledger =
                 Ledger { rejects_kept: self.ledger.rejects_kept - count, ..self.ledger.clone() };
-            self.transact(ledger, |store, _| rejects::delete(&store.db, &ids))?;
+            self.transact(&ledger, |db| rejects::delete(db, &ids))?;
         }
         Ok(count)
     }

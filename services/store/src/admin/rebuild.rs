@@ -1,65 +1,56 @@
-//! Derives the projections again from the log.
+//! Derives the history and the jobs' rows again from the log, as if its events came anew.
+//!
+//! It takes many transactions, and a store finishes it before it opens, so it can be interrupted.
+
+use std::path::Path;
 
 use duckdb::Connection;
-use foldhash::HashSet;
-use lasthop_events::Text;
 use lasthop_verdict::FOLD_VERSION;
 
+use crate::counts::census::COUNTS_FILE;
 use crate::error::{Doing, Result};
-use crate::jobs::history::{self, Histories};
-use crate::jobs::index::{JobIndex, job_key, segment_of, seqs_in};
-use crate::jobs::stale::{self, MAX_STALE_JOBS, StaleJobs};
-use crate::tables::job_rows::{Replacement, SLICE_BITS, Slices};
-use crate::{Ledger, Store};
+use crate::history::file::{Extent, HISTORY_FILE, History, INDEX_FILE};
+use crate::jobs::by_job;
+use crate::jobs::refold::Refold;
+use crate::tables::event_log;
+use crate::{Ledger, Store, saved};
 
-impl Store {
-    /// Replaces every job's facts in one transaction, holding one segment of the log at a time.
-    pub fn rebuild(&mut self) -> Result<()> {
-        let ledger = Ledger { fold_version: FOLD_VERSION, ..self.ledger.clone() };
-        let end = ledger.next_seq;
-        self.transact(ledger, |store, touched| {
-            let db = &store.db;
-            db.execute_batch("DELETE FROM job_rows; DELETE FROM stale_jobs")
-                .doing("clear the projections")?;
-            touched.extend(0..=end >> SLICE_BITS);
-            let mut scattered = HashSet::default();
-            for segment in 0..=segment_of(end) {
-                fold_segment(db, &store.shared.index(), segment, &mut scattered)?;
-                if scattered.len() >= MAX_STALE_JOBS || segment == segment_of(end) {
-                    stale::refold(store, scattered.iter().map(Text::as_str).collect(), touched)?;
-                    scattered.clear();
-                }
-            }
-            Ok(())
-        })?;
-        *self.shared.stale.lock() = StaleJobs::default();
-        self.recent.clear();
-        Ok(())
+/// How much of the log one transaction folds.
+const STEP_BYTES: usize = if cfg!(test) { 128 << 10 } else { 96 << 20 };
+
+/// Drops all that is derived, and gives the history to fill.
+pub(crate) fn begin(db: &Connection, dir: &Path, ledger: &mut Ledger) -> Result<History> {
+    if ledger.next_seq > 0 {
+        tracing::info!("deriving every job's verdict again from the log, which can take minutes");
     }
+    (ledger.history, ledger.dropped_bytes) = (Extent::default(), 0);
+    (ledger.fold_version, ledger.rebuild_from) = (FOLD_VERSION, Some(0));
+    let transaction = db.unchecked_transaction().doing("begin the rebuild")?;
+    db.execute_batch("DELETE FROM job_rows").doing("clear the jobs' rows")?;
+    ledger.save(db)?;
+    transaction.commit().doing("begin the rebuild")?;
+    [INDEX_FILE, COUNTS_FILE].iter().try_for_each(|name| saved::remove(&dir.join(name)))?;
+    History::create(dir, HISTORY_FILE)
 }
 
-/// Folds the jobs that lie wholly in one segment, as far as they fit in memory, and adds
-/// the others to `scattered`.
-fn fold_segment(
-    db: &Connection,
-    index: &JobIndex,
-    segment: u32,
-    scattered: &mut HashSet<Text>,
-) -> Result<()> {
-    let seqs = seqs_in(segment, segment);
-    let mut read = Histories::default();
-    history::scan(db, &format!("seq BETWEEN {} AND {}", seqs.start(), seqs.end()), |logged| {
-        let job_id = logged.event.job_id();
-        if read.is_full() || index.segments(job_key(job_id)).nth(1).is_some() {
-            scattered.insert(job_id.into());
-        } else {
-            read.add(logged);
+impl Store {
+    pub(crate) fn finish_rebuild(&mut self) -> Result<()> {
+        while let Some(from) = self.ledger.rebuild_from {
+            let (mut step, mut bytes) = (Vec::new(), 0);
+            event_log::scan(&self.db, from, |logged| {
+                bytes += logged.event.footprint();
+                step.push(logged);
+                bytes < STEP_BYTES
+            })?;
+            let rebuild_from = step.last().map(|last| last.seq + 1).filter(|_| bytes >= STEP_BYTES);
+            let events = by_job(step.iter().collect(), |logged| logged.event.job_id());
+            let jobs = Refold::run(&self.shared, self.ledger.history, |refold| {
+                let mut jobs = events.chunk_by(|a, b| a.event.job_id() == b.event.job_id());
+                jobs.try_for_each(|job| refold.add(job[0].event.job_id(), job))
+            })?;
+            let ledger = Ledger { rebuild_from, ..self.ledger.clone() };
+            self.transact_with_jobs(ledger, jobs, |_| Ok(()))?;
         }
-        true
-    })?;
-    let mut histories = read.into_sorted();
-    histories.retain(|history| !scattered.contains(history.events[0].job_id()));
-    let mut replacement = Replacement::for_jobs(histories.len());
-    histories.iter().try_for_each(|history| replacement.add_history(history))?;
-    replacement.finish().apply(db, &mut Slices::new())
+        Ok(())
+    }
 }

@@ -10,10 +10,9 @@ use lasthop_events::{Text, Timestamp};
 
 use crate::db::columns;
 use crate::error::{Doing, Result};
-use crate::jobs::history;
-use crate::jobs::index::{JobIndex, job_key, segment_of};
-use crate::tables::job_rows::Replacement;
-use crate::{Admin, Limits, Store};
+use crate::jobs::past;
+use crate::jobs::refold::Refold;
+use crate::{Admin, Ledger, Limits};
 
 const EXPIRED: &str = include_str!("../../../../queries/internal/expired.sql");
 const JOBS_PER_SEARCH: usize = 200_000;
@@ -21,8 +20,7 @@ const JOBS_PER_STEP: usize = if cfg!(test) { 3 } else { 5_000 };
 
 /// What one search found.
 struct Expired {
-    /// Each with the `last_seq` of its row.
-    jobs: Vec<(Text, i64)>,
+    jobs: Vec<Text>,
     /// The jobs and their parents. News of one of these may be a reason to keep a job.
     watched: Arc<HashSet<Text>>,
     /// The search knew of every event before this one.
@@ -50,9 +48,7 @@ impl Admin {
         self.writer.change(move |store| store.drop_rejects(&old))?;
         let mut total = 0;
         loop {
-            // A stale job's row may look older than the job is.
-            let next_seq =
-                self.writer.change(|store| store.settle().map(|()| store.ledger.next_seq))?;
+            let next_seq = self.reader.status().ledger.next_seq;
             let expired = self.reader.watched(Limits::NONE, |db| search(db, cutoff, next_seq))?;
             let dropped = self.drop_jobs(&expired)?;
             total += dropped;
@@ -62,61 +58,38 @@ impl Admin {
         }
         if total > 0 {
             tracing::info!(jobs = total, "dropped what retention no longer covers");
-            self.shrink_index()?;
         }
-        Ok(())
+        self.compact_history()
     }
 
     /// Says how many it dropped, which is not all if the search was overtaken by events.
     fn drop_jobs(&self, expired: &Expired) -> Result<usize> {
         let (mut dropped, mut checked) = (0, expired.next_seq);
         for step in expired.jobs.chunks(JOBS_PER_STEP) {
-            let job_ids: Vec<&str> = step.iter().map(|(job_id, _)| job_id.as_str()).collect();
-            let mut seqs = Vec::new();
-            self.reader.watched(Limits::NONE, |db| {
-                history::scan_jobs(db, &self.reader.shared, &job_ids, |logged| {
-                    seqs.push(logged.seq);
-                    true
-                })
-            })?;
+            let (history, mut seqs, mut bytes) = (self.reader.shared.history(), Vec::new(), 0);
+            for job_id in step {
+                bytes +=
+                    past::each_event(&history.committed(), job_id, |logged| seqs.push(logged.seq))?;
+            }
             let (jobs, watched) = (step.to_vec(), Arc::clone(&expired.watched));
             let next_seq = self.writer.change(move |store| {
-                store.settle()?;
                 if has_news(&store.db, checked, &watched).doing("check the expired jobs")? {
                     return Ok(None);
                 }
-                store.drop_jobs(&jobs, &seqs).map(|()| Some(store.ledger.next_seq))
+                let dropped_bytes = store.ledger.dropped_bytes + bytes;
+                let ledger = Ledger { dropped_bytes, ..store.ledger.clone() };
+                let jobs = Refold::run(&store.shared, ledger.history, |refold| {
+                    jobs.iter().try_for_each(|job_id| refold.remove(job_id))
+                })?;
+                store.transact_with_jobs(ledger, jobs, |db| {
+                    columns::change(db, "DELETE FROM event_log", "seq", &seqs).map(drop)
+                })?;
+                Ok(Some(store.ledger.next_seq))
             })?;
             let Some(next_seq) = next_seq else { break };
             (dropped, checked) = (dropped + step.len(), next_seq);
         }
         Ok(dropped)
-    }
-
-    /// Jobs can share an entry, so entries cannot be removed one by one.
-    fn shrink_index(&self) -> Result<()> {
-        let from = segment_of(self.reader.status().ledger.next_seq);
-        let mut index = self.reader.watched(Limits::NONE, JobIndex::load)?;
-        self.writer.change(move |store| {
-            index.add_since(&store.shared.index(), from);
-            *store.shared.index.write() = index;
-            Ok(())
-        })
-    }
-}
-
-impl Store {
-    fn drop_jobs(&mut self, jobs: &[(Text, i64)], seqs: &[i64]) -> Result<()> {
-        self.transact(self.ledger.clone(), |store, touched| {
-            columns::delete(&store.db, "event_log", "seq", seqs)?;
-            let mut replacement = Replacement::for_jobs(0);
-            jobs.iter().for_each(|(_, last_seq)| replacement.remove(*last_seq));
-            replacement.finish().apply(&store.db, touched)
-        })?;
-        for (job_id, _) in jobs {
-            self.recent.take(job_key(job_id), job_id);
-        }
-        Ok(())
     }
 }
 
@@ -126,9 +99,9 @@ fn search(db: &Connection, cutoff: Timestamp, next_seq: i64) -> Result<Expired> 
         let mut statement = db.prepare(EXPIRED)?;
         let mut rows = statement.query([cutoff.0, JOBS_PER_SEARCH as i64])?;
         while let Some(row) = rows.next()? {
-            let (job_id, parent_id, last_seq): (String, Option<String>, i64) = row.try_into()?;
+            let (job_id, parent_id): (String, Option<String>) = row.try_into()?;
             watched.extend(parent_id.iter().chain([&job_id]).map(Text::from));
-            jobs.push((job_id.into(), last_seq));
+            jobs.push(job_id.into());
         }
         Ok::<_, duckdb::Error>(Expired { jobs, watched: Arc::new(watched), next_seq })
     };

@@ -1,5 +1,8 @@
 //! The counts behind the metrics.
 
+mod cases;
 pub(crate) mod census;
-pub(crate) mod labels;
+mod greatest;
+mod labels;
+mod tally;
 pub(crate) mod totals;

@@ -1,22 +1,23 @@
-//! The counts that the metrics export. They add up, so that slices can be counted apart.
+//! The counts that the metrics export.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lasthop_events::Timestamp;
 use lasthop_verdict::{Finding, Reason};
+use serde::{Deserialize, Serialize};
 
 /// The upper bounds of the latency histograms' buckets, in seconds.
 pub const LATENCY_BOUNDS: [u32; 9] = [1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400];
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Histogram {
     /// Not cumulative. The last is for what is past every bound.
     pub buckets: [u64; LATENCY_BOUNDS.len() + 1],
-    pub seconds: f64,
+    pub micros: i128,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SurfaceCounts {
     /// In the order of [`Self::RESULT_STATES`].
     pub results: [u64; 3],
@@ -40,32 +41,6 @@ impl SurfaceCounts {
     pub const RESULT_STATES: [&str; 3] = ["never_delivered", "delivered_not_seen", "seen"];
     pub const KINDS: [&str; 2] = ["task", "question"];
     pub const UNFINISHED_STATES: [&str; 2] = ["running", "abandoned"];
-
-    pub(crate) fn add(&mut self, other: &Self) {
-        fn sum(into: &mut [u64], from: &[u64]) {
-            into.iter_mut().zip(from).for_each(|(total, count)| *total += count);
-        }
-        sum(&mut self.results, &other.results);
-        sum(&mut self.orphans, &other.orphans);
-        sum(self.unfinished.as_flattened_mut(), other.unfinished.as_flattened());
-        sum(&mut self.findings, &other.findings);
-        sum(&mut self.to_deliver.buckets, &other.to_deliver.buckets);
-        sum(&mut self.to_see.buckets, &other.to_see.buckets);
-        self.to_deliver.seconds += other.to_deliver.seconds;
-        self.to_see.seconds += other.to_see.seconds;
-        self.unseen_overdue += other.unseen_overdue;
-        self.oldest_orphan_finished_at =
-            earlier(self.oldest_orphan_finished_at, other.oldest_orphan_finished_at);
-        for (own, also) in self.newest_orphan_due_at.iter_mut().zip(other.newest_orphan_due_at) {
-            *own = also.max(*own);
-        }
-        self.newest_delivery_at = self.newest_delivery_at.max(other.newest_delivery_at);
-    }
-}
-
-/// The earlier of two times, where `None` is never.
-pub(crate) fn earlier(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
-    a.into_iter().chain(b).min()
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,6 +1,5 @@
 //! Moves rows to and from DuckDB a column at a time.
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use duckdb::arrow::array::{
@@ -13,9 +12,14 @@ use uuid::Uuid;
 
 use crate::error::{Doing, Result};
 
-/// A builder for a `TIMESTAMPTZ` column.
-pub(crate) fn times(capacity: usize) -> TimestampMicrosecondBuilder {
-    TimestampMicrosecondBuilder::with_capacity(capacity).with_timezone("+00:00")
+/// How many rows DuckDB compresses together, and skips together when it reads.
+pub(crate) const ROW_GROUP: i64 = 122_880;
+/// An appender holds a second copy of its rows until it is flushed.
+const ROWS_A_FLUSH: usize = 8_192;
+
+/// Finishes a `TIMESTAMPTZ` column.
+pub(crate) fn in_utc(mut column: TimestampMicrosecondBuilder) -> ArrayRef {
+    Arc::new(column.finish().with_timezone_utc())
 }
 
 pub(crate) fn finished(mut column: impl ArrayBuilder) -> ArrayRef {
@@ -26,6 +30,12 @@ pub(crate) fn finished(mut column: impl ArrayBuilder) -> ArrayRef {
 pub(crate) struct JobIds {
     uuids: FixedSizeBinaryBuilder,
     texts: StringBuilder,
+}
+
+impl Default for JobIds {
+    fn default() -> Self {
+        Self::with_capacity(0)
+    }
 }
 
 impl JobIds {
@@ -72,8 +82,10 @@ pub(crate) fn append(db: &Connection, table: &str, columns: Vec<ArrayRef>) -> Re
     let schema = Schema::new(columns.iter().map(field).collect::<Vec<_>>());
     let rows = RecordBatch::try_new(Arc::new(schema), columns).doing(&doing)?;
     let mut appender = db.appender(table).doing(&doing)?;
-    // Dropping the appender would flush too, but hide the error.
-    appender.append_record_batch(rows).and_then(|()| appender.flush()).doing(&doing)
+    (0..rows.num_rows()).step_by(ROWS_A_FLUSH).try_for_each(|first| {
+        let some = rows.slice(first, ROWS_A_FLUSH.min(rows.num_rows() - first));
+        appender.append_record_batch(some).and_then(|()| appender.flush()).doing(&doing)
+    })
 }
 
 /// Hands a query's rows to `each` as they come, for as long as it returns true.
@@ -93,24 +105,32 @@ pub(crate) fn stream(
 }
 
 /// A condition that `column` is one of some numbers.
-pub(crate) fn among<T: Display>(column: &str, kind: &str, numbers: &[T]) -> String {
-    let list = numbers.iter().map(T::to_string).collect::<Vec<_>>().join(",");
+pub(crate) fn among(column: &str, numbers: &[i64]) -> String {
+    let list = numbers.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
     match numbers {
         [only] => format!("{column} = {only}"),
         // One string is far quicker to parse and bind than a constant for each number.
-        _ => format!("{column} IN (SELECT unnest('[{list}]'::{kind}[]))"),
+        _ => format!("{column} IN (SELECT unnest('[{list}]'::BIGINT[]))"),
     }
 }
 
-/// Deletes the rows whose `column`, by which the table is roughly ordered, is one of `numbers`.
-pub(crate) fn delete(db: &Connection, table: &str, column: &str, numbers: &[i64]) -> Result<()> {
-    let (Some(first), Some(last)) = (numbers.iter().min(), numbers.iter().max()) else {
-        return Ok(());
+/// Runs a DELETE or an UPDATE on the rows whose `column`, by which the table is roughly ordered, is
+/// one of `numbers`. Says how many they were.
+pub(crate) fn change(
+    db: &Connection,
+    statement: &str,
+    column: &str,
+    numbers: &[i64],
+) -> Result<usize> {
+    let mut numbers = numbers.to_vec();
+    numbers.sort_unstable();
+    // A run of near numbers is one scan, which DuckDB confines to their row groups.
+    let change_run = |run: &[i64]| {
+        let (first, last, listed) = (run[0], run[run.len() - 1], among(column, run));
+        let sql = format!("{statement} WHERE {column} BETWEEN {first} AND {last} AND {listed}");
+        db.execute(&sql, []).doing(&format!("run {statement}"))
     };
-    let listed = among(column, "BIGINT", numbers);
-    let delete =
-        format!("DELETE FROM {table} WHERE {column} BETWEEN {first} AND {last} AND {listed}");
-    db.execute(&delete, []).map(drop).doing(&format!("delete from {table}"))
+    numbers.chunk_by(|a, b| b - a < 4 * ROW_GROUP).map(change_run).sum()
 }
 
 /// `text` as a SQL string literal.

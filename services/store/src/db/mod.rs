@@ -3,4 +3,5 @@
 pub(crate) mod columns;
 pub(crate) mod memory;
 pub(crate) mod schema;
+pub(crate) mod vacuum;
 pub(crate) mod watermark;

@@ -12,7 +12,7 @@ const MIGRATIONS: [&str; 4] = [
     include_str!("../../../../queries/migrations/0001_log.sql"),
     include_str!("../../../../queries/migrations/0002_projections.sql"),
     include_str!("../../../../queries/migrations/0003_rejected_jobs.sql"),
-    include_str!("../../../../queries/migrations/0004_job_text.sql"),
+    include_str!("../../../../queries/migrations/0004_job_rows.sql"),
 ];
 
 /// The migration that adds `rejected_jobs`, which SQL alone cannot fill.
@@ -91,6 +91,7 @@ pub(crate) fn current(db: &Connection) -> Option<Ledger> {
     let ledger = Ledger::load(db).ok()?;
     let current = applied(db).ok()? == MIGRATIONS.map(checksum)
         && ledger.fold_version == FOLD_VERSION
+        && ledger.rebuild_from.is_none()
         && ledger.views_checksum == checksum(VIEWS);
     current.then_some(ledger)
 }

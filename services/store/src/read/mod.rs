@@ -8,3 +8,4 @@ pub(crate) mod result;
 pub(crate) mod sandbox;
 pub(crate) mod snapshot;
 pub(crate) mod stopped;
+mod story;

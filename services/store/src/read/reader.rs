@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Ledger;
 use crate::error::{Doing, Result};
-use crate::store::{DATABASE_FILE, Shared, WAL_FILE};
+use crate::history::file::HISTORY_FILE;
+use crate::shared::{Committed, Shared};
+use crate::store::{DATABASE_FILE, WAL_FILE};
+use crate::{Counts, Ledger};
 
 #[derive(Clone)]
 pub struct Reader {
@@ -16,10 +18,6 @@ pub struct Reader {
 #[derive(Clone, Debug)]
 pub struct Status {
     pub ledger: Ledger,
-    /// Jobs whose newest events are stored but not yet in their verdict.
-    pub stale_jobs: usize,
-    /// For how long there have been such jobs.
-    pub stale_for: Duration,
     /// Since the store was opened.
     pub commits: u64,
     pub commit_time: Duration,
@@ -28,19 +26,14 @@ pub struct Status {
 impl Reader {
     /// Never waits for a commit.
     pub fn status(&self) -> Status {
-        let committed = self.shared.committed.lock().clone();
-        let stale = self.shared.stale.lock();
-        Status {
-            ledger: committed.ledger,
-            stale_jobs: stale.ids.len(),
-            stale_for: stale.since.map(|since| since.elapsed()).unwrap_or_default(),
-            commits: committed.commits,
-            commit_time: committed.commit_time,
-        }
+        let Committed { ledger, commits, commit_time, .. } = self.shared.committed.lock().clone();
+        Status { ledger, commits, commit_time }
     }
 
-    pub fn is_stale(&self, job_id: &str) -> bool {
-        self.shared.stale.lock().ids.contains(job_id)
+    /// The metrics' counts, as of one moment that is no earlier than the call. Called often, it
+    /// costs what has changed since.
+    pub fn count(&self) -> Result<Counts> {
+        self.shared.census.count(&self.shared)
     }
 
     /// Whether DuckDB answers now.
@@ -55,9 +48,9 @@ impl Reader {
         })
     }
 
-    /// The size of the database file and its write-ahead log.
+    /// The size of the database, its write-ahead log and the history.
     pub fn bytes_on_disk(&self) -> u64 {
         let size = |name: &str| self.shared.dir.join(name).metadata().map_or(0, |file| file.len());
-        size(DATABASE_FILE) + size(WAL_FILE)
+        size(DATABASE_FILE) + size(WAL_FILE) + size(HISTORY_FILE)
     }
 }

@@ -9,13 +9,14 @@ use duckdb::AccessMode;
 use crate::db::schema;
 use crate::db::watermark::Loss;
 use crate::error::{Doing, Error, Result};
-use crate::jobs::stale::StaleJobs;
-use crate::store::{DATABASE_FILE, LOCK_FILE, STAGING_DIR, Shared, WAL_FILE, open_database};
+use crate::history::file::{HISTORY_FILE, History, INDEX_FILE};
+use crate::shared::{Files, Shared};
+use crate::store::{DATABASE_FILE, LOCK_FILE, STAGING_DIR, WAL_FILE, open_database};
 use crate::{Reader, Settings, Store, StoreOptions};
 
 impl Reader {
     /// Opens the store in `dir` read-only. If it would first have to change, for other settings,
-    /// an upgrade or stale jobs, a copy in `scratch` is opened instead.
+    /// an upgrade or a rebuild, a copy in `scratch` is opened instead.
     pub fn of_stopped_store(dir: &Path, options: &StoreOptions, scratch: &Path) -> Result<Self> {
         if !dir.join(DATABASE_FILE).is_file() {
             return Err(Error::Missing(dir.to_owned()));
@@ -32,17 +33,18 @@ impl Reader {
         if let Some(loss) = Loss::find(dir, || schema::ledger(&db))? {
             return Err(loss.refusal());
         }
-        if let Some(ledger) = schema::current(&db) {
-            let own = Settings::load(&db, &ledger)?;
-            let wanted = options.settings.clone().map(|it| Settings { retention: None, ..it });
-            let as_wanted = own.is_some() && (wanted.is_none() || wanted == own);
-            if as_wanted && StaleJobs::load(&db)?.ids.is_empty() {
-                let shared = Shared::new(&db, lock, dir.to_owned(), staging, ledger, options)?;
-                return Ok(Self { shared: Arc::new(shared) });
-            }
+        let wanted = options.settings.clone().map(|it| Settings { retention: None, ..it });
+        if let Some(ledger) = schema::current(&db)
+            && let Some(own) = Settings::load(&db, &ledger)?
+            && wanted.is_none_or(|wanted| wanted == own)
+            && let Some(history) = History::open(dir, ledger.history, false)?
+        {
+            let files = Files { lock, dir: dir.to_owned(), staging, history };
+            return Ok(Self { shared: Arc::new(Shared::new(&db, files, &ledger, own, options)?) });
         }
         drop(db);
-        for name in [DATABASE_FILE, WAL_FILE].into_iter().filter(|name| dir.join(name).exists()) {
+        let names = [DATABASE_FILE, WAL_FILE, HISTORY_FILE, INDEX_FILE];
+        for name in names.into_iter().filter(|name| dir.join(name).exists()) {
             // Not fs::copy, which would carry over a file's being read-only.
             let copy = || {
                 std::io::copy(
@@ -52,6 +54,6 @@ impl Reader {
             };
             copy().doing("copy the store to TMPDIR, so as to leave it unchanged")?;
         }
-        Store::open(scratch, options)?.reader()
+        Ok(Store::open(scratch, options)?.reader())
     }
 }

@@ -1,21 +1,22 @@
-//! Builds rows for the `event_log` table.
+//! Writes events to the `event_log` table, and reads them back.
 
-use std::sync::Arc;
-
+use duckdb::Connection;
 use duckdb::arrow::array::{
-    ArrayBuilder, ArrayRef, Int32Builder, Int64Array, Int64Builder, StringBuilder,
-    TimestampMicrosecondBuilder, UInt8Builder, UInt64Builder,
+    Array, ArrayRef, AsArray, Int32Builder, Int64Builder, RecordBatch, StringBuilder,
+    TimestampMicrosecondBuilder, UInt8Builder,
 };
-use lasthop_events::{Accepted, EventType, Field};
+use duckdb::arrow::datatypes::Int64Type;
+use lasthop_events::{Arrival, Draft, EventType, Field, Position, Timestamp, json};
 use serde::Serializer;
 
 use crate::Ledger;
 use crate::db::columns::{self, JobIds, finished};
 use crate::error::{Doing, Result};
+use crate::jobs::entries::Logged;
 
 /// The fields that an event of this type keeps in the columns `surface`, `thread`, `job_name` and
 /// `message_id`. The rest go to `details`, so the commonest events need no JSON.
-pub(crate) fn column_fields(event_type: EventType) -> [Field; 4] {
+fn column_fields(event_type: EventType) -> [Field; 4] {
     let [surface, thread] = match event_type {
         EventType::JobStarted | EventType::JobFinished => {
             [Field::OriginSurface, Field::OriginThread]
@@ -26,9 +27,9 @@ pub(crate) fn column_fields(event_type: EventType) -> [Field; 4] {
 }
 
 /// Rows to append to the log.
-pub(crate) struct NewRows<'a> {
+pub(crate) struct LogRows<'a> {
     ledger: &'a Ledger,
-    keys: UInt64Builder,
+    seqs: Int64Builder,
     job_ids: JobIds,
     types: UInt8Builder,
     /// `occurred_at`, `received_at`.
@@ -41,15 +42,15 @@ pub(crate) struct NewRows<'a> {
     buffer: Vec<u8>,
 }
 
-impl<'a> NewRows<'a> {
+impl<'a> LogRows<'a> {
     /// `ledger` is as it will be after these rows.
     pub(crate) fn with_capacity(rows: usize, ledger: &'a Ledger) -> Self {
         Self {
             ledger,
-            keys: UInt64Builder::with_capacity(rows),
+            seqs: Int64Builder::with_capacity(rows),
             job_ids: JobIds::with_capacity(rows),
             types: UInt8Builder::with_capacity(rows),
-            times: std::array::from_fn(|_| columns::times(rows)),
+            times: std::array::from_fn(|_| TimestampMicrosecondBuilder::with_capacity(rows)),
             fields: std::array::from_fn(|_| StringBuilder::with_capacity(rows, rows * 8)),
             details: StringBuilder::with_capacity(rows, 0),
             partitions: std::array::from_fn(|_| Int32Builder::with_capacity(rows)),
@@ -58,11 +59,14 @@ impl<'a> NewRows<'a> {
         }
     }
 
-    /// Adds one job's events, of which there is at least one.
-    pub(crate) fn add(&mut self, key: u64, events: &[&Accepted]) -> Result<()> {
-        self.keys.append_value_n(key, events.len());
-        self.job_ids.push(events[0].event.job_id(), events.len())?;
-        for Accepted { event, received_at, position } in events {
+    pub(crate) fn add<'e>(
+        &mut self,
+        job_id: &str,
+        events: impl ExactSizeIterator<Item = (&'e Logged, Option<&'e Position>)>,
+    ) -> Result<()> {
+        self.job_ids.push(job_id, events.len())?;
+        for (Logged { seq, received_at, event }, at) in events {
+            self.seqs.append_value(*seq);
             self.types.append_value(event.event_type() as u8);
             self.times[0].append_value(event.occurred_at().0);
             self.times[1].append_value(received_at.0);
@@ -73,7 +77,6 @@ impl<'a> NewRows<'a> {
             let rest = event.fields().iter().filter(|(field, _)| !own.contains(field));
             let rest = rest.map(|(field, value)| (field.name(), value));
             self.details.append_option(object(rest, &mut self.buffer)?);
-            let at = position.as_ref();
             self.partitions[0].append_option(at.and_then(|at| self.ledger.topic_number(&at.topic)));
             self.partitions[1].append_option(at.map(|at| at.partition));
             self.offsets.append_option(at.map(|at| at.offset));
@@ -82,18 +85,59 @@ impl<'a> NewRows<'a> {
     }
 
     pub(crate) fn finish(self) -> Vec<ArrayRef> {
-        let end = self.ledger.next_seq;
-        let seqs = Int64Array::from_iter_values(end - self.keys.len() as i64..end);
-        let mut rows: Vec<ArrayRef> = vec![Arc::new(seqs), finished(self.keys)];
+        let mut rows = vec![finished(self.seqs)];
         rows.extend(self.job_ids.finish());
         rows.push(finished(self.types));
-        rows.extend(self.times.map(finished));
+        rows.extend(self.times.map(columns::in_utc));
         rows.extend(self.fields.map(finished));
         rows.push(finished(self.details));
         rows.extend(self.partitions.map(finished));
         rows.push(finished(self.offsets));
         rows
     }
+}
+
+/// Hands `each` the events from this `seq` on, in order, for as long as it returns true.
+pub(crate) fn scan(db: &Connection, from: i64, mut each: impl FnMut(Logged) -> bool) -> Result<()> {
+    // The table is in the order of `seq`, and DuckDB keeps that without a sort.
+    let query = format!(
+        "SELECT seq, epoch_us(occurred_at), epoch_us(received_at), type_number::BIGINT,
+                coalesce(job_text, job_uuid::VARCHAR), details,
+                surface, thread, job_name, message_id
+         FROM event_log WHERE seq >= {from}"
+    );
+    let (mut statement, mut next) = (db.prepare(&query).doing("read the log")?, from);
+    columns::stream(&mut statement, [], |rows| {
+        for row in 0..rows.num_rows() {
+            let logged = restore(rows, row)?;
+            assert!(logged.seq >= next, "the log is in the order of seq");
+            next = logged.seq + 1;
+            if !each(logged) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    })
+}
+
+fn restore(rows: &RecordBatch, row: usize) -> Result<Logged> {
+    let number = |column: usize| rows.column(column).as_primitive::<Int64Type>().value(row);
+    let text = |column: usize| {
+        let texts = rows.column(column).as_string::<i32>();
+        texts.is_valid(row).then(|| texts.value(row))
+    };
+    let event_type = EventType::ALL[number(3) as usize];
+    let mut draft = Draft::new(event_type, text(4)).at(Timestamp(number(1)));
+    for (column, field) in (6..).zip(column_fields(event_type)) {
+        draft.set(field, text(column).into());
+    }
+    if let Some(details) = text(5) {
+        for (name, value) in json::pairs(details.as_bytes()).doing("parse a stored event")? {
+            draft.set_named(&name, value);
+        }
+    }
+    let event = draft.finish(Arrival::at(Timestamp(number(1)))).doing("read a stored event")?.event;
+    Ok(Logged { seq: number(0), received_at: Timestamp(number(2)), event })
 }
 
 /// A JSON object of the entries, written in `buffer`, or `None` if there are none.

@@ -1,75 +1,77 @@
-//! Replaces jobs' rows in the `job_rows` table.
+//! Changes the `job_rows` table. A job's row is known by its `last_seq`.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use duckdb::Connection;
 use duckdb::arrow::array::{
-    ArrayRef, Int64Builder, StringBuilder, TimestampMicrosecondBuilder, UInt8Builder,
+    ArrayRef, BooleanArray, BooleanBuilder, Int64Array, StringBuilder, TimestampMicrosecondBuilder,
 };
-use lasthop_events::Event;
-use lasthop_verdict::{Facts, Reason, fold};
+use foldhash::HashMap;
+use lasthop_verdict::{Facts, Finding, Handoff, Reason};
 
 use crate::db::columns::{self, JobIds, finished};
-use crate::error::{Doing, Result};
-use crate::jobs::history::History;
+use crate::error::{Doing, Error, Result};
 use crate::tables::event_log;
 
-/// The census counts jobs in slices of `last_seq`, and counts again only those that changed.
-pub(crate) const SLICE_BITS: u32 = 17;
+/// What a row takes besides its text.
+const FIXED_BYTES: usize = 160;
 
-pub(crate) type Slices = BTreeSet<i64>;
-
-/// Rows to delete and rows to append.
-pub(crate) struct Replacement {
+/// Rows to delete, rows to append, and handoffs to set.
+#[derive(Default)]
+pub(crate) struct RowChanges {
     obsolete: Vec<i64>,
-    touched: Slices,
-    last_seqs: Int64Builder,
+    handoffs: HashMap<i64, Handoff>,
+    /// The new rows' `last_seq`, and their handoffs unless they were set again.
+    added: Vec<(i64, Handoff)>,
     job_ids: JobIds,
-    /// `stage`, `reason`, `outcome`.
-    head: [StringBuilder; 3],
-    /// `trait_bits`, `finding_bits`.
-    bits: [UInt8Builder; 2],
-    /// `surface`, `thread`.
-    place: [StringBuilder; 2],
+    /// In the order of the table.
+    texts: [StringBuilder; 13],
     times: [TimestampMicrosecondBuilder; 8],
-    /// `job_name`, `parent_id`, `depends_on`, `details`, `summary`, `result_ref`, `labels`.
-    tail: [StringBuilder; 7],
+    traits: [BooleanBuilder; 7],
+    bytes: usize,
     buffer: Vec<u8>,
 }
 
-impl Replacement {
-    pub(crate) fn for_jobs(jobs: usize) -> Self {
-        let text = |_| StringBuilder::with_capacity(jobs, 0);
-        Self {
-            obsolete: Vec::new(),
-            touched: Slices::new(),
-            last_seqs: Int64Builder::with_capacity(jobs),
-            job_ids: JobIds::with_capacity(jobs),
-            head: std::array::from_fn(text),
-            bits: std::array::from_fn(|_| UInt8Builder::with_capacity(jobs)),
-            place: std::array::from_fn(text),
-            times: std::array::from_fn(|_| columns::times(jobs)),
-            tail: std::array::from_fn(text),
-            buffer: Vec::new(),
-        }
+impl RowChanges {
+    pub(crate) fn remove(&mut self, last_seq: Option<i64>) {
+        self.obsolete.extend(last_seq);
     }
 
-    /// Deletes the row that has this `last_seq`, if one has.
-    pub(crate) fn remove(&mut self, last_seq: i64) {
-        self.obsolete.push(last_seq);
+    pub(crate) fn set_handoff(&mut self, last_seq: i64, handoff: Handoff) {
+        self.handoffs.insert(last_seq, handoff);
     }
 
-    /// Adds the row of a job whose events, at least one, end at `last_seq`.
-    pub(crate) fn add(&mut self, last_seq: i64, events: &[&Event]) -> Result<()> {
-        let facts = fold(events);
-        self.touched.insert(last_seq >> SLICE_BITS);
-        self.last_seqs.append_value(last_seq);
-        let (stage, reason) = (facts.stage.name(), facts.reason.map(Reason::name));
-        self.job_ids.push(events[0].job_id(), 1)?;
-        fill(&mut self.head, [Some(stage), reason, facts.outcome]);
-        self.bits[0].append_value(trait_bits(&facts));
-        self.bits[1].append_value(facts.findings.0);
-        fill(&mut self.place, [Some(facts.surface), facts.thread]);
+    pub(crate) fn add(
+        &mut self,
+        last_seq: i64,
+        job_id: &str,
+        facts: &Facts<'_>,
+        handoff: Handoff,
+    ) -> Result<()> {
+        self.added.push((last_seq, handoff));
+        self.job_ids.push(job_id, 1)?;
+        let names = || facts.findings.iter().map(Finding::name).collect::<Vec<_>>().join(",");
+        let findings = (!facts.findings.is_empty()).then(names);
+        let listed = Some(&facts.depends_on).filter(|ids| !ids.is_empty());
+        let depends_on = listed.map(serde_json::to_string).transpose().doing("encode a list")?;
+        let labels = facts.labels.as_ref().map(serde_json::to_string).transpose();
+        let labels = labels.doing("encode labels")?;
+        let texts = [
+            Some(facts.stage.name()),
+            facts.reason.map(Reason::name),
+            facts.outcome,
+            findings.as_deref(),
+            Some(facts.surface),
+            facts.thread,
+            facts.job_name,
+            facts.parent_id,
+            depends_on.as_deref(),
+            event_log::object(details(facts), &mut self.buffer)?,
+            facts.summary,
+            facts.result_ref,
+            labels.as_deref(),
+        ];
         let times = [
             facts.started_at,
             facts.finished_at,
@@ -80,78 +82,86 @@ impl Replacement {
             facts.leased_at,
             facts.deadline,
         ];
+        let traits = [
+            facts.is_question,
+            facts.dry_run,
+            facts.may_retry,
+            facts.has_address,
+            facts.copies_whole,
+            facts.landed_home,
+            facts.origin_surface == Some(facts.surface),
+        ];
+        self.bytes += FIXED_BYTES + job_id.len();
+        self.bytes += texts.iter().flatten().map(|text| text.len()).sum::<usize>();
+        self.texts.iter_mut().zip(texts).for_each(|(column, text)| column.append_option(text));
         for (column, time) in self.times.iter_mut().zip(times) {
             column.append_option(time.map(|time| time.0));
         }
-        let listed =
-            (!facts.depends_on.is_empty()).then(|| serde_json::to_string(&facts.depends_on));
-        let depends_on = listed.transpose().doing("encode depends_on")?;
-        let details = event_log::object(details(&facts), &mut self.buffer)?;
-        let labels = facts.labels.as_ref().map(serde_json::to_string).transpose();
-        let labels = labels.doing("encode labels")?;
-        let Facts { job_name, parent_id, summary, result_ref, .. } = facts;
-        let (depends_on, labels) = (depends_on.as_deref(), labels.as_deref());
-        fill(
-            &mut self.tail,
-            [job_name, parent_id, depends_on, details, summary, result_ref, labels],
-        );
+        self.traits.iter_mut().zip(traits).for_each(|(column, holds)| column.append_value(holds));
         Ok(())
     }
 
-    pub(crate) fn add_history(&mut self, history: &History) -> Result<()> {
-        self.add(history.last_seq(), &history.events.iter().collect::<Vec<_>>())
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
     }
 
-    pub(crate) fn finish(mut self) -> FactRows {
-        self.obsolete.sort_unstable();
-        let mut rows = vec![finished(self.last_seqs)];
-        rows.extend(self.job_ids.finish());
-        rows.extend(self.head.map(finished));
-        rows.extend(self.bits.map(finished));
-        rows.extend(self.place.map(finished));
-        rows.extend(self.times.map(finished));
-        rows.extend(self.tail.map(finished));
-        FactRows { obsolete: self.obsolete, touched: self.touched, rows }
-    }
-}
-
-/// A finished [`Replacement`].
-pub(crate) struct FactRows {
-    /// Sorted.
-    obsolete: Vec<i64>,
-    touched: Slices,
-    rows: Vec<ArrayRef>,
-}
-
-impl FactRows {
-    /// Writes the change, and adds the slices that it touched to `touched`.
-    pub(crate) fn apply(&self, db: &Connection, touched: &mut Slices) -> Result<()> {
-        // A run of near numbers is one scan, which DuckDB confines to their row groups.
-        for run in self.obsolete.chunk_by(|a, b| b - a < 1 << SLICE_BITS) {
-            columns::delete(db, "job_rows", "last_seq", run)?;
-            touched.extend(run[0] >> SLICE_BITS..=run[run.len() - 1] >> SLICE_BITS);
+    pub(crate) fn finish(mut self) -> FinishedRows {
+        for (last_seq, handoff) in &mut self.added {
+            *handoff = self.handoffs.remove(last_seq).unwrap_or(*handoff);
         }
-        touched.extend(&self.touched);
-        columns::append(db, "job_rows", self.rows.clone())
+        for last_seq in &self.obsolete {
+            self.handoffs.remove(last_seq);
+        }
+        let last_seqs = Int64Array::from_iter_values(self.added.iter().map(|(seq, _)| *seq));
+        let mut rows: Vec<ArrayRef> = vec![Arc::new(last_seqs)];
+        rows.extend(self.job_ids.finish());
+        rows.extend(self.texts.map(finished));
+        rows.extend(self.times.map(columns::in_utc));
+        rows.extend(self.traits.map(finished));
+        for column in 0..HANDOFF_COLUMNS.len() {
+            let values = self.added.iter().map(|(_, handoff)| Some(flags(*handoff)[column]));
+            rows.push(Arc::new(values.collect::<BooleanArray>()));
+        }
+        let mut handoffs = BTreeMap::<Handoff, Vec<i64>>::new();
+        self.handoffs.into_iter().for_each(|(seq, to)| handoffs.entry(to).or_default().push(seq));
+        FinishedRows { obsolete: self.obsolete, rows, handoffs }
     }
 }
 
-fn fill<const N: usize>(columns: &mut [StringBuilder; N], values: [Option<&str>; N]) {
-    columns.iter_mut().zip(values).for_each(|(column, value)| column.append_option(value));
+const HANDOFF_COLUMNS: [&str; 3] = ["needs_unsound", "needs_missing", "parent_missing"];
+
+fn flags(handoff: Handoff) -> [bool; 3] {
+    [handoff.needs_unsound, handoff.needs_missing, handoff.parent_missing]
 }
 
-/// From the lowest bit up, as the view `verdicts` reads them.
-fn trait_bits(facts: &Facts<'_>) -> u8 {
-    let traits = [
-        facts.is_question,
-        facts.dry_run,
-        facts.may_retry,
-        facts.has_address,
-        facts.copies_whole,
-        facts.landed_home,
-        facts.origin_surface == Some(facts.surface),
-    ];
-    traits.into_iter().rev().fold(0, |bits, holds| bits << 1 | u8::from(holds))
+pub(crate) struct FinishedRows {
+    obsolete: Vec<i64>,
+    rows: Vec<ArrayRef>,
+    handoffs: BTreeMap<Handoff, Vec<i64>>,
+}
+
+impl FinishedRows {
+    pub(crate) fn apply(&self, db: &Connection) -> Result<()> {
+        change_each(db, "DELETE FROM job_rows", &self.obsolete)?;
+        columns::append(db, "job_rows", self.rows.clone())?;
+        self.handoffs.iter().try_for_each(|(handoff, last_seqs)| {
+            let pairs = HANDOFF_COLUMNS.iter().zip(flags(*handoff));
+            let set: Vec<_> = pairs.map(|(column, holds)| format!("{column} = {holds}")).collect();
+            change_each(db, &format!("UPDATE job_rows SET {}", set.join(", ")), last_seqs)
+        })
+    }
+}
+
+/// Every job in the history has exactly one row.
+fn change_each(db: &Connection, statement: &str, last_seqs: &[i64]) -> Result<()> {
+    match columns::change(db, statement, "last_seq", last_seqs)? {
+        rows if rows == last_seqs.len() => Ok(()),
+        rows => {
+            let jobs = last_seqs.len();
+            let cause = format!("the store has {rows} rows for {jobs} jobs: run `lasthop rebuild`");
+            Err(Error::Failed { doing: "change the jobs' rows".to_owned(), cause: cause.into() })
+        }
+    }
 }
 
 #[derive(serde::Serialize)]

@@ -4,11 +4,13 @@
 use std::collections::BTreeMap;
 
 use duckdb::Connection;
-use lasthop_events::{Batch, EventType, Following, Oddities, Position};
+use lasthop_events::{EventType, Following, Oddities, Position};
 use serde::{Deserialize, Serialize};
 
 use crate::Warnings;
 use crate::error::{Doing, Result};
+use crate::history::file::Extent;
+use crate::write::packed::PackedBatch;
 
 /// Where a store's events come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +39,12 @@ pub struct Ledger {
     pub(crate) topics: Vec<String>,
     pub(crate) next_seq: i64,
     pub(crate) next_reject_id: i64,
+    /// The history that goes with this commit, and how much of it is of jobs that were dropped.
+    pub(crate) history: Extent,
+    pub(crate) dropped_bytes: u64,
     pub(crate) fold_version: u32,
+    /// While a rebuild is unfinished, the `seq` that it goes on from.
+    pub(crate) rebuild_from: Option<i64>,
     pub(crate) views_checksum: String,
 }
 
@@ -67,12 +74,13 @@ impl Ledger {
     }
 
     /// Moves the ledger past a batch.
-    pub(crate) fn count(&mut self, batch: &Batch) {
+    pub(crate) fn count(&mut self, packed: &PackedBatch) {
+        let batch = &packed.rest;
         let mut by_type = [0; EventType::ALL.len()];
-        for accepted in batch.events() {
-            by_type[accepted.event.event_type() as usize] += 1;
-            self.last_event_at = self.last_event_at.max(Some(accepted.received_at.0));
-            if let Some(Position { topic, .. }) = &accepted.position
+        for event in packed.events() {
+            by_type[event.event_type() as usize] += 1;
+            self.last_event_at = self.last_event_at.max(Some(event.received_at().0));
+            if let Some(Position { topic, .. }) = event.position()
                 && self.topic_number(topic).is_none()
             {
                 self.topics.push(topic.to_string());
@@ -85,9 +93,10 @@ impl Ledger {
             *self.rejects.entry(rejected.rejection.cause.name().to_owned()).or_default() += 1;
         }
         for (place, warning) in batch.warnings() {
-            self.warnings.count(warning, &batch.events()[*place]);
+            let event = packed.event(*place);
+            self.warnings.count(warning, event.job_id(), event.received_at());
         }
-        self.next_seq += batch.events().len() as i64;
+        self.next_seq += packed.events().len() as i64;
         self.next_reject_id += batch.rejects().len() as i64;
         self.rejects_kept += batch.rejects().len() as u64;
         self.oddities.add(&batch.oddities);

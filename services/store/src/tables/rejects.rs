@@ -72,8 +72,8 @@ pub(crate) fn ids(db: &Connection, condition: &str) -> Result<Vec<i64>> {
 }
 
 pub(crate) fn delete(db: &Connection, ids: &[i64]) -> Result<()> {
-    columns::delete(db, "rejected", "id", ids)?;
-    columns::delete(db, "rejected_jobs", "reject_id", ids)
+    columns::change(db, "DELETE FROM rejected", "id", ids)?;
+    columns::change(db, "DELETE FROM rejected_jobs", "reject_id", ids).map(drop)
 }
 
 /// A reject as it is stored.

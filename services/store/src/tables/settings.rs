@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use duckdb::{Connection, params};
+use lasthop_verdict::Deadlines;
 use serde::{Deserialize, Deserializer};
 
 use crate::Ledger;
@@ -12,15 +13,6 @@ use crate::error::{Doing, Error, Result};
 
 /// Keeps the views' date arithmetic far from overflow.
 const LONGEST: Duration = Duration::from_secs(100 * 366 * 86_400);
-
-/// How long each step of a job may take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Deadlines {
-    pub finish_within: Duration,
-    pub deliver_within: Duration,
-    /// `None` is never: most chat surfaces give bots no read receipts.
-    pub see_within: Option<Duration>,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -50,6 +42,10 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub fn deadlines_of(&self, surface: &str) -> &Deadlines {
+        self.surfaces.get(surface).unwrap_or(&self.deadlines)
+    }
+
     /// Reads a length of time such as `90s`, `5 min` or `1h 30m`.
     pub fn parse_duration(text: &str) -> Result<Duration, String> {
         let text = text.trim();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use lasthop_events::{Accepted, Oddities, Timestamp, Warning, WarningKind};
+use lasthop_events::{Oddities, Timestamp, Warning, WarningKind};
 use serde::{Deserialize, Serialize};
 
 use crate::Settings;
@@ -44,12 +44,12 @@ impl Warnings {
         self.counts.clear();
     }
 
-    pub(crate) fn count(&mut self, warning: &Warning, of: &Accepted) {
+    pub(crate) fn count(&mut self, warning: &Warning, job_id: &str, received_at: Timestamp) {
         let (kind, unknown) = (warning.kind.name(), warning.kind == WarningKind::UnknownField);
         if unknown && self.expected_fields.contains(warning.field.as_str()) {
             return;
         }
-        self.counts.retain(|count| count.last_at + self.window >= of.received_at);
+        self.counts.retain(|count| count.last_at + self.window >= received_at);
         let find =
             |field: &str| self.counts.iter().position(|c| c.field == field && c.kind == kind);
         // Each name becomes a metric label.
@@ -60,14 +60,14 @@ impl Warnings {
                 true => ("other", "yet other fields were ignored: check their spelling".to_owned()),
                 false => (warning.field.as_str(), warning.to_string()),
             };
-            let (kind, field, last_at) = (kind.to_owned(), field.to_owned(), of.received_at);
+            let (kind, field, last_at) = (kind.to_owned(), field.to_owned(), received_at);
             let job_id = String::new();
             self.counts.push(WarningCount { kind, field, message, events: 0, last_at, job_id });
             self.counts.len() - 1
         });
         let count = &mut self.counts[place];
         count.events += 1;
-        count.last_at = count.last_at.max(of.received_at);
-        of.event.job_id().clone_into(&mut count.job_id);
+        count.last_at = count.last_at.max(received_at);
+        job_id.clone_into(&mut count.job_id);
     }
 }

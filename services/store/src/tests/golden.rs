@@ -46,7 +46,7 @@ fn every_query_file_is_served() {
 #[test]
 fn parameters_filter_and_stay_text() {
     let mut scratch = Scratch::of_scenarios();
-    let reader = scratch.store.reader().unwrap();
+    let reader = scratch.store.reader();
     let ids = |name: &str, parameter: &str, value: &str| {
         let (query, arguments) =
             (NamedQuery::find(name).unwrap(), [(parameter.into(), value.into())]);

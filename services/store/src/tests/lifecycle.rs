@@ -1,10 +1,10 @@
-//! Opening, refusing, settings, retention, and jobs too large to cache.
+//! Opening, refusing, settings, and long stories.
 
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Scratch, as_of, event, ids};
+use super::{Scratch, as_of, ids};
 use crate::{Error, Ledger, Limits, Mode, Settings, Store, StoreOptions};
 
 fn refusal_after(change: &str) -> String {
@@ -78,24 +78,11 @@ fn bad_settings_name_their_cause() {
 }
 
 #[test]
-fn a_stale_job_is_known_to_be_stale_until_it_is_swept_even_across_a_restart() {
-    let mut scratch = Scratch::of_scenarios().restart();
-    let delivered = event(&json!({"type": "delivered", "job_id": "kept-private"}));
-    scratch.store.commit_with([delivered].into_iter().collect(), false, &[]).unwrap();
-    let mut scratch = scratch.restart();
-    let reader = crate::Reader { shared: scratch.store.shared.clone() };
-    let state = || reader.job("kept-private", Limits::NONE).unwrap().unwrap().row["state"].take();
-    assert_eq!((reader.is_stale("kept-private"), state()), (true, json!("never_delivered")));
-    scratch.store.settle().unwrap();
-    assert_eq!((reader.is_stale("kept-private"), state()), (false, json!("delivered_not_seen")));
-}
-
-#[test]
 fn a_long_story_keeps_its_ends_and_its_verdict() {
     let mut scratch = Scratch::new("");
     let beat = |second: u64| json!({"type": "heartbeat", "job_id": "j", "occurred_at": as_of() - Duration::from_secs(second)});
     (0..12_000).map(beat).collect::<Vec<_>>().chunks(5_000).for_each(|beats| scratch.commit(beats));
-    let job = scratch.store.reader().unwrap().job("j", Limits::NONE).unwrap().unwrap().row;
+    let job = scratch.store.reader().job("j", Limits::NONE).unwrap().unwrap().row;
     assert_eq!((&job["state"], &job["events_total"]), (&json!("running"), &json!(12_000)));
     assert_eq!(job["events"][0]["occurred_at"], beat(11_999)["occurred_at"]);
     assert_eq!(job["events"][9_999]["occurred_at"], beat(0)["occurred_at"]);

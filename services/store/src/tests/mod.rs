@@ -1,12 +1,15 @@
 //! Tests of the whole store, against real DuckDB.
 
+mod agreement;
 mod generate;
 mod golden;
+mod history;
 mod lifecycle;
 mod oracle;
 mod properties;
 mod retention;
 mod sandbox;
+mod simulation;
 
 use std::path::Path;
 
@@ -83,19 +86,26 @@ impl Scratch {
         self.store.commit(events.iter().map(event).collect()).unwrap();
     }
 
-    /// Reopens the store without closing it, so stale jobs stay stale.
+    /// Reopens the store without closing it, as after a crash.
     fn restart(self) -> Self {
         let Self { store, options, dir } = self;
         drop(store);
         Self { store: Store::open(dir.path(), &options).unwrap(), options, dir }
     }
 
+    fn rebuilt(mut self) -> Self {
+        self.options.rebuild = true;
+        self = self.restart();
+        self.options.rebuild = false;
+        self
+    }
+
     fn sql(&mut self, statement: &str) -> Vec<Value> {
-        objects(&self.store.reader().unwrap().sql(statement, Limits::NONE).unwrap())
+        objects(&self.store.reader().sql(statement, Limits::NONE).unwrap())
     }
 
     fn query(&mut self, name: &str) -> Rows {
         let query = NamedQuery::find(name).unwrap();
-        self.store.reader().unwrap().query(query, &[], Page::default(), Limits::NONE).unwrap()
+        self.store.reader().query(query, &[], Page::default(), Limits::NONE).unwrap()
     }
 }

@@ -1,18 +1,17 @@
 //! What must hold for any events. Each case replays from its seed.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use lasthop_verdict::{Finding, Reason};
+use lasthop_events::{Batch, Following, Timestamp};
 use serde_json::{Value, json};
 
+use super::agreement::{EVERYTHING, assert_agrees_with_the_views};
 use super::{Scratch, as_of, event, generate, objects, oracle};
-use crate::{Census, Counts, Limits, StoreOptions, SurfaceCounts};
+use crate::write::commit::Prepared;
+use crate::{Limits, SurfaceCounts};
 
-const EVERYTHING: &str = "SELECT * EXCLUDE (last_seq) FROM jobs ORDER BY id";
-
-fn assert_same(actual: &[Value], expected: &[Value], events: &[Value], case: &str) {
+pub fn assert_same(actual: &[Value], expected: &[Value], events: &[Value], case: &str) {
     assert_eq!(actual.len(), expected.len(), "{case}");
     for (actual, expected) in actual.iter().zip(expected) {
         let story =
@@ -26,7 +25,7 @@ fn verdicts_are_those_of_the_rules_as_written() {
     let events = generate::events(&mut Rng::with_seed(1), 6_000);
     let mut scratch = Scratch::new(generate::SETTINGS);
     scratch.commit(&events);
-    let expected = oracle::verdicts(&events, &scratch.store.settings, as_of());
+    let expected = oracle::verdicts(&events, &scratch.store.shared.settings, as_of());
     let actual = scratch.sql(&format!("SELECT {} FROM jobs ORDER BY id", oracle::COLUMNS));
     assert_same(&actual, &expected, &events, "one batch");
 
@@ -43,27 +42,14 @@ fn verdicts_are_those_of_the_rules_as_written() {
     );
 }
 
-/// Commits in a way that no verdict should notice: with sweeps put off, overlapped, and with gaps in `seq`
-/// that spread a few events over many segments and slices.
+/// Commits in a way that no verdict should notice: as several batches, and with gaps in `seq` that
+/// spread a few rows over many scans.
 fn commit_awkwardly(scratch: &mut Scratch, random: &mut Rng, events: &[Value]) {
-    scratch.store.ledger.next_seq += random.choice([0, 0, 131_000, 300_000]).unwrap();
-    let (store, batch) =
-        (&mut scratch.store, |events: &[Value]| events.iter().map(event).collect());
-    if random.u8(..3) > 0 {
-        return store.commit_with(batch(events), random.bool(), &[]).unwrap();
-    }
-    let (first, second) = events.split_at(events.len() / 2);
-    let first = store.prepare(vec![batch(first)]).unwrap();
-    let second = store
-        .commit_overlapped(first, || {}, || Some(second.chunks(7).map(batch).collect()))
-        .unwrap();
-    store.commit_prepared(second.unwrap()).unwrap();
-}
-
-fn with_small_cache(random: &mut Rng) -> Scratch {
-    let cache_bytes = random.choice([0, 50_000, 50_000_000]).unwrap();
-    let settings = Some(generate::SETTINGS.parse().unwrap());
-    Scratch::with(StoreOptions { settings, cache_bytes, ..StoreOptions::default() })
+    scratch.store.ledger.next_seq += random.choice([0, 0, 131_000, 600_000]).unwrap();
+    let batch = |events: &[Value]| events.iter().map(event).collect::<Batch>().into();
+    let batches: Vec<_> = events.chunks(random.choice([7, 400]).unwrap()).map(batch).collect();
+    let prepared = Prepared::of(&batches, &scratch.store.shared, &scratch.store.ledger).unwrap();
+    scratch.store.commit_prepared(prepared, &[]).unwrap();
 }
 
 #[test]
@@ -77,7 +63,7 @@ fn order_repeats_batches_restarts_and_rebuilds_change_no_verdict() {
 
         events.extend(events.clone().into_iter().filter(|_| random.u8(..4) == 0));
         random.shuffle(&mut events);
-        let (mut scratch, mut rest) = (with_small_cache(random), &events[..]);
+        let (mut scratch, mut rest) = (Scratch::new(generate::SETTINGS), &events[..]);
         while !rest.is_empty() {
             let size = random.choice([1, 10, 400]).unwrap().min(rest.len());
             commit_awkwardly(&mut scratch, random, rest.split_off(..size).unwrap());
@@ -88,66 +74,18 @@ fn order_repeats_batches_restarts_and_rebuilds_change_no_verdict() {
         assert_same(&scratch.sql(EVERYTHING), &expected, &events, &format!("seed {seed}"));
         assert_eq!(scratch.sql("SELECT count(*) AS n FROM events"), [json!({"n": events.len()})]);
 
-        let reader = scratch.store.reader().unwrap();
+        let reader = scratch.store.reader();
+        assert_agrees_with_the_views(&reader, &format!("seed {seed}"));
         for job in expected.iter().step_by(40) {
             let found = reader.job(job["id"].as_str().unwrap(), Limits::NONE).unwrap().unwrap().row;
-            assert!(job.as_object().unwrap().iter().all(|(column, value)| found[column] == *value));
-            assert_eq!(
-                found["events_total"],
-                events.iter().filter(|e| e["job_id"] == job["id"]).count()
-            );
+            let own = events.iter().filter(|event| event["job_id"] == job["id"]);
+            assert_eq!(found["events_total"], own.count());
         }
-        scratch.store.rebuild().unwrap();
-        assert_same(&scratch.sql(EVERYTHING), &expected, &events, &format!("seed {seed}, rebuilt"));
+        drop(reader);
+        let rebuilt = scratch.rebuilt().sql(EVERYTHING);
+        assert_same(&rebuilt, &expected, &events, &format!("seed {seed}, rebuilt"));
     }
 }
-
-/// Every count that is not zero, by what it counts.
-fn tallied(counts: &Counts) -> BTreeMap<String, u64> {
-    let mut all = BTreeMap::from([("unmatched".to_owned(), counts.unmatched)]);
-    for (surface, own) in &counts.surfaces {
-        let mut add = |what: &str, names: &[&str], counts: &[u64]| {
-            all.extend(
-                names.iter().zip(counts).map(|(name, n)| (format!("{surface} {what} {name}"), *n)),
-            );
-        };
-        add("results", &SurfaceCounts::RESULT_STATES, &own.results);
-        add("orphans", &Reason::UNDELIVERED.map(Reason::name), &own.orphans);
-        add("findings", &Finding::ALL.map(Finding::name), &own.findings);
-        add("task", &SurfaceCounts::UNFINISHED_STATES, &own.unfinished[0]);
-        add("question", &SurfaceCounts::UNFINISHED_STATES, &own.unfinished[1]);
-        add("unseen", &["overdue"], &[own.unseen_overdue]);
-        add(
-            "delivered",
-            &["in a second", "in a minute"],
-            &[own.to_deliver.buckets[0], own.to_deliver.buckets[..4].iter().sum()],
-        );
-        add("timed", &["to be seen"], &[own.to_see.buckets.iter().sum()]);
-    }
-    all.retain(|_, count| *count > 0);
-    all
-}
-
-const THE_SAME_IN_SQL: &str = "
-    SELECT what, count(*) AS n FROM (
-        SELECT unnest([
-            if(owed AND in_window, concat(surface, ' results ', state), NULL),
-            if(state = 'never_delivered' AND overdue, concat(surface, ' orphans ', reason), NULL),
-            if(state IN ('running', 'abandoned') AND dismissed_at IS NULL, concat_ws(' ', surface, kind, state), NULL),
-            if(state = 'delivered_not_seen' AND overdue AND in_window, surface || ' unseen overdue', NULL),
-            if(state = 'unmatched' AND in_window AND dismissed_at IS NULL, 'unmatched', NULL),
-            if(owed AND in_window AND delivered_at - finished_at <= INTERVAL 1 SECOND, surface || ' delivered in a second', NULL),
-            if(owed AND in_window AND delivered_at - finished_at <= INTERVAL 1 MINUTE, surface || ' delivered in a minute', NULL),
-            if(state = 'seen' AND in_window, surface || ' timed to be seen', NULL)
-        ] || [concat(surface, ' findings ', f) FOR f IN findings IF in_window AND dismissed_at IS NULL]) AS what
-        FROM jobs
-    ) WHERE what IS NOT NULL GROUP BY what";
-
-const THE_LITERAL_JOIN: &str = "
-    SELECT j.surface, count(*) AS finished, count(*) FILTER (d.job_id IS NULL) AS never_delivered,
-        count(d.job_id) FILTER (d.seen_at IS NULL) AS delivered_not_seen, count(d.seen_at) AS seen
-    FROM jobs j LEFT JOIN deliveries d ON d.job_id = j.id
-    WHERE j.owed AND j.finished_at >= (SELECT window_start FROM moment) GROUP BY 1 ORDER BY 1";
 
 #[test]
 fn the_metrics_the_report_and_the_join_agree_as_events_come_and_time_passes() {
@@ -155,25 +93,16 @@ fn the_metrics_the_report_and_the_join_agree_as_events_come_and_time_passes() {
         let random = &mut Rng::with_seed(seed);
         let mut events = generate::events(random, 400);
         random.shuffle(&mut events);
-        let mut scratch = with_small_cache(random);
-        let mut census = Census::new(&scratch.store.reader().unwrap()).unwrap();
-        let mut batches = events.chunks(events.len() / 5 + 1);
-        // Each is past a step in which jobs leave the window, and the last sets the clock back.
-        for seconds in [6, 6, 66, 66, 306, 306, 3_606, 10_806, 20_006, 6] {
+        let mut scratch = Scratch::new(generate::SETTINGS);
+        let (reader, mut batches) = (scratch.store.reader(), events.chunks(events.len() / 9 + 1));
+        // At and just past each deadline and the window's edge. The last two set the clock back.
+        let seconds = [0, 1, 60, 61, 300, 301, 3_600, 3_601, 10_800, 20_000, 0, -4_000];
+        for seconds in seconds {
             batches.next().iter().for_each(|batch| commit_awkwardly(&mut scratch, random, batch));
-            scratch
-                .store
-                .set_clock(Some(as_of() + Duration::from_millis(seconds * 1000 + 500)))
-                .unwrap();
-            let pair =
-                |row: Value| (row["what"].as_str().unwrap().to_owned(), row["n"].as_u64().unwrap());
-            let expected: BTreeMap<_, _> =
-                scratch.sql(THE_SAME_IN_SQL).into_iter().map(pair).collect();
-            census.forgo_rest();
-            assert_eq!(tallied(&census.count().unwrap()), expected, "seed {seed} at {seconds}");
+            scratch.store.set_clock(Some(Timestamp(as_of().0 + seconds * 1_000_000))).unwrap();
+            assert_agrees_with_the_views(&reader, &format!("seed {seed} at {seconds}"));
 
             let joined = objects(&scratch.query("orphan_join"));
-            assert_eq!(joined, scratch.sql(THE_LITERAL_JOIN));
             let mut report = objects(&scratch.query("report"));
             let orphans = report
                 .iter_mut()
@@ -181,12 +110,26 @@ fn the_metrics_the_report_and_the_join_agree_as_events_come_and_time_passes() {
             assert_eq!(orphans.sum::<u64>(), scratch.query("orphans").len() as u64);
             report.retain(|row| row["finished"] != 0);
             assert_eq!(report, joined);
-            for (row, state) in
-                joined.iter().flat_map(|row| SurfaceCounts::RESULT_STATES.map(|s| (row, s)))
-            {
-                let what = format!("{} results {state}", row["surface"].as_str().unwrap());
-                assert_eq!(row[state], expected.get(&what).copied().unwrap_or(0));
+            let counts = reader.count().unwrap();
+            for row in &joined {
+                let results = counts.surfaces[row["surface"].as_str().unwrap()].results;
+                assert_eq!(
+                    SurfaceCounts::RESULT_STATES.map(|state| &row[state]),
+                    results.map(Value::from).each_ref()
+                );
             }
         }
     }
+}
+
+#[test]
+fn a_shard_counts_and_looks_up_as_its_views_do() {
+    let mut events = generate::events(&mut Rng::with_seed(1), 400);
+    events.retain(|event| event["job_id"].as_str().unwrap().len() < 36);
+    let (mut scratch, mut batch) = (Scratch::new(""), events.iter().map(event).collect::<Batch>());
+    batch.following = Some(Following { partitions: Some(vec![0]), ..Following::default() });
+    scratch.store.commit(batch).unwrap();
+    assert_agrees_with_the_views(&scratch.store.reader(), "a shard");
+    let unjudged = scratch.store.reader().count().unwrap().unjudged_handoffs;
+    assert!(unjudged > 10 && unjudged == scratch.query("unjudged_handoffs").len() as u64);
 }

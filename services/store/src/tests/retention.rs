@@ -22,8 +22,8 @@ fn live(events: &[Value]) -> Scratch {
 }
 
 fn keep_only(hours: u64, scratch: Scratch) -> Scratch {
-    let Scratch { mut store, options, dir } = scratch;
-    let reader = store.reader().unwrap();
+    let Scratch { store, options, dir } = scratch;
+    let reader = store.reader();
     let (writer, thread) = Writer::start(store, ()).unwrap();
     Admin { reader, writer }.drop_expired(as_of() - Duration::from_secs(hours * 3600)).unwrap();
     thread.finish().unwrap();
@@ -54,8 +54,7 @@ fn whole_closed_jobs_go_and_no_other_verdict_changes() {
     }
     jobs.retain(|job| kept(&job["id"]));
     assert_eq!(scratch.sql("FROM jobs ORDER BY id"), jobs);
-    scratch.store.rebuild().unwrap();
-    assert_eq!(scratch.sql("FROM jobs ORDER BY id"), jobs);
+    assert_eq!(scratch.rebuilt().sql("FROM jobs ORDER BY id"), jobs);
 }
 
 #[test]
@@ -80,6 +79,22 @@ fn a_kept_job_keeps_a_whole_chain_and_an_old_circle_goes() {
     let mut scratch = keep_only(5, live(&[chain.as_flattened(), circle.as_flattened()].concat()));
     assert_eq!(ids(&mut scratch, "jobs"), json!(["a", "b", "c", "d"]));
     assert_eq!(ids(&mut scratch, "jobs WHERE len(findings) > 0"), Value::Null);
+}
+
+#[test]
+fn the_history_shrinks_to_the_jobs_that_are_kept() {
+    let child = |n: u64| {
+        let mut events = closed(&format!("old-{n}"), 9, &["never-heard-of"]);
+        events[0]["parent_id"] = "nor-this".into();
+        events
+    };
+    let kept = closed("kept", 1, &[]);
+    let all = [&(0..40).flat_map(child).collect::<Vec<_>>()[..], &kept].concat();
+    let size =
+        |scratch: &Scratch| scratch.dir.path().join("lasthop.history").metadata().unwrap().len();
+    let mut scratch = keep_only(5, live(&all));
+    assert_eq!(ids(&mut scratch, "jobs"), json!(["kept"]));
+    assert_eq!(size(&scratch), size(&live(&kept)));
 }
 
 #[test]

@@ -64,7 +64,7 @@ fn no_statement_changes_the_store_or_touches_a_file() {
         "SELECT format('{:>' || 2000000000 || '}', 1)",
         "",
     ];
-    let reader = scratch.store.reader().unwrap();
+    let reader = scratch.store.reader();
     for statement in statements.map(|text| text.replace("DIR", &dir.to_string_lossy())) {
         let outcome = reader.sql(&statement, Limits::default());
         let message = outcome.err().map(|error| error.to_string()).unwrap_or_default();
@@ -96,7 +96,7 @@ fn ordinary_statements_run() {
 #[test]
 fn a_limit_that_is_hit_is_named() {
     let mut scratch = Scratch::of_scenarios();
-    let reader = scratch.store.reader().unwrap();
+    let reader = scratch.store.reader();
     let limits = Limits { rows: 10, bytes: 2_000, ..Limits::default() };
     let hit = |statement: &str, limits: Limits| match reader.sql(statement, limits) {
         Err(Error::Limit(message)) => message,

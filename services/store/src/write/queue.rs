@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
-use lasthop_events::Batch;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::Store;
+use crate::db::columns::ROW_GROUP;
 use crate::error::Result;
+use crate::write::packed::PackedBatch;
 
 /// A batch of this size that nobody waits on is part of a backlog, with more right behind it.
 const STREAMING_RECORDS: usize = 8_192;
@@ -16,10 +17,10 @@ const BACKLOG_LINGER: Duration = Duration::from_millis(1_000);
 /// How long the writer waits for the clients that it has just answered to send again. A commit
 /// costs several times this whatever it holds, and they would otherwise take turns in two halves.
 const CLIENT_LINGER: Duration = Duration::from_millis(4);
-/// The queue takes batches until it holds this much: just short of two of DuckDB's row groups,
-/// which are then written once, with no write-ahead log and no remainder to be merged later.
-const FULL_RECORDS: usize = 2 * 122_880 - STREAMING_RECORDS + 1;
-const FULL_BYTES: usize = 72 << 20;
+/// The queue takes batches until it holds this much. DuckDB writes a whole row group once, with no
+/// write-ahead log and no remainder to be merged later.
+const FULL_RECORDS: usize = ROW_GROUP as usize;
+const FULL_BYTES: usize = 48 << 20;
 
 /// Why a batch was not queued.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,18 +39,15 @@ pub(crate) type Change = Box<dyn FnOnce(&mut Store) -> Result<()> + Send>;
 
 #[derive(Default)]
 pub(crate) struct Pending {
-    pub(crate) batches: Vec<Batch>,
+    pub(crate) batches: Vec<PackedBatch>,
     pub(crate) waiters: Vec<Outcome>,
-    pub(crate) closed: bool,
+    closed: bool,
     /// These stay in the queue when its batches are taken.
     changes: Vec<Change>,
     records: usize,
     bytes: usize,
     in_backlog: bool,
     expected_waiters: usize,
-    /// Set while a backlog's batch is being folded. Its source then waits, so that decoding and
-    /// folding take turns on one core and leave another to the commit, which is the slowest step.
-    folding: bool,
 }
 
 impl Pending {
@@ -73,20 +71,20 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn add_when_there_is_room(&self, batch: Batch) -> Result<(), Refused> {
+    pub(crate) fn add_when_there_is_room(&self, batch: PackedBatch) -> Result<(), Refused> {
         let mut pending = self.pending.lock();
-        self.emptied.wait_while(&mut pending, |now| (now.is_full() || now.folding) && !now.closed);
+        self.emptied.wait_while(&mut pending, |now| now.is_full() && !now.closed);
         self.add_to(pending, batch, None)
     }
 
-    pub(crate) fn add(&self, batch: Batch, stored: Outcome) -> Result<(), Refused> {
+    pub(crate) fn add(&self, batch: PackedBatch, stored: Outcome) -> Result<(), Refused> {
         self.add_to(self.pending.lock(), batch, Some(stored))
     }
 
     fn add_to(
         &self,
         mut pending: MutexGuard<'_, Pending>,
-        batch: Batch,
+        batch: PackedBatch,
         stored: Option<Outcome>,
     ) -> Result<(), Refused> {
         if pending.closed {
@@ -97,7 +95,7 @@ impl Queue {
         }
         pending.in_backlog = stored.is_none() && batch.records() >= STREAMING_RECORDS;
         pending.records += batch.records();
-        pending.bytes += size_of::<Batch>() + batch.footprint();
+        pending.bytes += batch.footprint();
         pending.batches.push(batch);
         pending.waiters.extend(stored);
         if pending.batches.len() == 1 || !pending.expects_more() {
@@ -109,17 +107,15 @@ impl Queue {
     /// Empties the queue, waiting up to `timeout` for something to be in it.
     pub(crate) fn take(&self, timeout: Duration) -> Pending {
         let mut pending = self.pending.lock();
-        pending.folding = false;
-        self.emptied.notify_all();
         let idle =
             |now: &mut Pending| now.batches.is_empty() && now.changes.is_empty() && !now.closed;
         self.arrived.wait_while_for(&mut pending, idle, timeout);
         let linger = if pending.in_backlog { BACKLOG_LINGER } else { CLIENT_LINGER };
         self.arrived.wait_while_for(&mut pending, |now| now.expects_more(), linger);
-        let (closed, folding) = (pending.closed, pending.in_backlog);
+        let closed = pending.closed;
         let changes = std::mem::take(&mut pending.changes);
         self.emptied.notify_all();
-        std::mem::replace(&mut *pending, Pending { closed, folding, changes, ..Pending::default() })
+        std::mem::replace(&mut *pending, Pending { closed, changes, ..Pending::default() })
     }
 
     /// Once the queue is closed, the change is dropped.
@@ -152,6 +148,11 @@ impl Queue {
         self.arrived.notify_all();
         self.emptied.notify_all();
         self.closed.notify_all();
+    }
+
+    pub(crate) fn is_closed_and_empty(&self) -> bool {
+        let pending = self.pending.lock();
+        pending.closed && pending.batches.is_empty()
     }
 
     pub(crate) fn closes_within(&self, timeout: Duration) -> bool {

@@ -1,60 +1,100 @@
-//! Runs the writer's transactions, and tries one again if it fails.
+//! The one way in which a store changes: a transaction, tried again if it fails.
 
+use std::cell::LazyCell;
+use std::io;
 use std::time::{Duration, Instant};
 
+use duckdb::Connection;
+
+use crate::counts::census::Changes;
 use crate::error::{Doing, Result};
-use crate::tables::job_rows::Slices;
+use crate::jobs::refold::Refolded;
 use crate::{Ledger, Store};
 
-const RETRY_PAUSE: Duration = Duration::from_millis(50);
+const RETRY_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 0 } else { 50 });
 const RETRIES: u32 = 5;
 
 impl Store {
-    /// Runs `write` and saves `ledger` in one transaction. `write` notes the slices that it
-    /// touches, and is run again if it fails, since it may only have lacked memory.
-    pub(crate) fn transact<T>(
+    /// Runs `write`, which changes no job, and saves `ledger`, in one transaction.
+    pub(crate) fn transact(
+        &mut self,
+        ledger: &Ledger,
+        write: impl Fn(&Connection) -> Result<()>,
+    ) -> Result<()> {
+        self.attempt(ledger, &Changes::default(), |store| write(&store.db))
+    }
+
+    /// The same, with changes to jobs. Their history is on disk before the commit.
+    pub(crate) fn transact_with_jobs(
         &mut self,
         ledger: Ledger,
-        mut write: impl FnMut(&Self, &mut Slices) -> Result<T>,
-    ) -> Result<T> {
-        let began = Instant::now();
-        let memory = self.shared.memory.reserve();
-        let mut outcome = self.try_transaction(&ledger, &mut write);
+        jobs: Refolded,
+        write: impl Fn(&Connection) -> Result<()>,
+    ) -> Result<()> {
+        assert_eq!(
+            jobs.history.start, self.ledger.history,
+            "writes commit in the order of preparing"
+        );
+        let ledger = &Ledger { history: jobs.history.end, ..ledger };
+        let (history, faults) = (self.shared.history(), self.shared.faults.clone());
+        self.vacuum.allow(&self.db, !jobs.is_backlog);
+        std::thread::scope(|scope| {
+            let sync = || history.sync().and_then(|()| faults.after("sync the history"));
+            let syncing = scope.spawn(sync);
+            // A sync that has failed proves nothing by working later, so it is done only once.
+            let synced = LazyCell::new(|| {
+                let synced = syncing.join().unwrap_or_else(|it| std::panic::resume_unwind(it));
+                synced.map_err(|error| error.to_string())
+            });
+            self.attempt(ledger, &jobs.changes, |store| {
+                write(&store.db).and_then(|()| faults.after("write the log"))?;
+                jobs.write_rows(&store.db, &history.up_to(ledger.history.length))?;
+                faults.after("write the jobs' rows")?;
+                (*synced).clone().map_err(io::Error::other).doing("commit to the store")
+            })
+        })
+    }
+
+    /// `write` is run again if it fails, since it may only have lacked memory.
+    fn attempt(
+        &mut self,
+        ledger: &Ledger,
+        changes: &Changes,
+        write: impl Fn(&Self) -> Result<()>,
+    ) -> Result<()> {
+        let (began, memory) = (Instant::now(), self.shared.memory.reserve());
+        let (db, faults) = (&self.db, &self.shared.faults);
+        let attempt = || {
+            let transaction = db.unchecked_transaction().doing("begin a transaction")?;
+            write(self)?;
+            ledger.save(db).and_then(|()| faults.after("save the ledger"))?;
+            self.shared.census.commit(changes, || {
+                transaction.commit().doing("commit to the store")?;
+                faults.after("commit")
+            })
+        };
+        let mut outcome = attempt();
         for _ in 0..RETRIES {
             let Err(error) = &outcome else { break };
             tracing::warn!(%error, "a write failed: stopping queries and trying again");
-            // Even the rollback may have lacked memory. If it did not, this fails, harmlessly.
-            self.db.execute_batch("ROLLBACK").unwrap_or_default();
             memory.take_everything();
             std::thread::sleep(RETRY_PAUSE);
+            // Even the rollback may have lacked memory. If it did not, this fails, harmlessly.
+            db.execute_batch("ROLLBACK").unwrap_or_default();
             // An unchanged ledger proves that the failed commit left nothing behind.
-            if Ledger::load(&self.db).is_ok_and(|stored| stored == self.ledger) {
-                outcome = self.try_transaction(&ledger, &mut write);
+            if Ledger::load(db).is_ok_and(|stored| stored == self.ledger) {
+                outcome = attempt();
             }
         }
         drop(memory);
-        let written = outcome?;
-        self.ledger = ledger;
-        self.watermark.raise(&self.ledger);
+        outcome?;
+        self.ledger.clone_from(ledger);
+        self.watermark.raise(ledger);
+        self.shared.history().commit(ledger.history);
         let mut committed = self.shared.committed.lock();
         committed.commits += 1;
         committed.commit_time += began.elapsed();
-        committed.ledger.clone_from(&self.ledger);
-        Ok(written)
-    }
-
-    fn try_transaction<T>(
-        &self,
-        ledger: &Ledger,
-        write: &mut impl FnMut(&Self, &mut Slices) -> Result<T>,
-    ) -> Result<T> {
-        let transaction = self.db.unchecked_transaction().doing("begin a transaction")?;
-        let mut touched = Slices::new();
-        let written = write(self, &mut touched)?;
-        ledger.save(&self.db)?;
-        let mut changed = self.shared.changed.lock();
-        transaction.commit().doing("commit to the store")?;
-        changed.append(&mut touched);
-        Ok(written)
+        committed.ledger.clone_from(ledger);
+        Ok(())
     }
 }

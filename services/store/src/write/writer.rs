@@ -1,5 +1,6 @@
 //! The thread that commits.
 
+use std::panic::resume_unwind;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -7,12 +8,14 @@ use std::time::Duration;
 use lasthop_events::Batch;
 
 use crate::error::{Doing, Error, Result};
+use crate::shared::Shared;
+use crate::write::commit::Prepared;
 use crate::write::queue::{Outcome, Pending, Queue, Refused};
-use crate::{Admin, Reader, Store};
+use crate::{Admin, Ledger, Store};
 
-/// After this long with nothing to commit, stale jobs are swept whatever the budget says.
-const QUIET: Duration = Duration::from_millis(100);
-const IDLE: Duration = Duration::from_secs(3600);
+/// How long the writer waits for more of a backlog, and for anything at all.
+const BACKLOG_TIMEOUT: Duration = Duration::from_millis(20);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Hands batches to the writer's thread, which commits them in the order given.
 #[derive(Clone)]
@@ -23,8 +26,7 @@ impl Writer {
     /// itself after a write that could not be made.
     pub fn start(store: Store, stopped: impl Send + 'static) -> Result<(Self, WriterThread)> {
         let writer = Self(Arc::default());
-        let (reader, retention) =
-            (Reader { shared: Arc::clone(&store.shared) }, store.settings.retention);
+        let (reader, retention) = (store.reader(), store.shared.settings.retention);
         let closer = Closer(Arc::clone(&writer.0));
         let thread = std::thread::Builder::new().name("writer".to_owned()).spawn(move || {
             let (closer, _stopped) = (closer, stopped);
@@ -41,12 +43,12 @@ impl Writer {
 
     /// Queues a batch, waiting for room.
     pub fn submit(&self, batch: Batch) -> Result<(), Refused> {
-        self.0.add_when_there_is_room(batch)
+        self.0.add_when_there_is_room(batch.into())
     }
 
     /// Queues a batch if there is room now.
     pub fn offer(&self, batch: Batch, stored: Outcome) -> Result<(), Refused> {
-        self.0.add(batch, stored)
+        self.0.add(batch.into(), stored)
     }
 
     /// Has the writer make a change between two commits, and waits for it. A write that fails
@@ -71,36 +73,44 @@ impl Writer {
     }
 
     fn run(&self, mut store: Store) -> Result<()> {
-        loop {
-            let taken = self.0.take(if store.has_stale_jobs() { QUIET } else { IDLE });
-            match taken.batches[..] {
-                [] if taken.closed => return store.close(),
-                [] => store.settle()?,
-                _ => self.commit(&mut store, taken)?,
+        while !self.0.is_closed_and_empty() {
+            let mut next = self.prepare(&store.shared, &store.ledger, IDLE_TIMEOUT)?;
+            while let Some((prepared, waiters)) = next {
+                next = self.commit(&mut store, prepared, waiters)?;
             }
             self.0.take_changes().into_iter().try_for_each(|change| change(&mut store))?;
         }
+        store.close()
     }
 
-    /// Commits a batch and, for as long as there is a backlog and no change is waiting, those behind
-    /// it, folding each while the one before it is written.
-    fn commit(&self, store: &mut Store, taken: Pending) -> Result<()> {
-        let (mut prepared, mut waiters) = (store.prepare(taken.batches)?, taken.waiters);
-        while prepared.backlog && !self.0.has_changes() {
-            let own = std::mem::take(&mut waiters);
-            let next = || {
-                let taken = self.0.take(QUIET);
-                waiters = taken.waiters;
-                Some(taken.batches).filter(|batches| !batches.is_empty())
-            };
-            match store.commit_overlapped(prepared, || self.0.acknowledge(own), next)? {
-                Some(next) => prepared = next,
-                None => return Ok(()),
-            }
-        }
-        store.commit_prepared(prepared).map(|()| self.0.acknowledge(waiters))
+    /// Prepares all that is queued, to follow the ledger `before`.
+    fn prepare(&self, shared: &Shared, before: &Ledger, timeout: Duration) -> Result<Option<Next>> {
+        let Pending { batches, waiters, .. } = self.0.take(timeout);
+        let prepared = (!batches.is_empty()).then(|| Prepared::of(&batches, shared, before));
+        Ok(prepared.transpose()?.map(|prepared| (prepared, waiters)))
+    }
+
+    /// In a backlog, and unless a change is waiting, another thread prepares what is next meanwhile.
+    fn commit(
+        &self,
+        store: &mut Store,
+        prepared: Prepared,
+        waiters: Vec<Outcome>,
+    ) -> Result<Option<Next>> {
+        let (shared, ledger) = (Arc::clone(&store.shared), prepared.ledger.clone());
+        std::thread::scope(|scope| {
+            let look_ahead = prepared.is_backlog() && !self.0.has_changes();
+            let next =
+                look_ahead.then(|| scope.spawn(|| self.prepare(&shared, &ledger, BACKLOG_TIMEOUT)));
+            store.commit_prepared(prepared, &[])?;
+            self.0.acknowledge(waiters);
+            next.map_or(Ok(None), |next| next.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        })
     }
 }
+
+/// What the next commit writes, and who waits for it.
+type Next = (Prepared, Vec<Outcome>);
 
 /// Turns away whoever waits on a writer that has ended, even by a panic.
 struct Closer(Arc<Queue>);
@@ -125,8 +135,8 @@ impl WriterThread {
         self.admin.writer.0.close();
         if let Some(retention) = self.retention {
             self.admin.reader.shared.memory.stop_queries();
-            retention.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            retention.join().unwrap_or_else(|panic| resume_unwind(panic));
         }
-        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        self.thread.join().unwrap_or_else(|panic| resume_unwind(panic))
     }
 }

@@ -1,0 +1,97 @@
+//! Gives back the room that dropped jobs take in the history, by copying the others to a new file.
+//!
+//! The copying is done beside the writer, which only adds the last few records and swaps the files.
+
+use std::fs;
+use std::time::Duration;
+
+use crate::error::{Doing, Result};
+use crate::history::file::{Extent, HISTORY_FILE, History, INDEX_FILE, NEW_HISTORY_FILE};
+use crate::history::reading::Records;
+use crate::history::record::{Kind, Record};
+use crate::history::tail::Tail;
+use crate::{Admin, Ledger, Store, saved};
+
+/// How much of the old history is gone through between two syncs, and at most by the writer.
+const STEP_BYTES: u64 = if cfg!(test) { 4 << 10 } else { 32 << 20 };
+
+struct Compaction {
+    new: History,
+    extent: Extent,
+    /// How far the old history has been gone through.
+    copied: u64,
+}
+
+impl Admin {
+    /// Does nothing until half of the history is of dropped jobs.
+    pub(crate) fn compact_history(&self) -> Result<()> {
+        let (shared, ledger) = (&self.reader.shared, || self.reader.status().ledger);
+        if ledger().dropped_bytes <= ledger().history.length / 2 {
+            return Ok(());
+        }
+        let new = History::create(&shared.dir, NEW_HISTORY_FILE)?;
+        let mut compaction = Compaction { new, extent: Extent::default(), copied: 0 };
+        while ledger().history.length - compaction.copied > STEP_BYTES
+            && !self.writer.closes_within(Duration::ZERO)
+        {
+            compaction.step(&shared.history(), ledger().history.length)?;
+        }
+        self.writer.change(|store| compaction.finish(store))
+    }
+}
+
+impl Compaction {
+    /// Goes through some more of the old history, which is committed up to `end`. A job is copied
+    /// at its latest record, so one that changes later is copied again.
+    fn step(&mut self, old: &History, end: u64) -> Result<()> {
+        let (mut tail, mut buffer) = (Tail::after(&self.new, self.extent), Vec::new());
+        let (start, pause) = (self.copied, self.copied + STEP_BYTES);
+        old.scan(start..end, |offset, found @ Record { key, .. }| {
+            self.copied = offset + found.length() as u64;
+            let latest = old.walk(*key, &mut buffer, |_| Ok(false))?;
+            let mut records = Vec::new();
+            if latest == Some(offset) {
+                let mut next = Some(offset);
+                while let Some(offset) = next {
+                    let record = old.read(offset, &mut buffer)?;
+                    records.push((record.kind, record.body.to_vec()));
+                    next = record.earlier();
+                }
+            } else if !found.removes_job() {
+                return Ok(self.copied < pause);
+            }
+            let mut previous = tail.walk(*key, &mut buffer, |_| Ok(false))?;
+            let (_, first) = records.pop().unwrap_or((Kind::Reset, Vec::new()));
+            if previous.is_some() || !first.is_empty() {
+                for (kind, body) in [(Kind::Reset, first)].iter().chain(records.iter().rev()) {
+                    previous =
+                        Some(tail.append(&Record { kind: *kind, key: *key, previous, body })?);
+                }
+            }
+            Ok(self.copied < pause)
+        })?;
+        if self.copied < pause.min(end) {
+            return Err(old.damaged());
+        }
+        self.extent = tail.finish()?;
+        self.new.commit(self.extent);
+        self.new.sync()
+    }
+
+    /// A crash between the commit and the renaming costs a rebuild, and nothing else.
+    fn finish(mut self, store: &mut Store) -> Result<()> {
+        while self.copied < store.ledger.history.length {
+            self.step(&store.shared.history(), store.ledger.history.length)?;
+        }
+        let dir = store.shared.dir.clone();
+        saved::remove(&dir.join(INDEX_FILE))?;
+        let ledger = Ledger { history: self.extent, dropped_bytes: 0, ..store.ledger.clone() };
+        store.transact(&ledger, |_| Ok(()))?;
+        store.shared.faults.after("commit a compaction")?;
+        fs::rename(dir.join(NEW_HISTORY_FILE), dir.join(HISTORY_FILE))
+            .and_then(|()| fs::File::open(&dir)?.sync_all())
+            .doing("replace the history")?;
+        store.shared.replace_history(self.new);
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! What the writer and the readers of an open store share.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use duckdb::Connection;
+use lasthop_events::Timestamp;
+use parking_lot::Mutex;
+
+use crate::counts::census::Census;
+use crate::db::memory::Memory;
+use crate::error::{Doing, Result};
+use crate::history::file::History;
+use crate::write::faults::Faults;
+use crate::{Ledger, Settings, StoreOptions};
+
+/// What an open store has on disk, besides its database.
+pub(crate) struct Files {
+    pub(crate) lock: Option<File>,
+    pub(crate) dir: PathBuf,
+    pub(crate) staging: PathBuf,
+    pub(crate) history: History,
+}
+
+pub(crate) struct Shared {
+    /// Only cloned from. Both connections are dropped before the lock that follows them.
+    root: Mutex<Connection>,
+    pub(crate) memory: Memory,
+    _lock: Option<File>,
+    pub(crate) dir: PathBuf,
+    /// The one directory in which statements may write files.
+    pub(crate) staging: PathBuf,
+    pub(crate) settings: Settings,
+    history: Mutex<Arc<History>>,
+    pub(crate) census: Census,
+    pub(crate) committed: Mutex<Committed>,
+    pub(crate) faults: Faults,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Committed {
+    pub(crate) ledger: Ledger,
+    /// As in the table `clock`.
+    pub(crate) as_of: Option<Timestamp>,
+    pub(crate) commits: u64,
+    pub(crate) commit_time: Duration,
+}
+
+impl Committed {
+    /// The time at which jobs are judged.
+    pub(crate) fn now(&self) -> Timestamp {
+        self.as_of.unwrap_or_else(Timestamp::now)
+    }
+}
+
+impl Shared {
+    pub(crate) fn new(
+        db: &Connection,
+        Files { lock, dir, staging, history }: Files,
+        ledger: &Ledger,
+        settings: Settings,
+        options: &StoreOptions,
+    ) -> Result<Self> {
+        let connect = || db.try_clone().doing("connect to the store");
+        let as_of = db.query_row("SELECT epoch_us(max(as_of)) FROM clock", [], |row| row.get(0));
+        let as_of = Option::map(as_of.doing("read the clock")?, Timestamp);
+        Ok(Self {
+            root: Mutex::new(connect()?),
+            memory: Memory::of_opened(connect()?, options.memory_mib),
+            _lock: lock,
+            census: Census::resume(&dir, ledger.history),
+            dir,
+            staging,
+            settings,
+            history: Mutex::new(Arc::new(history)),
+            committed: Mutex::new(Committed {
+                ledger: ledger.clone(),
+                as_of,
+                ..Default::default()
+            }),
+            faults: Faults::default(),
+        })
+    }
+
+    pub(crate) fn connect(&self) -> Result<Connection> {
+        self.root.lock().try_clone().doing("connect to the store")
+    }
+
+    pub(crate) fn history(&self) -> Arc<History> {
+        Arc::clone(&self.history.lock())
+    }
+
+    pub(crate) fn replace_history(&self, history: History) {
+        *self.history.lock() = Arc::new(history);
+    }
+}

@@ -1,0 +1,273 @@
+//! Runs the real writer through failed writes, crashes, damaged files, retention and a moving clock.
+//!
+//! Each seed is one store, which follows a made-up partition to its end. After every restart, the
+//! store must hold each offset once, give the oracle's verdicts, count and look up as its views do,
+//! and equal a rebuild. `LASTHOP_SIMULATED_FAULTS` sets how many faults to reach.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+
+use fastrand::Rng;
+use lasthop_events::{Batch, FollowedTopic, Following, Position, Reading, Timestamp};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::agreement::{EVERYTHING, assert_agrees_with_the_views, sql};
+use super::properties::assert_same;
+use super::{as_of, event, generate, oracle};
+use crate::counts::census::COUNTS_FILE;
+use crate::history::file::{HISTORY_FILE, INDEX_FILE};
+use crate::store::{DATABASE_FILE, WAL_FILE};
+use crate::write::faults::Faults;
+use crate::{Admin, Error, Store, StoreOptions, Writer};
+
+/// After these steps fail, the write is tried again.
+const RETRIED: [&str; 3] = ["write the log", "write the jobs' rows", "save the ledger"];
+/// These stop the writer. The last two fail although the commit has landed.
+const FATAL: [&str; 4] =
+    ["append to the history", "sync the history", "commit", "commit a compaction"];
+const FOR_GOOD: u32 = u32::MAX;
+
+#[derive(Default)]
+struct Plan {
+    /// Which step is to fail, and how many times.
+    next: Option<(&'static str, u32)>,
+    has_struck: bool,
+    /// How many plans have struck at each step.
+    faults: BTreeMap<&'static str, u32>,
+}
+
+struct World {
+    seed: u64,
+    random: Rng,
+    partition: Vec<Value>,
+    acknowledged: usize,
+    with_retention: bool,
+    dir: TempDir,
+    options: StoreOptions,
+    plan: Arc<Mutex<Plan>>,
+}
+
+impl World {
+    fn new(seed: u64, plan: Arc<Mutex<Plan>>) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let mut partition = generate::events(&mut random, 60);
+        random.shuffle(&mut partition);
+        let settings = Some(generate::SETTINGS.parse().unwrap());
+        let (dir, options) =
+            (TempDir::new().unwrap(), StoreOptions { settings, ..StoreOptions::default() });
+        Self {
+            seed,
+            random,
+            partition,
+            acknowledged: 0,
+            with_retention: seed % 2 == 1,
+            dir,
+            options,
+            plan,
+        }
+    }
+
+    fn plan(&mut self, next: Option<(&'static str, u32)>) {
+        let mut plan = self.plan.lock();
+        (plan.next, plan.has_struck) = (next, false);
+    }
+
+    fn plan_a_fault(&mut self) {
+        let step = self.random.choice(RETRIED).unwrap();
+        let next = match self.random.u8(..40) {
+            0 => (step, FOR_GOOD),
+            1..=3 => (FATAL[self.random.usize(..3)], 1),
+            _ => (step, self.random.u32(1..3)),
+        };
+        self.plan(Some(next));
+    }
+
+    /// Opening writes too, and all the more if it has to rebuild.
+    fn open(&mut self) -> Store {
+        let plan = Arc::clone(&self.plan);
+        let strikes = move |step: &'static str| {
+            let Plan { next: Some((planned, times @ 1..)), has_struck, faults } = &mut *plan.lock()
+            else {
+                return false;
+            };
+            if *planned == step {
+                *times -= 1;
+                *faults.entry(step).or_default() += u32::from(!std::mem::replace(has_struck, true));
+            }
+            *planned == step
+        };
+        let faults = Faults { strikes: Some(Arc::new(strikes)) };
+        loop {
+            self.plan_a_fault();
+            match Store::open_with(self.dir.path(), &self.options, faults.clone()) {
+                Ok(store) => return store,
+                Err(error) => assert_planned(&error),
+            }
+        }
+    }
+
+    fn some_time(&mut self) -> Timestamp {
+        let seconds = self.random.choice([-7_000, -3_300, -240, 0, 1, 61, 301, 3_601, 11_000]);
+        Timestamp(as_of().0 + seconds.unwrap() * 1_000_000)
+    }
+
+    fn batch(&self, offsets: std::ops::Range<usize>) -> Batch {
+        let mut batch = Batch::default();
+        for offset in offsets.clone() {
+            let event = event(&self.partition[offset]);
+            let position = Position { topic: "t".into(), partition: 0, offset: offset as i64 };
+            batch.accept(
+                Reading { event, unknown_fields: Vec::new() },
+                Timestamp(0),
+                Some(position),
+            );
+        }
+        let next_offsets = [(0, offsets.end as i64)].into();
+        let topics =
+            [("t".to_owned(), FollowedTopic { next_offsets, ..Default::default() })].into();
+        batch.following = Some(Following { topics, ..Following::default() });
+        batch
+    }
+
+    /// Gives the offset to go on from.
+    fn check(&mut self, store: &mut Store) -> usize {
+        self.plan(None);
+        let (now, case) = (self.some_time(), format!("seed {}", self.seed));
+        store.set_clock(Some(now)).unwrap();
+        let (reader, ledger) = (store.reader(), store.ledger());
+        let next =
+            ledger.following.as_ref().map_or(0, |it| it.topics["t"].next_offsets[&0]) as usize;
+        assert!(next >= self.acknowledged && ledger.next_seq == next as i64, "{case}");
+
+        let rows = sql(&reader, "SELECT kafka_offset FROM events");
+        let offsets = rows.iter().map(|row| row["kafka_offset"].as_u64().unwrap() as usize);
+        let offsets: BTreeSet<usize> = offsets.collect();
+        assert!(offsets.len() == rows.len() && offsets.last() < Some(&next), "{case}");
+        assert!(self.with_retention || offsets.len() == next, "{case}");
+
+        let events: Vec<Value> = offsets.iter().map(|at| self.partition[*at].clone()).collect();
+        let verdicts = sql(&reader, &format!("SELECT {} FROM jobs ORDER BY id", oracle::COLUMNS));
+        let expected = oracle::verdicts(&events, &store.shared.settings, now);
+        assert_same(&verdicts, &expected, &events, &case);
+        let jobs = assert_agrees_with_the_views(&reader, &case);
+
+        let copy = TempDir::new().unwrap();
+        for name in
+            [DATABASE_FILE, WAL_FILE].into_iter().filter(|it| self.dir.path().join(it).exists())
+        {
+            fs::copy(self.dir.path().join(name), copy.path().join(name)).unwrap();
+        }
+        let rebuilt = Store::open(copy.path(), &self.options).unwrap();
+        assert_same(&sql(&rebuilt.reader(), EVERYTHING), &jobs, &events, &case);
+        next
+    }
+
+    /// One thing that a service does. False if the writer has stopped.
+    fn step(&mut self, admin: &Admin, next: &mut usize) -> bool {
+        self.plan_a_fault();
+        match self.random.u8(..10) {
+            0 => {
+                let now = self.some_time();
+                admin.writer.change(move |store| store.set_clock(Some(now))).is_ok()
+            }
+            1 if self.with_retention => {
+                if self.random.u8(..4) == 0 {
+                    self.plan(Some((FATAL[3], 1)));
+                }
+                admin.drop_expired(self.some_time()).is_ok()
+            }
+            _ => {
+                // A second batch may be prepared while the first is being written.
+                let mut outcomes = Vec::new();
+                for _ in 0..self.random.usize(1..3) {
+                    let end = (*next + self.random.usize(1..20)).min(self.partition.len());
+                    let (stored, outcome) = mpsc::channel();
+                    let stored = Box::new(move || stored.send(end).unwrap_or_default());
+                    admin.writer.offer(self.batch(*next..end), stored).unwrap_or_default();
+                    outcomes.push(outcome);
+                    *next = end;
+                }
+                outcomes.iter().all(|it| it.recv().map(|end| self.acknowledged = end).is_ok())
+            }
+        }
+    }
+
+    /// Runs the store until it stops: by a fault, as if killed, or cleanly.
+    fn serve(&mut self, store: Store, mut next: usize) {
+        let reader = store.reader();
+        let (writer, thread) = Writer::start(store, ()).unwrap();
+        let admin = Admin { reader, writer };
+        let steps = self.random.usize(4..30);
+        let alive = (0..steps).all(|_| {
+            next == self.partition.len()
+                || self.step(&admin, &mut next)
+                    && (self.random.u8(..4) > 0 || admin.reader.count().is_ok())
+        });
+        if alive {
+            assert_agrees_with_the_views(&admin.reader, &format!("seed {}", self.seed));
+            if self.random.bool() {
+                let killed =
+                    Error::Failed { doing: "live".into(), cause: "a test made it fail".into() };
+                admin.writer.change::<()>(|_| Err(killed)).unwrap_err();
+            }
+        }
+        match thread.finish() {
+            Ok(()) => assert!(alive, "seed {}", self.seed),
+            Err(error) => assert_planned(&error),
+        }
+    }
+
+    /// What a power cut or an operator may do to the files that can be made again.
+    fn damage(&mut self) {
+        let name = self.random.choice([HISTORY_FILE, INDEX_FILE, COUNTS_FILE]).unwrap();
+        let path: &Path = &self.dir.path().join(name);
+        let Ok(mut bytes) = fs::read(path) else { return };
+        match self.random.u8(..6) {
+            0 => return fs::remove_file(path).unwrap(),
+            1 => bytes.truncate(self.random.usize(..=bytes.len())),
+            2 => bytes.extend((0..100).map(|_| self.random.u8(..))),
+            _ => return,
+        }
+        fs::write(path, bytes).unwrap();
+    }
+
+    /// Gives the number of restarts.
+    fn run(mut self) -> u32 {
+        for restarts in 0.. {
+            let mut store = self.open();
+            let next = self.check(&mut store);
+            if next == self.partition.len() {
+                return restarts;
+            }
+            self.serve(store, next);
+            self.damage();
+        }
+        unreachable!("the partition has an end")
+    }
+}
+
+fn assert_planned(error: &Error) {
+    assert!(error.to_string().ends_with("a test made it fail"), "{error}");
+}
+
+#[test]
+fn no_fault_loses_an_event_or_falsifies_a_count() {
+    let wanted = std::env::var("LASTHOP_SIMULATED_FAULTS").map_or(300, |n| n.parse().unwrap());
+    let (plan, mut seeds, mut restarts) = (Arc::<Mutex<Plan>>::default(), 0.., 0);
+    let enough = |faults: &BTreeMap<_, u32>| {
+        faults.values().sum::<u32>() >= wanted && faults.len() == RETRIED.len() + FATAL.len()
+    };
+    while !enough(&plan.lock().faults) {
+        assert!(
+            seeds.start < u64::from(wanted),
+            "some step never failed: {:?}",
+            plan.lock().faults
+        );
+        restarts += World::new(seeds.next().unwrap(), Arc::clone(&plan)).run();
+    }
+    println!("{} stores, {restarts} restarts, faults: {:?}", seeds.start, plan.lock().faults);
+}

@@ -1,0 +1,123 @@
+//! The part of the verdict that needs the settings and the time.
+//!
+//! The view `verdicts` in `queries/schema/views.sql` says the same for SQL, and the store's tests
+//! hold the two together.
+
+use std::time::Duration;
+
+use lasthop_events::{Text, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{Facts, Finding, Findings, Handoff, Reason, Stage};
+
+/// How long each step of a job may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deadlines {
+    pub finish_within: Duration,
+    pub deliver_within: Duration,
+    /// `None` is never: most chat surfaces give bots no read receipts.
+    pub see_within: Option<Duration>,
+}
+
+/// The few of a job's [`Facts`] that it is judged and counted by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Case {
+    pub surface: Text,
+    pub stage: Stage,
+    pub reason: Option<Reason>,
+    pub findings: Findings,
+    pub handoff: Handoff,
+    pub is_question: bool,
+    pub may_retry: bool,
+    pub copies_whole: bool,
+    pub dismissed: bool,
+    /// When it finished, or else was last heard of.
+    pub dated_at: Timestamp,
+    pub delivered_at: Option<Timestamp>,
+    pub seen_at: Option<Timestamp>,
+    pub leased_at: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub state: &'static str,
+    pub due_at: Option<Timestamp>,
+    pub overdue: bool,
+    pub orphan: bool,
+    pub next_action: &'static str,
+    pub findings: Findings,
+}
+
+impl Case {
+    pub fn of(facts: &Facts<'_>, handoff: Handoff) -> Self {
+        Self {
+            surface: facts.surface.into(),
+            stage: facts.stage,
+            reason: facts.reason,
+            findings: facts.findings,
+            handoff,
+            is_question: facts.is_question,
+            may_retry: facts.may_retry,
+            copies_whole: facts.copies_whole,
+            dismissed: facts.dismissed_at.is_some(),
+            dated_at: facts.finished_at.or(facts.last_heard_at).expect("a job has an event"),
+            delivered_at: facts.delivered_at,
+            seen_at: facts.seen_at,
+            leased_at: facts.leased_at,
+            deadline: facts.deadline,
+        }
+    }
+
+    /// `deadlines` are those of the job's surface. A shard cannot tell a job that does not exist
+    /// from another shard's, and so holds no missing job against this one.
+    pub fn judge(&self, deadlines: &Deadlines, is_shard: bool, now: Timestamp) -> Verdict {
+        let deliver_by = self.deadline.unwrap_or(self.dated_at + deadlines.deliver_within);
+        let due_at = match self.stage {
+            Stage::Unmatched | Stage::Exempt | Stage::Seen => None,
+            Stage::Unfinished => {
+                self.deadline.or(self.leased_at.map(|at| at + deadlines.finish_within))
+            }
+            Stage::NeverDelivered => Some(deliver_by),
+            Stage::DeliveredNotSeen => {
+                self.delivered_at.zip(deadlines.see_within).map(|(at, within)| at + within)
+            }
+        };
+        let past_due = due_at.is_some_and(|due_at| now > due_at);
+        let overdue = past_due && !self.dismissed;
+        let (mut findings, handoff) = (self.findings, self.handoff);
+        let late = self.copies_whole && self.delivered_at > Some(deliver_by);
+        findings.add_if(Finding::LateDelivery, late && self.stage.is_owed());
+        let unchecked = handoff.needs_unsound || (handoff.needs_missing && !is_shard);
+        findings.add_if(Finding::UncheckedHandoff, unchecked);
+        Verdict {
+            state: match self.stage {
+                Stage::Unfinished if past_due => "abandoned",
+                Stage::Unfinished => "running",
+                stage => stage.name(),
+            },
+            due_at,
+            overdue,
+            orphan: overdue && self.stage == Stage::NeverDelivered,
+            next_action: self.next_action(overdue),
+            findings,
+        }
+    }
+
+    fn next_action(&self, overdue: bool) -> &'static str {
+        match (self.stage, overdue) {
+            _ if self.dismissed => "none",
+            (Stage::Unmatched, _) | (Stage::Unfinished, true) => "inspect",
+            (Stage::Unfinished | Stage::NeverDelivered, false) => "wait",
+            (Stage::DeliveredNotSeen, true) => "remind",
+            (Stage::NeverDelivered, true) => match self.reason {
+                Some(Reason::Unknown) => "reconcile",
+                Some(Reason::RelayedApproval) => "ask_directly",
+                Some(Reason::Misrouted | Reason::NotAttempted) => "deliver",
+                Some(Reason::SendFailed) if self.may_retry => "retry",
+                _ => "escalate",
+            },
+            (Stage::Exempt | Stage::Seen | Stage::DeliveredNotSeen, _) => "none",
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The one rule across jobs, put so that a job is judged without reading another.
+//!
+//! Two jobs are linked when one names the other, in `depends_on` or as its parent. Each then holds
+//! a [`Note`] from the other, which is sent again whenever it changes.
+
+use std::collections::BTreeMap;
+
+use lasthop_events::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Facts, Finding, Stage};
+
+/// The times from which a job is sound, if it always is and if it never is.
+const ALWAYS: i64 = i64::MIN;
+const NEVER: i64 = i64::MAX;
+
+/// What the jobs that a job is linked to mean for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Handoff {
+    /// It declared no trouble, although a job that it needs was not sound when it finished.
+    pub needs_unsound: bool,
+    /// It declared no trouble, although it lists a job that has no events here.
+    pub needs_missing: bool,
+    /// It is owed to a parent that has no events here.
+    pub parent_missing: bool,
+}
+
+/// What a job that has events tells one that it is linked to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Note {
+    lists_you: bool,
+    is_your_child: bool,
+    /// Told only to a job that may need this one, since each change wakes the reader.
+    sound_at: Option<i64>,
+}
+
+/// A job's side of its links. `K` stands for a job's id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Links<K> {
+    /// `None` if it has no `depends_on`; else the other jobs in it, sorted.
+    listed: Option<Vec<K>>,
+    /// Whether its list was too long to keep, and so cannot pass for checked.
+    lists_too_many: bool,
+    /// The parent, if the job is owed to it.
+    parent: Option<K>,
+    sound_at: i64,
+    /// When it finished, if it did so with no trouble declared.
+    vouched_at: Option<Timestamp>,
+}
+
+impl<K: Copy + Ord> Links<K> {
+    pub fn of(own: K, facts: &Facts<'_>, key: impl Fn(&str) -> K) -> Self {
+        let troubled = matches!(facts.outcome, Some("incomplete" | "failed"));
+        let undeclared = facts.findings.iter().any(|it| it == Finding::UndeclaredOutcome);
+        let listed = (!facts.depends_on.is_empty()).then(|| {
+            let ids = facts.depends_on.iter().filter(|id| !id.is_empty());
+            let mut keys: Vec<K> = ids.map(|id| key(id)).filter(|other| *other != own).collect();
+            keys.sort_unstable();
+            keys
+        });
+        let owed_to = |id: &&str| facts.surface == "agent" && facts.thread == Some(id);
+        Self {
+            listed,
+            lists_too_many: facts.depends_on.first() == Some(&""),
+            parent: facts.parent_id.filter(owed_to).map(key).filter(|parent| *parent != own),
+            sound_at: match facts.stage {
+                _ if troubled || undeclared => NEVER,
+                Stage::Exempt => ALWAYS,
+                _ => facts.delivered_at.map_or(NEVER, |at| at.0),
+            },
+            vouched_at: facts.finished_at.filter(|_| !troubled && !facts.dry_run),
+        }
+    }
+
+    /// The jobs that this one names.
+    pub fn named(&self) -> impl Iterator<Item = K> {
+        self.listed.iter().flatten().copied().chain(self.parent)
+    }
+
+    /// The note for a job that last sent `theirs`; `None` if the two are not linked.
+    pub fn note_for(&self, other: K, theirs: Option<&Note>) -> Option<Note> {
+        let lists_you = self.listed.as_ref().is_some_and(|all| all.binary_search(&other).is_ok());
+        let is_your_child = self.parent == Some(other);
+        let needed = is_your_child || theirs.is_some_and(|note| note.lists_you);
+        let linked = lists_you || needed || theirs.is_some_and(|note| note.is_your_child);
+        linked.then_some(Note {
+            lists_you,
+            is_your_child,
+            sound_at: needed.then_some(self.sound_at),
+        })
+    }
+
+    /// `notes` are the latest from each linked job.
+    pub fn handoff(&self, notes: &BTreeMap<K, Note>) -> Handoff {
+        let parent_missing = self.parent.is_some_and(|parent| !notes.contains_key(&parent));
+        let Some(vouched_at) = self.vouched_at else {
+            return Handoff { parent_missing, ..Handoff::default() };
+        };
+        let unsound = |note: &Note| note.sound_at > Some(vouched_at.0);
+        let (needs_unsound, needs_missing) = match &self.listed {
+            Some(listed) => (
+                self.lists_too_many || listed.iter().filter_map(|it| notes.get(it)).any(unsound),
+                listed.iter().any(|it| !notes.contains_key(it)),
+            ),
+            None => (notes.values().filter(|note| note.is_your_child).any(unsound), false),
+        };
+        Handoff { needs_unsound, needs_missing, parent_missing }
+    }
+}
