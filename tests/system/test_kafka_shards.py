@@ -149,5 +149,7 @@ def test_a_shard_judges_only_the_handoffs_that_it_can_see(broker, tmp_path):
             expect_metric(shard, "lasthop_unjudged_handoffs", len(listed))
             report = lasthop("report", "--url", shard.url).stdout
             assert f"{len(listed)} jobs' handoffs went unchecked" in report
-    assert unjudged == apart and 50 < len(apart) < 150
+    # A parent does not know its children, so it is the child's shard that says so.
+    assert unjudged == {job.replace("on-failed", "failed") for job in apart}
+    assert 50 < len(apart) < 150
     assert flagged == set(names("on-failed", 100)) - apart

@@ -19,7 +19,7 @@ pub(crate) const TICK: Duration = Duration::from_millis(50);
 const BUSY_REFRESH: Duration = Duration::from_millis(150);
 const IDLE_REFRESH: Duration = Duration::from_secs(1);
 /// While catching up, counting rests this many times its cost, up to `LONGEST_REST`.
-const BEHIND_REST: u32 = 24;
+const BEHIND_REST: u32 = 9;
 const LONGEST_REST: Duration = Duration::from_secs(20);
 /// How long a read waits to see what was acknowledged before it.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
@@ -215,11 +215,12 @@ impl Auditor {
         stored && wait_for(&counted).await && self.health().caught_up()
     }
 
-    fn refresh(&self) -> lasthop_store::Result<()> {
+    /// Says what it cost.
+    fn refresh(&self) -> lasthop_store::Result<Duration> {
         let health = self.store_health();
         let counted = self.0.reader.count().map(|counts| {
-            let refreshed = Refreshed { health, counts, at: Instant::now() };
-            *self.0.refreshed.lock() = Some(Arc::new(refreshed));
+            let refreshed = Arc::new(Refreshed { health, counts, at: Instant::now() });
+            self.0.refreshed.lock().insert(refreshed).counts.cost
         });
         *self.0.count_failure.lock() = counted.as_ref().err().map(ToString::to_string);
         counted
@@ -229,12 +230,12 @@ impl Auditor {
         let mut logged = BTreeSet::new();
         while !stop.is_cancelled() {
             let began = Instant::now();
-            if let Err(error) = self.refresh() {
+            let cost = self.refresh().or_else(|error| {
                 tracing::error!(%error, "the metrics were not refreshed");
-                self.0.reader.check_alive()?;
-            }
+                self.0.reader.check_alive().map(|()| began.elapsed())
+            })?;
             logged = self.log_warnings(&logged);
-            let (ended, cost) = (Instant::now(), began.elapsed());
+            let ended = Instant::now();
             while !stop.is_cancelled() && ended.elapsed() < self.rest_after(cost) {
                 thread::sleep(TICK);
             }

@@ -20,6 +20,7 @@ mod write;
 
 pub use admin::operator::{Admin, Replayed};
 pub use counts::totals::{Counts, Histogram, LATENCY_BOUNDS, SurfaceCounts};
+pub use db::columns::literal;
 pub use error::{Error, Result};
 pub use read::job::FoundJob;
 pub use read::named::{NamedQuery, Page};

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use lasthop_events::Cause;
+use lasthop_store::literal;
 
-use super::duck::{MAX_COLUMNS, identifiers, literal};
+use super::duck::{MAX_COLUMNS, identifiers};
 use super::{Duck, LINE, columns};
 use crate::Import;
 use crate::open::Opened;

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use duckdb::{Config, Connection, params};
 use lasthop_events::json;
 use lasthop_events::split::Splitter;
+use lasthop_store::literal;
 
 use super::{Database, LINE, Row, Scan, Table, Zone, csv};
 use crate::Import;
@@ -192,10 +193,6 @@ impl Scan for Selected<'_> {
         ensure!(scanned == self.rows, "DuckDB gave {scanned} of {} rows", self.rows);
         Ok(())
     }
-}
-
-pub(super) fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }
 
 /// Quoted column names. A repeat gains an underscore, which leaves it meaning the same column,

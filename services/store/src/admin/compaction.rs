@@ -14,6 +14,8 @@ use crate::{Admin, Ledger, Store, saved};
 
 /// How much of the old history is gone through between two syncs, and at most by the writer.
 const STEP_BYTES: u64 = if cfg!(test) { 4 << 10 } else { 32 << 20 };
+/// A compaction copies at most this many events for each that it leaves out.
+const KEPT_FOR_EACH_DROPPED: u64 = if cfg!(test) { 10 } else { 1 };
 
 struct Compaction {
     new: History,
@@ -23,10 +25,13 @@ struct Compaction {
 }
 
 impl Admin {
-    /// Does nothing until half of the history is of dropped jobs.
+    /// Does nothing until enough has been dropped.
     pub(crate) fn compact_history(&self) -> Result<()> {
         let (shared, ledger) = (&self.reader.shared, || self.reader.status().ledger);
-        if ledger().dropped_bytes <= ledger().history.length / 2 {
+        let count = "SELECT count(*) FROM event_log";
+        let kept: u64 =
+            shared.connect()?.query_row(count, [], |row| row.get(0)).doing("count the events")?;
+        if ledger().dropped_events * KEPT_FOR_EACH_DROPPED <= kept {
             return Ok(());
         }
         let new = History::create(&shared.dir, NEW_HISTORY_FILE)?;
@@ -85,7 +90,7 @@ impl Compaction {
         }
         let dir = store.shared.dir.clone();
         saved::remove(&dir.join(INDEX_FILE))?;
-        let ledger = Ledger { history: self.extent, dropped_bytes: 0, ..store.ledger.clone() };
+        let ledger = Ledger { history: self.extent, dropped_events: 0, ..store.ledger.clone() };
         store.transact(&ledger, |_| Ok(()))?;
         store.shared.faults.after("commit a compaction")?;
         fs::rename(dir.join(NEW_HISTORY_FILE), dir.join(HISTORY_FILE))

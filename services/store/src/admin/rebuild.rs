@@ -23,7 +23,7 @@ pub(crate) fn begin(db: &Connection, dir: &Path, ledger: &mut Ledger) -> Result<
     if ledger.next_seq > 0 {
         tracing::info!("deriving every job's verdict again from the log, which can take minutes");
     }
-    (ledger.history, ledger.dropped_bytes) = (Extent::default(), 0);
+    (ledger.history, ledger.dropped_events) = (Extent::default(), 0);
     (ledger.fold_version, ledger.rebuild_from) = (FOLD_VERSION, Some(0));
     let transaction = db.unchecked_transaction().doing("begin the rebuild")?;
     db.execute_batch("DELETE FROM job_rows").doing("clear the jobs' rows")?;

@@ -66,18 +66,17 @@ impl Admin {
     fn drop_jobs(&self, expired: &Expired) -> Result<usize> {
         let (mut dropped, mut checked) = (0, expired.next_seq);
         for step in expired.jobs.chunks(JOBS_PER_STEP) {
-            let (history, mut seqs, mut bytes) = (self.reader.shared.history(), Vec::new(), 0);
+            let (history, mut seqs) = (self.reader.shared.history(), Vec::new());
             for job_id in step {
-                bytes +=
-                    past::each_event(&history.committed(), job_id, |logged| seqs.push(logged.seq))?;
+                past::each_event(&history.committed(), job_id, |logged| seqs.push(logged.seq))?;
             }
             let (jobs, watched) = (step.to_vec(), Arc::clone(&expired.watched));
             let next_seq = self.writer.change(move |store| {
                 if has_news(&store.db, checked, &watched).doing("check the expired jobs")? {
                     return Ok(None);
                 }
-                let dropped_bytes = store.ledger.dropped_bytes + bytes;
-                let ledger = Ledger { dropped_bytes, ..store.ledger.clone() };
+                let dropped_events = store.ledger.dropped_events + seqs.len() as u64;
+                let ledger = Ledger { dropped_events, ..store.ledger.clone() };
                 let jobs = Refold::run(&store.shared, ledger.history, |refold| {
                     jobs.iter().try_for_each(|job_id| refold.remove(job_id))
                 })?;

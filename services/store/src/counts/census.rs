@@ -5,6 +5,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use duckdb::Connection;
 use lasthop_events::Timestamp;
@@ -21,7 +22,7 @@ use crate::{Counts, saved};
 
 pub(crate) const COUNTS_FILE: &str = "lasthop.counts";
 /// If this many wait, nobody is counting, and they are dropped.
-const MAX_CHANGES: usize = if cfg!(test) { 1_000 } else { 400_000 };
+const MAX_CHANGES: usize = if cfg!(test) { 1_000 } else { 250_000 };
 
 pub(crate) struct Change(Sign, Case);
 
@@ -86,16 +87,17 @@ impl Census {
             let _memory = shared.memory.reserve();
             self.update(None, shared)
         });
-        Ok(tally.insert(counted?).counts())
+        counted.map(|(new, cost)| tally.insert(new).counts(cost))
     }
 
-    fn update(&self, tally: Option<Tally>, shared: &Shared) -> Result<Tally> {
+    fn update(&self, tally: Option<Tally>, shared: &Shared) -> Result<(Tally, Duration)> {
         let db = shared.connect()?;
         let mut changes = self.changes.lock();
         let snapshot = "BEGIN TRANSACTION READ ONLY; SELECT count(*) FROM clock";
         db.execute_batch(snapshot).doing("count the jobs")?;
         let taken = changes.replace(Vec::new());
         drop(changes);
+        let began = Instant::now();
 
         let committed = shared.committed.lock();
         let (rules, now) = (Rules::of(&shared.settings, &committed.ledger), committed.now());
@@ -111,12 +113,12 @@ impl Census {
                 recount(&db, rules, now, labels)?
             }
         };
-        if let Some(labels) = tally.labels.better(&tally.counts().surfaces) {
+        if let Some(labels) = tally.labels.better(&tally.counts(Duration::ZERO).surfaces) {
             tally = recount(&db, tally.rules, now, labels)?;
         } else if tally.has_lost_a_time() {
             tally = recount(&db, tally.rules, now, tally.labels.for_recount())?;
         }
-        Ok(tally)
+        Ok((tally, began.elapsed()))
     }
 }
 

@@ -182,7 +182,7 @@ impl Tally {
         })
     }
 
-    pub(crate) fn counts(&self) -> Counts {
+    pub(crate) fn counts(&self, cost: Duration) -> Counts {
         let with_jobs = self.by_label.iter().filter(|(_, own)| own.jobs > 0);
         Counts {
             now: self.now,
@@ -190,6 +190,7 @@ impl Tally {
             surfaces: with_jobs.map(|(label, own)| (label.clone(), own.counts())).collect(),
             unmatched: self.unmatched,
             unjudged_handoffs: self.unjudged_handoffs,
+            cost,
         }
     }
 }

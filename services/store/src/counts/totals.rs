@@ -52,4 +52,6 @@ pub struct Counts {
     pub unmatched: u64,
     /// Jobs whose handoff this shard sees only one end of.
     pub unjudged_handoffs: u64,
+    /// How long the counting took, less the wait for a commit to end.
+    pub cost: Duration,
 }

@@ -16,6 +16,7 @@ use crate::error::{Doing, Result};
 pub(crate) const ROW_GROUP: i64 = 122_880;
 /// An appender holds a second copy of its rows until it is flushed.
 const ROWS_A_FLUSH: usize = 8_192;
+const SHORT_LIST: usize = 64;
 
 /// Finishes a `TIMESTAMPTZ` column.
 pub(crate) fn in_utc(mut column: TimestampMicrosecondBuilder) -> ArrayRef {
@@ -107,11 +108,11 @@ pub(crate) fn stream(
 /// A condition that `column` is one of some numbers.
 pub(crate) fn among(column: &str, numbers: &[i64]) -> String {
     let list = numbers.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
-    match numbers {
-        [only] => format!("{column} = {only}"),
-        // One string is far quicker to parse and bind than a constant for each number.
-        _ => format!("{column} IN (SELECT unnest('[{list}]'::BIGINT[]))"),
+    if (1..=SHORT_LIST).contains(&numbers.len()) {
+        return format!("{column} IN ({list})");
     }
+    // One string is far quicker to parse and bind than a constant for each number.
+    format!("{column} IN (SELECT unnest('[{list}]'::BIGINT[]))")
 }
 
 /// Runs a DELETE or an UPDATE on the rows whose `column`, by which the table is roughly ordered, is
@@ -134,6 +135,6 @@ pub(crate) fn change(
 }
 
 /// `text` as a SQL string literal.
-pub(crate) fn literal(text: &str) -> String {
+pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }

@@ -116,7 +116,7 @@ mod tests {
     fn released_migrations_are_never_edited() {
         assert_eq!(
             MIGRATIONS.map(checksum),
-            ["f06c4fb895adb9a5", "8b2664b28e38b890", "ffab6d7918456048", "cecee09fc118b7ef"]
+            ["f06c4fb895adb9a5", "8b2664b28e38b890", "ffab6d7918456048", "0688555725deb0f8"]
         );
     }
 }

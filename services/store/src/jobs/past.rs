@@ -74,15 +74,13 @@ impl Past {
     }
 }
 
-/// Hands `each` every event of a job, in no promised order. Gives the size of its records.
+/// Hands `each` every event of a job, in no promised order.
 pub(crate) fn each_event(
     history: &impl Records,
     job_id: &str,
     mut each: impl FnMut(Logged),
-) -> Result<u64> {
-    let mut bytes = 0;
+) -> Result<()> {
     history.walk(JobKey::of(job_id), &mut Vec::new(), |record| {
-        bytes += record.length() as u64;
         if record.kind != Kind::Base {
             entries::read(job_id, record.body, |entry| {
                 if let Entry::Event(logged) = entry {
@@ -92,5 +90,5 @@ pub(crate) fn each_event(
         }
         Ok(true)
     })?;
-    Ok(bytes)
+    Ok(())
 }

@@ -39,9 +39,9 @@ pub struct Ledger {
     pub(crate) topics: Vec<String>,
     pub(crate) next_seq: i64,
     pub(crate) next_reject_id: i64,
-    /// The history that goes with this commit, and how much of it is of jobs that were dropped.
+    /// The history that goes with this commit, and how many dropped events still take room in it.
     pub(crate) history: Extent,
-    pub(crate) dropped_bytes: u64,
+    pub(crate) dropped_events: u64,
     pub(crate) fold_version: u32,
     /// While a rebuild is unfinished, the `seq` that it goes on from.
     pub(crate) rebuild_from: Option<i64>,

@@ -45,7 +45,7 @@ fn every_query_file_is_served() {
 
 #[test]
 fn parameters_filter_and_stay_text() {
-    let mut scratch = Scratch::of_scenarios();
+    let scratch = Scratch::of_scenarios();
     let reader = scratch.store.reader();
     let ids = |name: &str, parameter: &str, value: &str| {
         let (query, arguments) =

@@ -41,7 +41,10 @@ fn what_a_history_is_read_by_changes_only_with_the_fold_version() {
     scratch.store.commit(batch).unwrap();
     let mut pinned = fs::read(scratch.dir.path().join(HISTORY_FILE)).unwrap();
     pinned.extend(format!("{:?}{:?}", EventType::ALL, Field::ALL).bytes());
-    assert_eq!((lasthop_verdict::FOLD_VERSION, xxhash_rust::xxh3::xxh3_64(&pinned)), (2, 0));
+    assert_eq!(
+        (lasthop_verdict::FOLD_VERSION, xxhash_rust::xxh3::xxh3_64(&pinned)),
+        (2, 10_790_090_161_940_666_262)
+    );
 }
 
 #[test]
@@ -50,7 +53,7 @@ fn another_stores_history_is_not_believed() {
     other.commit(&[json!({"type": "delivered", "job_id": "kept-private"})]);
     let scratch = Scratch::of_scenarios();
     let before = assert_agrees_with_the_views(&scratch.store.reader(), "before");
-    let swap = |path: &Path| drop(fs::copy(other.dir.path().join(HISTORY_FILE), path).unwrap());
+    let swap = |path: &Path| fs::rename(other.dir.path().join(HISTORY_FILE), path).unwrap();
     assert_eq!(assert_agrees_with_the_views(&reopened(scratch, swap).store.reader(), ""), before);
 }
 

@@ -95,7 +95,7 @@ fn ordinary_statements_run() {
 
 #[test]
 fn a_limit_that_is_hit_is_named() {
-    let mut scratch = Scratch::of_scenarios();
+    let scratch = Scratch::of_scenarios();
     let reader = scratch.store.reader();
     let limits = Limits { rows: 10, bytes: 2_000, ..Limits::default() };
     let hit = |statement: &str, limits: Limits| match reader.sql(statement, limits) {
@@ -138,15 +138,8 @@ fn csv_holds_no_formula() {
     let statement =
         "SELECT '=1+1' AS \"@a\", ' +x' AS b, -3 AS c, '-3' AS d, 'a,\"b\"' AS e, chr(9) AS f";
     let mut csv = Vec::new();
-    let mut scratch = Scratch::new("");
-    scratch
-        .store
-        .reader()
-        .unwrap()
-        .sql(statement, Limits::NONE)
-        .unwrap()
-        .write_csv(&mut csv)
-        .unwrap();
+    let scratch = Scratch::new("");
+    scratch.store.reader().sql(statement, Limits::NONE).unwrap().write_csv(&mut csv).unwrap();
     assert_eq!(
         String::from_utf8(csv).unwrap(),
         "'@a,b,c,d,e,f\n'=1+1,' +x,-3,'-3,\"a,\"\"b\"\"\",'\t\n"

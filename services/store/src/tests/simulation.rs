@@ -2,7 +2,8 @@
 //!
 //! Each seed is one store, which follows a made-up partition to its end. After every restart, the
 //! store must hold each offset once, give the oracle's verdicts, count and look up as its views do,
-//! and equal a rebuild. `LASTHOP_SIMULATED_FAULTS` sets how many faults to reach.
+//! and equal a rebuild. `LASTHOP_SIMULATED_FAULTS` sets how many faults to reach, and
+//! `LASTHOP_SIMULATION_SEED` the first seed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -201,7 +202,7 @@ impl World {
         let reader = store.reader();
         let (writer, thread) = Writer::start(store, ()).unwrap();
         let admin = Admin { reader, writer };
-        let steps = self.random.usize(4..30);
+        let steps = self.random.usize(4..40);
         let alive = (0..steps).all(|_| {
             next == self.partition.len()
                 || self.step(&admin, &mut next)
@@ -256,18 +257,17 @@ fn assert_planned(error: &Error) {
 
 #[test]
 fn no_fault_loses_an_event_or_falsifies_a_count() {
-    let wanted = std::env::var("LASTHOP_SIMULATED_FAULTS").map_or(300, |n| n.parse().unwrap());
-    let (plan, mut seeds, mut restarts) = (Arc::<Mutex<Plan>>::default(), 0.., 0);
+    let number = |name, default| std::env::var(name).map_or(default, |n| n.parse::<u32>().unwrap());
+    let (wanted, first) =
+        (number("LASTHOP_SIMULATED_FAULTS", 300), number("LASTHOP_SIMULATION_SEED", 0));
+    let (plan, mut stores, mut restarts) = (Arc::<Mutex<Plan>>::default(), 0, 0);
     let enough = |faults: &BTreeMap<_, u32>| {
         faults.values().sum::<u32>() >= wanted && faults.len() == RETRIED.len() + FATAL.len()
     };
     while !enough(&plan.lock().faults) {
-        assert!(
-            seeds.start < u64::from(wanted),
-            "some step never failed: {:?}",
-            plan.lock().faults
-        );
-        restarts += World::new(seeds.next().unwrap(), Arc::clone(&plan)).run();
+        assert!(stores < wanted, "some step never failed: {:?}", plan.lock().faults);
+        restarts += World::new((first + stores).into(), Arc::clone(&plan)).run();
+        stores += 1;
     }
-    println!("{} stores, {restarts} restarts, faults: {:?}", seeds.start, plan.lock().faults);
+    println!("{stores} stores, {restarts} restarts, faults: {:?}", plan.lock().faults);
 }
