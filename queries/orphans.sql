@@ -2,7 +2,8 @@
 -- While `rejects` is not 0, one of those may be its delivery: do not act on `next_action`.
 -- Parameters: surface, reason, job_name.
 --
--- A sort carries all its columns, so the page is chosen before any long text is read.
+-- A sort carries all its columns, so the page is chosen before any long text is read. `last_seq`
+-- finds its rows quickly, and `job_id` tells them from another shard's.
 WITH page AS MATERIALIZED (
     SELECT last_seq, job_id
     FROM verdicts
@@ -17,7 +18,7 @@ SELECT
     job_id, job_name, surface, thread, reason, next_action, finished_at, due_at, summary,
     result_ref, outcome, kind, coalesce(rejects, 0) AS rejects
 FROM verdicts
-SEMI JOIN page USING (last_seq, job_id)
+SEMI JOIN page USING (last_seq)
 LEFT JOIN (SELECT job_id, count(*) AS rejects FROM rejected_jobs GROUP BY job_id) USING (job_id)
-WHERE stage = 'never_delivered'
+WHERE stage = 'never_delivered' AND job_id IN (SELECT job_id FROM page)
 ORDER BY finished_at, job_id;

@@ -33,5 +33,6 @@ SELECT
     work_surface, job_name, summary, state, since, due_at, overdue
 FROM verdicts
 JOIN page USING (last_seq, job_id)
-WHERE stage = 'unfinished' OR stage = 'never_delivered'
+WHERE (stage = 'unfinished' OR stage = 'never_delivered')
+    AND last_seq IN (SELECT last_seq FROM page)
 ORDER BY since, job_id;

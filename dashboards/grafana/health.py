@@ -95,11 +95,8 @@ def build() -> model.Dashboard:
         ),
         lines(
             "Waiting to be counted",
-            "Records in Kafka that are not yet stored, and stored jobs that await their verdict.",
-            {
-                "{{instance}} records": "lasthop_consumer_lag_records",
-                "{{instance}} jobs": "lasthop_stale_jobs",
-            },
+            "Records in Kafka that are not yet stored.",
+            {"{{instance}}": "lasthop_consumer_lag_records"},
             width=8,
         ),
         lines(

@@ -149,7 +149,7 @@ def test_sql_at_its_limits_never_stops_ingestion(service):
             assert query.result().status == 422, query.result().text
 
 
-def test_more_of_the_largest_events_than_one_sweep_holds(service):
+def test_more_of_the_largest_events_than_one_write_holds_rows_of(service):
     def post(request):
         events = [
             {

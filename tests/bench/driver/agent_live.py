@@ -70,7 +70,6 @@ def measure(bench: Bench) -> None:
         "handoff": lambda service: percentiles(
             finding_delays(service, failing, "unchecked_handoff", limit)
         ),
-        # The old jobs that were just finished again may be cached.
         "lookup": lambda service: lookups(bench, service, ids[OLD_JOBS:]),
     }
     with bench.series(steps, store.topic.size) as measure_each, store.served() as (service, _):

@@ -16,7 +16,7 @@ from driver.truth import check
 
 # What the ceilings' runs are recorded under: the table that DuckDB fills.
 CEILING = "event_log"
-# DuckDB writes whole row groups fastest.
+# DuckDB writes whole row groups fastest, and the store commits one at a time.
 ROW_GROUP = 122_880
 
 
@@ -71,9 +71,7 @@ def appended(bench: Bench, workload: str, size: int, events: int, *settings: obj
 
 
 def append(bench: Bench, topic: Topic) -> Figures:
-    """The batches are about as large as the store's, whose queue is bounded in bytes too."""
-    batch = ROW_GROUP * (2 if topic.workload == "plain" else 1)
-    return appended(bench, topic.workload, topic.size, topic.events, "--batch", batch)
+    return appended(bench, topic.workload, topic.size, topic.events, "--batch", ROW_GROUP)
 
 
 # Reading comes first, so that no rival is the one to warm the broker and the page cache.

@@ -71,9 +71,9 @@ def store_figures(bench: Bench, topic: Topic) -> Figures:
         idle = cpu_share(service, bench.options.idle_seconds)
 
         asked = time.monotonic()
-        rows = service.query("orphan_join")
-        join = time.monotonic() - asked
-        check_rows("orphan_join", rows, topic.truth)
+        rows = service.query("report")
+        report = time.monotonic() - asked
+        check_rows("report", rows, topic.truth)
 
         lookups = [job_seconds(service, job_id) for job_id in topic.truth.sample_ids]
         new = new_job_delays(service, limit)
@@ -85,7 +85,7 @@ def store_figures(bench: Bench, topic: Topic) -> Figures:
         "ready_seconds": ready,
         "counted_seconds": counted,
         "idle_share": idle,
-        "join_seconds": join,
+        "report_seconds": report,
         **percentiles(lookups, "job_"),
         **percentiles(new, "new_"),
         **percentiles(old, "old_"),

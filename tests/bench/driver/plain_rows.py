@@ -50,7 +50,7 @@ def store(runs: Runs) -> Iterator[Row]:
     yield under(what, runs["old_p99_seconds"], 2, median_too(runs["old_p50_seconds"]))
     what = "on that store: `GET /v1/jobs/{id}`, p99"
     yield under(what, runs["job_p99_seconds"], 0.1, median_too(runs["job_p50_seconds"]))
-    yield under("on that store: `orphan_join`", runs["join_seconds"], 1)
+    yield under("on that store: `report`", runs["report_seconds"], 1)
     counted = f" (/metrics right at {duration(runs['counted_seconds'])})"
     yield under("on that store: restart to ready", runs["ready_seconds"], 5, counted)
     idle = runs["idle_share"]

@@ -44,9 +44,10 @@ impl Store {
             })?;
             let rebuild_from = step.last().map(|last| last.seq + 1).filter(|_| bytes >= STEP_BYTES);
             let events = by_job(step.iter().collect(), |logged| logged.event.job_id());
-            let jobs = Refold::run(&self.shared, self.ledger.history, |refold| {
-                let mut jobs = events.chunk_by(|a, b| a.event.job_id() == b.event.job_id());
-                jobs.try_for_each(|job| refold.add(job[0].event.job_id(), job))
+            let jobs: Vec<_> =
+                events.chunk_by(|a, b| a.event.job_id() == b.event.job_id()).collect();
+            let jobs = Refold::run(&self.shared, self.ledger.history, jobs.len(), |refold| {
+                jobs.into_iter().try_for_each(|job| refold.add(job[0].event.job_id(), job))
             })?;
             let ledger = Ledger { rebuild_from, ..self.ledger.clone() };
             self.transact_with_jobs(ledger, jobs, |_| Ok(()))?;

@@ -77,7 +77,7 @@ impl Admin {
                 }
                 let dropped_events = store.ledger.dropped_events + seqs.len() as u64;
                 let ledger = Ledger { dropped_events, ..store.ledger.clone() };
-                let jobs = Refold::run(&store.shared, ledger.history, |refold| {
+                let jobs = Refold::run(&store.shared, ledger.history, jobs.len(), |refold| {
                     jobs.iter().try_for_each(|job_id| refold.remove(job_id))
                 })?;
                 store.transact_with_jobs(ledger, jobs, |db| {

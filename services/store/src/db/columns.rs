@@ -18,6 +18,11 @@ pub(crate) const ROW_GROUP: i64 = 122_880;
 const ROWS_A_FLUSH: usize = 8_192;
 const SHORT_LIST: usize = 64;
 
+/// A builder with room to spare, which costs nothing until it is used, where growing would copy.
+pub(crate) fn texts(rows: usize) -> StringBuilder {
+    StringBuilder::with_capacity(rows, rows * 160)
+}
+
 /// Finishes a `TIMESTAMPTZ` column.
 pub(crate) fn in_utc(mut column: TimestampMicrosecondBuilder) -> ArrayRef {
     Arc::new(column.finish().with_timezone_utc())
@@ -33,18 +38,9 @@ pub(crate) struct JobIds {
     texts: StringBuilder,
 }
 
-impl Default for JobIds {
-    fn default() -> Self {
-        Self::with_capacity(0)
-    }
-}
-
 impl JobIds {
     pub(crate) fn with_capacity(rows: usize) -> Self {
-        Self {
-            uuids: FixedSizeBinaryBuilder::with_capacity(rows, 16),
-            texts: StringBuilder::with_capacity(rows, 0),
-        }
+        Self { uuids: FixedSizeBinaryBuilder::with_capacity(rows, 16), texts: texts(rows) }
     }
 
     /// Adds `rows` rows with this id.

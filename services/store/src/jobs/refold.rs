@@ -66,7 +66,7 @@ impl Refolded {
     pub(crate) fn write_rows(&self, db: &Connection, history: &impl Records) -> Result<()> {
         let (mut more, mut buffer) = (self.more_rows.iter().peekable(), Vec::new());
         while more.peek().is_some() {
-            let mut rows = RowChanges::default();
+            let mut rows = RowChanges::with_capacity(more.len());
             while let Some(job_id) = more.next_if(|_| rows.bytes() < MAX_ROW_BYTES) {
                 let key = JobKey::of(job_id);
                 let past = Past::read(history, key, &mut buffer)?;
@@ -91,14 +91,17 @@ pub(crate) struct Refold<'a> {
 }
 
 impl Refold<'_> {
-    /// Writes what `revise` does to the history, which then counts on its being committed.
+    /// Writes what `revise` does to the history, which then counts on its being committed. `jobs`
+    /// is how many it revises.
     pub(crate) fn run(
         shared: &Shared,
         start: Extent,
+        jobs: usize,
         revise: impl FnOnce(&mut Refold<'_>) -> Result<()>,
     ) -> Result<Refolded> {
         let history = shared.history();
-        let (events, rows, more_rows, mail, changes, buffer) = Default::default();
+        let (events, more_rows, mail, buffer) = Default::default();
+        let (rows, changes) = (RowChanges::with_capacity(jobs), Vec::with_capacity(3 * jobs));
         let tail = Tail::after(&history, start);
         let mut refold = Refold { tail, events, rows, more_rows, mail, changes, buffer };
         revise(&mut refold)?;

@@ -18,7 +18,6 @@ use crate::tables::event_log;
 const FIXED_BYTES: usize = 160;
 
 /// Rows to delete, rows to append, and handoffs to set.
-#[derive(Default)]
 pub(crate) struct RowChanges {
     obsolete: Vec<i64>,
     handoffs: HashMap<i64, Handoff>,
@@ -34,6 +33,20 @@ pub(crate) struct RowChanges {
 }
 
 impl RowChanges {
+    pub(crate) fn with_capacity(rows: usize) -> Self {
+        Self {
+            obsolete: Vec::new(),
+            handoffs: HashMap::default(),
+            added: Vec::with_capacity(rows),
+            job_ids: JobIds::with_capacity(rows),
+            texts: std::array::from_fn(|_| columns::texts(rows)),
+            times: std::array::from_fn(|_| TimestampMicrosecondBuilder::with_capacity(rows)),
+            traits: std::array::from_fn(|_| BooleanBuilder::with_capacity(rows)),
+            bytes: 0,
+            buffer: Vec::new(),
+        }
+    }
+
     pub(crate) fn remove(&mut self, last_seq: Option<i64>) {
         self.obsolete.extend(last_seq);
     }

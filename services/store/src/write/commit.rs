@@ -31,8 +31,9 @@ impl Prepared {
             by_job(batches.iter().flat_map(PackedBatch::events).collect(), PackedEvent::job_id);
         let (mut log, mut new) = (LogRows::with_capacity(packed.len(), &ledger), Vec::new());
         let mut seqs = before.next_seq..;
-        let jobs = Refold::run(shared, before.history, |refold| {
-            for job in packed.chunk_by(|a, b| a.job_id() == b.job_id()) {
+        let jobs: Vec<_> = packed.chunk_by(|a, b| a.job_id() == b.job_id()).collect();
+        let jobs = Refold::run(shared, before.history, jobs.len(), |refold| {
+            for job in jobs {
                 new.clear();
                 new.extend(job.iter().zip(&mut seqs).map(|(it, seq)| Logged {
                     seq,
