@@ -99,6 +99,8 @@ pub struct Batch {
     pub oddities: Oddities,
     /// The positions after this batch, if it came from Kafka.
     pub following: Option<Following>,
+    /// Those after the batch before it, if its source has made one.
+    pub follows: Option<Following>,
 }
 
 impl Batch {

@@ -38,6 +38,8 @@ pub(crate) struct Reader<'a, S> {
     topics: Vec<Topic>,
     /// Its offsets are brought up to date with each batch.
     following: Following,
+    /// As the sink last had it.
+    handed_over: Option<Following>,
     batch: Batch,
     /// Records since the last multiple of `BATCH_RECORDS`, with those that leave no row.
     taken: usize,
@@ -65,6 +67,7 @@ impl<'a, S: Sink> Reader<'a, S> {
             schemas,
             topics: Vec::new(),
             following,
+            handed_over: None,
             batch: Batch::default(),
             taken: 0,
             moved: false,
@@ -187,6 +190,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         };
         let mut batch = mem::replace(&mut self.batch, next);
         batch.following = Some(self.following.clone());
+        batch.follows = self.handed_over.replace(self.following.clone());
         self.taken %= BATCH_RECORDS;
         if !self.sink.submit(batch) {
             self.progress.stop();

@@ -13,7 +13,7 @@ use crate::history::tail::Tail;
 use crate::{Admin, Ledger, Store, saved};
 
 /// How much of the old history is gone through between two syncs, and at most by the writer.
-const STEP_BYTES: u64 = if cfg!(test) { 4 << 10 } else { 32 << 20 };
+const STEP_BYTES: u64 = if cfg!(test) { 4 << 10 } else { 4 << 20 };
 /// A compaction copies at most this many events for each that it leaves out.
 const KEPT_FOR_EACH_DROPPED: u64 = if cfg!(test) { 10 } else { 1 };
 
@@ -27,30 +27,37 @@ struct Compaction {
 impl Admin {
     /// Does nothing until enough has been dropped.
     pub(crate) fn compact_history(&self) -> Result<()> {
-        let (shared, ledger) = (&self.reader.shared, || self.reader.status().ledger);
+        let shared = &self.reader.shared;
         let count = "SELECT count(*) FROM event_log";
         let kept: u64 =
             shared.connect()?.query_row(count, [], |row| row.get(0)).doing("count the events")?;
-        if ledger().dropped_events * KEPT_FOR_EACH_DROPPED <= kept {
+        if self.reader.status().ledger.dropped_events * KEPT_FOR_EACH_DROPPED <= kept {
             return Ok(());
         }
-        let new = History::create(&shared.dir, NEW_HISTORY_FILE)?;
+        // Half a copy may be what has filled the disk.
+        self.compact().inspect_err(|_| drop(saved::remove(&shared.dir.join(NEW_HISTORY_FILE))))
+    }
+
+    fn compact(&self) -> Result<()> {
+        // Held to the end, so that it is not the writer that waits for its room to be freed.
+        let (old, dir) = (self.reader.shared.history(), &self.reader.shared.dir);
+        let new = History::create(dir, NEW_HISTORY_FILE)?;
         let mut compaction = Compaction { new, extent: Extent::default(), copied: 0 };
-        while ledger().history.length - compaction.copied > STEP_BYTES
+        while old.committed_length() - compaction.copied > STEP_BYTES
             && !self.writer.closes_within(Duration::ZERO)
         {
-            compaction.step(&shared.history(), ledger().history.length)?;
+            compaction.step(&old)?;
         }
         self.writer.change(|store| compaction.finish(store))
     }
 }
 
 impl Compaction {
-    /// Goes through some more of the old history, which is committed up to `end`. A job is copied
-    /// at its latest record, so one that changes later is copied again.
-    fn step(&mut self, old: &History, end: u64) -> Result<()> {
+    /// Goes through some more of the old history. A job is copied at its latest record, so one that
+    /// changes later is copied again.
+    fn step(&mut self, old: &History) -> Result<()> {
         let (mut tail, mut buffer) = (Tail::after(&self.new, self.extent), Vec::new());
-        let (start, pause) = (self.copied, self.copied + STEP_BYTES);
+        let (start, pause, end) = (self.copied, self.copied + STEP_BYTES, old.committed_length());
         old.scan(start..end, |offset, found @ Record { key, .. }| {
             self.copied = offset + found.length() as u64;
             let latest = old.walk(*key, &mut buffer, |_| Ok(false))?;
@@ -86,7 +93,7 @@ impl Compaction {
     /// A crash between the commit and the renaming costs a rebuild, and nothing else.
     fn finish(mut self, store: &mut Store) -> Result<()> {
         while self.copied < store.ledger.history.length {
-            self.step(&store.shared.history(), store.ledger.history.length)?;
+            self.step(&store.shared.history())?;
         }
         let dir = store.shared.dir.clone();
         saved::remove(&dir.join(INDEX_FILE))?;

@@ -67,8 +67,9 @@ impl Admin {
         let (mut dropped, mut checked) = (0, expired.next_seq);
         for step in expired.jobs.chunks(JOBS_PER_STEP) {
             let (history, mut seqs) = (self.reader.shared.history(), Vec::new());
+            let committed = history.up_to(history.committed_length());
             for job_id in step {
-                past::each_event(&history.committed(), job_id, |logged| seqs.push(logged.seq))?;
+                past::each_event(&committed, job_id, |logged| seqs.push(logged.seq))?;
             }
             let (jobs, watched) = (step.to_vec(), Arc::clone(&expired.watched));
             let next_seq = self.writer.change(move |store| {

@@ -94,11 +94,11 @@ impl History {
         self.committed.fetch_max(extent.length, Ordering::Release);
     }
 
-    /// What is committed now, whatever is written while it is read.
-    pub(crate) fn committed(&self) -> UpTo<'_> {
-        self.up_to(self.committed.load(Ordering::Acquire))
+    pub(crate) fn committed_length(&self) -> u64 {
+        self.committed.load(Ordering::Acquire)
     }
 
+    /// It stays as it is, whatever is written while it is read.
     pub(crate) fn up_to(&self, length: u64) -> UpTo<'_> {
         UpTo { history: self, length }
     }

@@ -9,7 +9,7 @@ use crate::history::record::JobKey;
 use crate::jobs::past::{self, Past};
 use crate::read::query::fetch;
 use crate::read::story::Story;
-use crate::{Limits, Reader};
+use crate::{Ledger, Limits, Reader};
 
 pub struct FoundJob {
     /// Its row from `jobs`, with `rejects`, `events_total` and `events`.
@@ -22,14 +22,15 @@ impl Reader {
     /// `None` if the store has no verdict on the job.
     pub fn job(&self, job_id: &str, limits: Limits) -> Result<Option<FoundJob>> {
         let job_id = job_id.trim();
-        // Before the history, so that a reject being replayed is found as one or as its event.
         let any_rejects = self.shared.committed.lock().ledger.rejects_kept > 0;
-        let (rejects, nameless_rejects) = match any_rejects {
-            true => self.watched(limits, |db| rejects(db, job_id, limits))?,
-            false => Default::default(),
-        };
+        // The history is read at least as far as the rejects were, so that one being replayed is
+        // found as a reject or as its event.
+        let with_length =
+            |db: &Connection| Ok((rejects(db, job_id, limits)?, Ledger::load(db)?.history.length));
         let (history, key) = (self.shared.history(), JobKey::of(job_id));
-        let history = history.committed();
+        let ((rejects, nameless_rejects), length) =
+            if any_rejects { self.watched(limits, with_length)? } else { Default::default() };
+        let history = history.up_to(length.max(history.committed_length()));
         let past = Past::read(&history, key, &mut Vec::new())?;
         if past.events.is_empty() {
             return Ok(None);

@@ -100,6 +100,9 @@ impl Ledger {
         self.next_reject_id += batch.rejects().len() as i64;
         self.rejects_kept += batch.rejects().len() as u64;
         self.oddities.add(&batch.oddities);
+        if batch.follows.is_some() {
+            assert_eq!(batch.follows, self.following, "no batch is left out or stored twice");
+        }
         if batch.following.is_some() {
             self.following.clone_from(&batch.following);
         }

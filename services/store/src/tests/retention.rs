@@ -94,7 +94,8 @@ fn the_history_shrinks_to_the_jobs_that_are_kept() {
         |scratch: &Scratch| scratch.dir.path().join("lasthop.history").metadata().unwrap().len();
     let mut scratch = keep_only(5, live(&all));
     assert_eq!(ids(&mut scratch, "jobs"), json!(["kept"]));
-    assert_eq!(size(&scratch), size(&live(&kept)));
+    // Each of its two events has a `seq` that is a byte longer.
+    assert_eq!(size(&scratch), size(&live(&kept)) + 2);
 }
 
 #[test]

@@ -127,10 +127,13 @@ impl World {
                 Some(position),
             );
         }
-        let next_offsets = [(0, offsets.end as i64)].into();
-        let topics =
-            [("t".to_owned(), FollowedTopic { next_offsets, ..Default::default() })].into();
-        batch.following = Some(Following { topics, ..Following::default() });
+        let at = |offset: usize| {
+            let topic =
+                FollowedTopic { next_offsets: [(0, offset as i64)].into(), ..Default::default() };
+            Following { topics: [("t".to_owned(), topic)].into(), ..Following::default() }
+        };
+        batch.follows = (offsets.start > 0).then(|| at(offsets.start));
+        batch.following = Some(at(offsets.end));
         batch
     }
 

@@ -161,3 +161,39 @@ impl Queue {
         pending.closed
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use lasthop_events::{Batch, Draft, EventType};
+
+    use super::*;
+
+    fn batch(events: usize) -> PackedBatch {
+        let event = Draft::new(EventType::Seen, "j").build().unwrap();
+        std::iter::repeat_n(event, events).collect::<Batch>().into()
+    }
+
+    #[test]
+    fn a_full_queue_turns_a_client_away_and_makes_a_source_wait() {
+        let queue = Queue::default();
+        queue.add(batch(FULL_RECORDS), Box::new(|| {})).unwrap();
+        assert_eq!(queue.add(batch(1), Box::new(|| {})), Err(Refused::Full));
+        std::thread::scope(|scope| {
+            scope.spawn(|| queue.add_when_there_is_room(batch(2)).unwrap());
+            for records in [FULL_RECORDS, 2] {
+                assert_eq!(queue.take(Duration::from_secs(600)).records, records);
+            }
+        });
+    }
+
+    #[test]
+    fn a_closed_queue_takes_no_more_and_still_gives_up_what_it_has() {
+        let queue = Queue::default();
+        queue.add_when_there_is_room(batch(3)).unwrap();
+        queue.close();
+        assert_eq!(queue.add_when_there_is_room(batch(1)), Err(Refused::Closed));
+        assert!(!queue.is_closed_and_empty());
+        assert_eq!(queue.take(Duration::MAX).records, 3);
+        assert!(queue.is_closed_and_empty());
+    }
+}
