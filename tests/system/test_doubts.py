@@ -108,13 +108,15 @@ def test_surfaces_with_orphans_and_then_with_results_keep_their_names(service):
 
 
 def test_nothing_is_caught_up_while_counting_fails(service, tmp_path):
-    post(service, [finished("sound")])
+    post(service, [finished("sound", occurred_at=ago(hours=2))])
     assert service.stop() == 0
     with duckdb.connect(tmp_path / "data/lasthop.duckdb") as store:
-        store.execute("CREATE OR REPLACE VIEW needs AS SELECT error('out of order') AS job_id")
+        store.execute("UPDATE job_rows SET found = 'out of order'")
     service.start()
     assert service.status()["caught_up"] and caught_up(service)
-    post(service, [finished("child", parent_id="sound")])
+    # A surface that takes another's label has every row counted again.
+    junk = [{"type": "seen", "job_id": f"junk-{n}", "surface": f"junk-{n}"} for n in range(200)]
+    post(service, [*junk, finished("needy", origin_surface="needy")])
     wait_for(lambda: not caught_up(service), "the failure")
     status = service.status()
     assert not status["caught_up"] and "could not count the jobs" in status["behind"]

@@ -38,6 +38,9 @@ def test_every_scenario_gets_its_verdict_and_the_counts_agree(service):
     assert len(service.samples("lasthop_orphans")) == 7 * len(service.query("orphan_join"))
     findings = sum(len(job["findings"]) for job in expected.values())
     wait_for(lambda: service.metric("lasthop_findings") == findings, "the findings")
+    text = service.request("/metrics").text
+    assert 'lasthop_orphans{surface="email",reason="send_failed"} 1' in text
+    assert '",mode="embedded",shard="all"} 1' in text
 
 
 def test_time_alone_makes_an_orphan_and_takes_a_job_out_of_the_window(tmp_path):

@@ -5,6 +5,9 @@ use prometheus::core::Collector;
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 
+/// These labels come first, in this order. The crate sorts labels by name, and scripts match the text.
+const LEADING_LABELS: [&str; 3] = ["surface", "kind", "version"];
+
 #[derive(Default)]
 pub(crate) struct Exposition {
     registry: Registry,
@@ -53,7 +56,14 @@ impl Exposition {
     }
 
     pub(crate) fn encode(self) -> prometheus::Result<String> {
-        TextEncoder::new().encode_to_string(&[self.registry.gather(), self.histograms].concat())
+        let mut families = self.registry.gather();
+        for metric in families.iter_mut().flat_map(|family| family.mut_metric()) {
+            let mut labels = metric.take_label();
+            labels.sort_by_key(|label| LEADING_LABELS.map(|leading| leading != label.name()));
+            metric.set_label(labels);
+        }
+        families.extend(self.histograms);
+        TextEncoder::new().encode_to_string(&families)
     }
 }
 

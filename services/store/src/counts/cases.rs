@@ -81,7 +81,7 @@ fn read_rows(rows: &RecordBatch, each: &mut impl FnMut(i64, Case)) -> Result<()>
         for name in
             findings.is_valid(row).then(|| findings.value(row).split(',')).into_iter().flatten()
         {
-            found.add_if(name.parse().doing("read a job's findings")?, true);
+            found.add_if(name.parse().doing("count the jobs")?, true);
         }
         let [delivered_at, seen_at, leased_at, deadline] =
             times.map(|time| time.is_valid(row).then(|| Timestamp(time.value(row))));
