@@ -95,8 +95,11 @@ def build() -> model.Dashboard:
         ),
         lines(
             "Waiting to be counted",
-            "Records in Kafka that are not yet stored.",
-            {"{{instance}}": "lasthop_consumer_lag_records"},
+            "Records in Kafka that are not yet stored, and stored jobs that await their verdict.",
+            {
+                "{{instance}} records": "lasthop_consumer_lag_records",
+                "{{instance}} jobs": "lasthop_stale_jobs",
+            },
             width=8,
         ),
         lines(

@@ -1,9 +1,9 @@
 -- Jobs' rows with a named column for each fact. The rebuild that follows fills them. The history
--- now finds a job's events, so the log needs no key, and no verdict is ever stale.
+-- now finds a job's events, so the log needs no key, and the ledger lists the stale jobs.
 
 ALTER TABLE event_log DROP COLUMN job_key;
 
-DELETE FROM stale_jobs;
+DROP TABLE stale_jobs;
 
 DROP TABLE job_rows;
 

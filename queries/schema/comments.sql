@@ -99,7 +99,7 @@ COMMENT ON COLUMN rejected_jobs.job_id IS 'The job, which may have no accepted e
 COMMENT ON VIEW moment IS 'One row: now, window_start and the global settings.';
 COMMENT ON TABLE clock IS 'One row. A time in as_of freezes the views at that time, as in a snapshot.';
 COMMENT ON TABLE settings IS 'The settings in microseconds, per surface; the row with no surface is the global one.';
-COMMENT ON TABLE stale_jobs IS 'Always empty, since a verdict is committed together with its events.';
+COMMENT ON VIEW stale_jobs IS 'Very large jobs whose newest events are in the log but not yet in jobs.';
 COMMENT ON VIEW verdicts IS 'Internal: jobs, with the working columns of the named queries.';
 COMMENT ON VIEW is_shard IS 'Internal: whether the store follows only some partitions.';
 COMMENT ON TABLE event_log IS 'Internal: the stored form of events.';

@@ -21,6 +21,10 @@ WHERE settings.surface IS NULL;
 CREATE OR REPLACE VIEW job_facts AS
 SELECT coalesce(job_text, job_uuid::VARCHAR) AS job_id, * EXCLUDE (job_uuid, job_text) FROM job_rows;
 
+CREATE OR REPLACE VIEW stale_jobs AS
+FROM (SELECT unnest(json_extract_string(state, '$.stale[*].job_id')) AS job_id FROM ledger)
+WHERE job_id IS NOT NULL;
+
 CREATE OR REPLACE VIEW is_shard AS
 SELECT json_extract_string(state, '$.following.partitions') IS NOT NULL AS is_shard FROM ledger;
 

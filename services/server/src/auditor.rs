@@ -21,6 +21,8 @@ const IDLE_REFRESH: Duration = Duration::from_secs(1);
 /// While catching up, counting rests this many times its cost, up to `LONGEST_REST`.
 const BEHIND_REST: u32 = 9;
 const LONGEST_REST: Duration = Duration::from_secs(20);
+/// A very large job that keeps getting events is nearly always stale. This long is still "recent".
+const STALE_GRACE: Duration = Duration::from_secs(5);
 /// How long a read waits to see what was acknowledged before it.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const READ_POLL: Duration = Duration::from_millis(2);
@@ -83,6 +85,13 @@ pub(crate) struct Refreshed {
     pub(crate) at: Instant,
 }
 
+/// What an answer is made from. Only rows can be stale.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reads {
+    History,
+    Rows,
+}
+
 /// Each kind of read has its own turns, so that one kind cannot crowd out another.
 pub(crate) struct Turns {
     pub(crate) jobs: Arc<Semaphore>,
@@ -100,6 +109,8 @@ pub(crate) struct Inner {
     refreshed: Mutex<Option<Arc<Refreshed>>>,
     /// Why the latest count failed, if it did.
     count_failure: Mutex<Option<String>>,
+    /// When the upstream log was last found to be ahead.
+    behind_at: Mutex<Instant>,
 }
 
 #[derive(Clone)]
@@ -138,6 +149,7 @@ impl Auditor {
             snapshot_at: AtomicI64::new(0),
             refreshed: Mutex::new(None),
             count_failure: Mutex::new(None),
+            behind_at: Mutex::new(Instant::now()),
         }));
         let (refresher, stopping) = (auditor.clone(), stop.clone());
         let mut threads = vec![thread::spawn(move || {
@@ -184,7 +196,14 @@ impl Auditor {
             Some(upstream) => upstream.status(&store.ledger.following.clone().unwrap_or_default()),
             None => UpstreamStatus { behind: None, lag_records: Some(0) },
         };
-        Health { store, behind, lag_records }
+        let mut behind_at = self.0.behind_at.lock();
+        if behind.is_some() {
+            *behind_at = Instant::now();
+        }
+        // Jobs that went stale during a backlog get no grace: the backlog is not over without them.
+        let folded = store.stale_for <= STALE_GRACE.min(behind_at.elapsed());
+        let unfolded = || (!folded).then(|| "some verdicts lack their newest events".to_owned());
+        Health { store, behind: behind.or_else(unfolded), lag_records }
     }
 
     pub(crate) fn refreshed(&self) -> Option<Arc<Refreshed>> {
@@ -193,7 +212,7 @@ impl Auditor {
 
     /// Waits, briefly, until the verdicts include everything that the log holds now. False if they
     /// may not, or the service is not caught up.
-    pub(crate) async fn catch_up(&self) -> bool {
+    pub(crate) async fn catch_up(&self, reads: Reads) -> bool {
         let (began, reader) = (Instant::now(), &self.0.reader);
         let wait_for = async |done: &(dyn Fn() -> bool + Sync)| loop {
             let done = done();
@@ -211,8 +230,10 @@ impl Auditor {
                 wait_for(&|| upstream.covers(&committed(), began)).await
             };
         }
+        let stored_at = Instant::now();
+        let folded = || reads == Reads::History || reader.status().stale_for <= stored_at.elapsed();
         let counted = || self.health().caught_up() || self.0.count_failure.lock().is_some();
-        stored && wait_for(&counted).await && self.health().caught_up()
+        wait_for(&folded).await && stored && wait_for(&counted).await && self.health().caught_up()
     }
 
     /// Says what it cost.

@@ -160,7 +160,8 @@ fn health(out: &Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>) {
     gauge("caught_up", help, Some(f64::from(u8::from(now.caught_up()))));
     let help = "Records in Kafka that are not yet committed here.";
     gauge("consumer_lag_records", help, now.lag_records.map(|lag| lag as f64));
-    gauge("stale_jobs", "Always 0: a verdict is committed together with its events.", Some(0.0));
+    let help = "Very large jobs whose newest events are not yet counted.";
+    gauge("stale_jobs", help, Some(then.store.ledger.stale_jobs() as f64));
     let help = "When the latest event was received; 0 if none was.";
     gauge("last_event_timestamp_seconds", help, Some(last_event_at));
     let help = "When the counts were computed.";

@@ -13,6 +13,7 @@ use lasthop_store::{NamedQuery, Page, Rows};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
+use crate::auditor::Reads;
 use crate::receive::receive;
 use crate::respond::{self, ApiError, SMALL_BODY_BYTES, blocking};
 use crate::{Auditor, explained};
@@ -62,7 +63,7 @@ pub(crate) async fn job_by_parameter(
 }
 
 async fn job(auditor: Auditor, id: String) -> Result<Response, ApiError> {
-    let caught_up = auditor.catch_up().await;
+    let caught_up = auditor.catch_up(Reads::History).await;
     let read = move |auditor: &Auditor| {
         let (reader, id) = (&auditor.0.reader, id.trim());
         let found = reader.job(id, auditor.0.options.limits)?;
@@ -97,7 +98,7 @@ pub(crate) async fn named_query(
         offset: number("offset", 0)?.unwrap_or(0),
         limit: Some(number("limit", 1)?.unwrap_or(DEFAULT_PAGE)),
     };
-    let caught_up = auditor.catch_up().await;
+    let caught_up = auditor.catch_up(Reads::Rows).await;
     let read = move |auditor: &Auditor| {
         let rows = auditor.0.reader.query(query, &arguments, page, auditor.0.options.limits)?;
         let mut response = render(&rows, caught_up, &headers)?;
@@ -126,7 +127,7 @@ pub(crate) async fn sql(
 ) -> Result<Response, ApiError> {
     let statement = String::from_utf8(receive(body, SMALL_BODY_BYTES).await?.0)
         .map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "the statement is not UTF-8"))?;
-    let caught_up = auditor.catch_up().await;
+    let caught_up = auditor.catch_up(Reads::Rows).await;
     let read = move |auditor: &Auditor| {
         render(&auditor.0.reader.sql(&statement, auditor.0.options.limits)?, caught_up, &headers)
     };
@@ -161,8 +162,7 @@ pub(crate) async fn status(State(auditor): State<Auditor>) -> Result<Response, A
         "caught_up": health.caught_up(),
         "behind": health.behind,
         "lag_records": health.lag_records,
-        // A verdict is committed with its events. Released clients still read this.
-        "stale_jobs": 0,
+        "stale_jobs": ledger.stale_jobs(),
         "events": ledger.events.values().sum::<u64>(),
         "rejected": ledger.rejects_kept,
         "skipped_records": ledger.oddities.skipped_records,

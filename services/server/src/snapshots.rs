@@ -17,6 +17,7 @@ use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
 use crate::Auditor;
+use crate::auditor::Reads;
 use crate::auditor::TICK;
 use crate::respond::ApiError;
 
@@ -59,7 +60,7 @@ pub(crate) async fn download(
     wanted: Result<Query<Wanted>, QueryRejection>,
 ) -> Result<Response, ApiError> {
     let format = wanted?.format.unwrap_or(SnapshotFormat::Duckdb);
-    auditor.catch_up().await;
+    auditor.catch_up(Reads::Rows).await;
     let stage = move |auditor: &Auditor| Ok(one_file(&auditor.0.reader.snapshot(format)?)?);
     let file = auditor.in_turn(&auditor.0.turns.snapshots, stage).await?;
     let media_type = match format {

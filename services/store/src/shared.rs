@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use duckdb::Connection;
 use lasthop_events::Timestamp;
@@ -44,6 +44,7 @@ pub(crate) struct Committed {
     pub(crate) ledger: Ledger,
     /// As in the table `clock`.
     pub(crate) as_of: Option<Timestamp>,
+    pub(crate) stale_since: Option<Instant>,
     pub(crate) commits: u64,
     pub(crate) commit_time: Duration,
 }

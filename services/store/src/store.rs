@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use duckdb::{AccessMode, Config, Connection};
 use lasthop_events::Timestamp;
@@ -61,6 +62,7 @@ pub struct Store {
     pub(crate) db: Connection,
     pub(crate) shared: Arc<Shared>,
     pub(crate) ledger: Ledger,
+    pub(crate) settle_at: Instant,
     pub(crate) vacuum: Vacuum,
     pub(crate) watermark: Watermark,
 }
@@ -106,10 +108,17 @@ impl Store {
         let files = Files { lock: Some(lock), dir, staging, history };
         let mut shared = Shared::new(&db, files, &ledger, settings, options)?;
         shared.faults = faults;
-        let mut store =
-            Self { db, shared: Arc::new(shared), ledger, vacuum: Vacuum::default(), watermark };
+        let mut store = Self {
+            db,
+            shared: Arc::new(shared),
+            ledger,
+            settle_at: Instant::now(),
+            vacuum: Vacuum::default(),
+            watermark,
+        };
         store.save_settings()?;
         store.finish_rebuild()?;
+        store.settle()?;
         Ok(store)
     }
 
@@ -118,7 +127,8 @@ impl Store {
     }
 
     /// Dropping a store loses nothing either, but leaves more work to the next opening.
-    pub fn close(self) -> Result<()> {
+    pub fn close(mut self) -> Result<()> {
+        self.settle()?;
         self.shared.census.save(&self.shared.dir, self.ledger.history);
         self.shared.history().save_index(self.ledger.history);
         if let Err(error) = self.db.execute_batch("CHECKPOINT") {

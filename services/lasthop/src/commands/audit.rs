@@ -82,6 +82,7 @@ impl Args {
         if let Some(as_of) = self.as_of.filter(|_| later > 0) {
             eprintln!("note: events later than {as_of} ({later}) were ignored");
         }
+        store.settle()?;
         store.set_clock(Some(self.as_of.unwrap_or_else(Timestamp::now)))?;
         let source = Source::Store(store.reader());
 

@@ -60,7 +60,7 @@ impl Compaction {
         let (start, pause, end) = (self.copied, self.copied + STEP_BYTES, old.committed_length());
         old.scan(start..end, |offset, found @ Record { key, .. }| {
             self.copied = offset + found.length() as u64;
-            let latest = old.walk(*key, &mut buffer, |_| Ok(false))?;
+            let latest = old.latest(*key, &mut buffer)?;
             let mut records = Vec::new();
             if latest == Some(offset) {
                 let mut next = Some(offset);
@@ -72,7 +72,7 @@ impl Compaction {
             } else if !found.removes_job() {
                 return Ok(self.copied < pause);
             }
-            let mut previous = tail.walk(*key, &mut buffer, |_| Ok(false))?;
+            let mut previous = tail.latest(*key, &mut buffer)?;
             let (_, first) = records.pop().unwrap_or((Kind::Reset, Vec::new()));
             if previous.is_some() || !first.is_empty() {
                 for (kind, body) in [(Kind::Reset, first)].iter().chain(records.iter().rev()) {
@@ -92,6 +92,8 @@ impl Compaction {
 
     /// A crash between the commit and the renaming costs a rebuild, and nothing else.
     fn finish(mut self, store: &mut Store) -> Result<()> {
+        // A stale job is known by an offset in the old history.
+        store.settle()?;
         while self.copied < store.ledger.history.length {
             self.step(&store.shared.history())?;
         }

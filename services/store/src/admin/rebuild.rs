@@ -9,7 +9,7 @@ use lasthop_verdict::FOLD_VERSION;
 
 use crate::counts::census::COUNTS_FILE;
 use crate::error::{Doing, Result};
-use crate::history::file::{Extent, HISTORY_FILE, History, INDEX_FILE};
+use crate::history::file::{HISTORY_FILE, History, INDEX_FILE};
 use crate::jobs::by_job;
 use crate::jobs::refold::Refold;
 use crate::tables::event_log;
@@ -23,7 +23,7 @@ pub(crate) fn begin(db: &Connection, dir: &Path, ledger: &mut Ledger) -> Result<
     if ledger.next_seq > 0 {
         tracing::info!("deriving every job's verdict again from the log, which can take minutes");
     }
-    (ledger.history, ledger.dropped_events) = (Extent::default(), 0);
+    (ledger.history, ledger.dropped_events, ledger.stale) = Default::default();
     (ledger.fold_version, ledger.rebuild_from) = (FOLD_VERSION, Some(0));
     let transaction = db.unchecked_transaction().doing("begin the rebuild")?;
     db.execute_batch("DELETE FROM job_rows").doing("clear the jobs' rows")?;
@@ -46,7 +46,7 @@ impl Store {
             let events = by_job(step.iter().collect(), |logged| logged.event.job_id());
             let jobs: Vec<_> =
                 events.chunk_by(|a, b| a.event.job_id() == b.event.job_id()).collect();
-            let jobs = Refold::run(&self.shared, self.ledger.history, jobs.len(), |refold| {
+            let jobs = Refold::run(&self.shared, &self.ledger, jobs.len(), |refold| {
                 jobs.into_iter().try_for_each(|job| refold.add(job[0].event.job_id(), job))
             })?;
             let ledger = Ledger { rebuild_from, ..self.ledger.clone() };

@@ -10,6 +10,7 @@ use lasthop_events::{Text, Timestamp};
 
 use crate::db::columns;
 use crate::error::{Doing, Result};
+use crate::history::reading::Records;
 use crate::jobs::past;
 use crate::jobs::refold::Refold;
 use crate::{Admin, Ledger, Limits};
@@ -48,7 +49,9 @@ impl Admin {
         self.writer.change(move |store| store.drop_rejects(&old))?;
         let mut total = 0;
         loop {
-            let next_seq = self.reader.status().ledger.next_seq;
+            // A stale job's row may look older than the job is.
+            let next_seq =
+                self.writer.change(|store| store.settle().map(|()| store.ledger.next_seq))?;
             let expired = self.reader.watched(Limits::NONE, |db| search(db, cutoff, next_seq))?;
             let dropped = self.drop_jobs(&expired)?;
             total += dropped;
@@ -73,12 +76,13 @@ impl Admin {
             }
             let (jobs, watched) = (step.to_vec(), Arc::clone(&expired.watched));
             let next_seq = self.writer.change(move |store| {
+                store.settle()?;
                 if has_news(&store.db, checked, &watched).doing("check the expired jobs")? {
                     return Ok(None);
                 }
                 let dropped_events = store.ledger.dropped_events + seqs.len() as u64;
                 let ledger = Ledger { dropped_events, ..store.ledger.clone() };
-                let jobs = Refold::run(&store.shared, ledger.history, jobs.len(), |refold| {
+                let jobs = Refold::run(&store.shared, &ledger, jobs.len(), |refold| {
                     jobs.iter().try_for_each(|job_id| refold.remove(job_id))
                 })?;
                 store.transact_with_jobs(ledger, jobs, |db| {

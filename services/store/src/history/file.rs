@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Doing, Error, Result};
 use crate::history::index::Index;
-use crate::history::reading::{Records, UpTo};
+use crate::history::reading::Records;
 use crate::history::record::{HEADER_BYTES, JobKey, Record};
 use crate::saved;
 
@@ -96,11 +96,6 @@ impl History {
 
     pub(crate) fn committed_length(&self) -> u64 {
         self.committed.load(Ordering::Acquire)
-    }
-
-    /// It stays as it is, whatever is written while it is read.
-    pub(crate) fn up_to(&self, length: u64) -> UpTo<'_> {
-        UpTo { history: self, length }
     }
 
     pub(crate) fn save_index(&self, committed: Extent) {

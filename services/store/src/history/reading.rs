@@ -1,10 +1,9 @@
 //! Follows one job's records back through the history.
 
 use crate::error::Result;
-use crate::history::file::History;
 use crate::history::record::{JobKey, Record};
 
-pub(crate) trait Records {
+pub(crate) trait Records: Sized {
     /// The offsets of which one is the job's latest record, if it has any.
     fn candidates(&self, key: JobKey) -> Vec<u64>;
 
@@ -13,6 +12,16 @@ pub(crate) trait Records {
     /// Records from this offset on are passed over.
     fn end(&self) -> u64 {
         u64::MAX
+    }
+
+    /// What that gives stays as it is, whatever is written while it is read.
+    fn up_to(&self, length: u64) -> UpTo<'_, Self> {
+        UpTo { history: self, length }
+    }
+
+    /// The offset of the job's latest record.
+    fn latest(&self, key: JobKey, buffer: &mut Vec<u8>) -> Result<Option<u64>> {
+        self.walk(key, buffer, |_| Ok(false))
     }
 
     /// Hands `each` the job's records, latest first, for as long as it returns true. Gives the
@@ -42,12 +51,12 @@ pub(crate) trait Records {
 }
 
 /// The history as it was at some length.
-pub(crate) struct UpTo<'a> {
-    pub(super) history: &'a History,
-    pub(super) length: u64,
+pub(crate) struct UpTo<'a, R> {
+    history: &'a R,
+    length: u64,
 }
 
-impl Records for UpTo<'_> {
+impl<R: Records> Records for UpTo<'_, R> {
     fn candidates(&self, key: JobKey) -> Vec<u64> {
         self.history.candidates(key)
     }

@@ -33,7 +33,7 @@ impl<'a> Tail<'a> {
 
     /// The record's `previous` must be the job's latest. Gives the record's own offset.
     pub(crate) fn append(&mut self, record: &Record<'_>) -> Result<u64> {
-        let (from, offset) = (record.previous, self.written + self.buffer.len() as u64);
+        let (from, offset) = (record.previous, self.length());
         let moved = self.moved.entry(record.key).or_insert(Moved { from, to: from });
         assert_eq!(moved.to, from, "a job's records form one chain");
         moved.to = (!record.removes_job()).then_some(offset);
@@ -42,6 +42,10 @@ impl<'a> Tail<'a> {
             self.flush()?;
         }
         Ok(offset)
+    }
+
+    pub(crate) fn length(&self) -> u64 {
+        self.written + self.buffer.len() as u64
     }
 
     fn flush(&mut self) -> Result<()> {

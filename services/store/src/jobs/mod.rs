@@ -3,6 +3,8 @@
 pub(crate) mod entries;
 pub(crate) mod past;
 pub(crate) mod refold;
+pub(crate) mod refolded;
+pub(crate) mod stale;
 
 use foldhash::{HashMap, HashMapExt};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lasthop_events::{Event, Timestamp};
-use lasthop_verdict::{Case, Facts, Links, Note, drop_superseded, fold};
+use lasthop_verdict::{Facts, Note, drop_superseded, fold};
 
 use crate::error::Result;
 use crate::history::reading::Records;
@@ -14,7 +14,7 @@ use crate::jobs::entries::{self, Entry, Logged};
 const RECORD_COST_BYTES: usize = 1024;
 const NOTE_BYTES: usize = 32;
 /// A job that is cheaper than this to read never gets a base record.
-const CHEAP_BYTES: usize = if cfg!(test) { 2 << 10 } else { 16 << 10 };
+const CHEAP_BYTES: usize = if cfg!(test) { 1 << 10 } else { 16 << 10 };
 
 #[derive(Default)]
 pub(crate) struct Past {
@@ -32,9 +32,22 @@ pub(crate) struct Past {
 
 impl Past {
     pub(crate) fn read(history: &impl Records, key: JobKey, buffer: &mut Vec<u8>) -> Result<Self> {
+        Self::read_within(usize::MAX, history, key, buffer).map(Option::unwrap_or_default)
+    }
+
+    /// `None` if it costs more than reading so many bytes.
+    pub(crate) fn read_within(
+        limit: usize,
+        history: &impl Records,
+        key: JobKey,
+        buffer: &mut Vec<u8>,
+    ) -> Result<Option<Self>> {
         let (mut past, mut notes) = (Self::default(), BTreeMap::new());
         past.latest = history.walk(key, buffer, |record| {
             past.cost += RECORD_COST_BYTES + record.body.len();
+            if past.cost > limit {
+                return Ok(false);
+            }
             entries::read("", record.body, |entry| match entry {
                 Entry::Event(Logged { seq, event, .. }) => {
                     past.last_seq = past.last_seq.max(Some(seq));
@@ -46,14 +59,12 @@ impl Past {
         })?;
         drop_superseded(&mut past.events);
         past.notes.extend(notes.into_iter().filter_map(|(from, note)| Some((from, note?))));
-        Ok(past)
+        Ok((past.cost <= limit).then_some(past))
     }
 
     /// It must have an event.
-    pub(crate) fn fold(&self, key: JobKey) -> (Facts<'_>, Case) {
-        let facts = fold(&self.events.iter().collect::<Vec<_>>());
-        let case = Case::of(&facts, Links::of(key, &facts, JobKey::of).handoff(&self.notes));
-        (facts, case)
+    pub(crate) fn facts(&self) -> Facts<'_> {
+        fold(&self.events.iter().collect::<Vec<_>>())
     }
 
     /// Whether one base record would be far quicker to read, as after many heartbeats.

@@ -5,8 +5,10 @@ use lasthop_verdict::{Finding, Reason};
 use serde_json::{Map, Value, json};
 
 use crate::error::{Doing, Result};
+use crate::history::reading::Records;
 use crate::history::record::JobKey;
 use crate::jobs::past::{self, Past};
+use crate::jobs::refold::Folded;
 use crate::read::query::fetch;
 use crate::read::story::Story;
 use crate::{Ledger, Limits, Reader};
@@ -45,7 +47,8 @@ impl Reader {
 
     /// As the view `jobs` has it, less `last_seq`.
     fn row(&self, job_id: &str, key: JobKey, past: &Past) -> Map<String, Value> {
-        let (facts, case) = past.fold(key);
+        let facts = past.facts();
+        let case = Folded::of(key, &facts, &past.notes).case;
         let (settings, committed) = (&self.shared.settings, self.shared.committed.lock());
         let (now, is_shard) = (committed.now(), committed.ledger.is_shard());
         drop(committed);

@@ -18,6 +18,8 @@ pub struct Reader {
 #[derive(Clone, Debug)]
 pub struct Status {
     pub ledger: Ledger,
+    /// For how long there have been stale jobs.
+    pub stale_for: Duration,
     /// Since the store was opened.
     pub commits: u64,
     pub commit_time: Duration,
@@ -26,8 +28,14 @@ pub struct Status {
 impl Reader {
     /// Never waits for a commit.
     pub fn status(&self) -> Status {
-        let Committed { ledger, commits, commit_time, .. } = self.shared.committed.lock().clone();
-        Status { ledger, commits, commit_time }
+        let Committed { ledger, commits, commit_time, stale_since, .. } =
+            self.shared.committed.lock().clone();
+        Status {
+            ledger,
+            stale_for: stale_since.map(|at| at.elapsed()).unwrap_or_default(),
+            commits,
+            commit_time,
+        }
     }
 
     /// The metrics' counts, as of one moment that is no earlier than the call. Called often, it

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::Warnings;
 use crate::error::{Doing, Result};
 use crate::history::file::Extent;
+use crate::jobs::stale::Stale;
 use crate::write::packed::PackedBatch;
 
 /// Where a store's events come from.
@@ -42,6 +43,7 @@ pub struct Ledger {
     /// The history that goes with this commit, and how many dropped events still take room in it.
     pub(crate) history: Extent,
     pub(crate) dropped_events: u64,
+    pub(crate) stale: Vec<Stale>,
     pub(crate) fold_version: u32,
     /// While a rebuild is unfinished, the `seq` that it goes on from.
     pub(crate) rebuild_from: Option<i64>,
@@ -63,6 +65,11 @@ impl Ledger {
             .and_then(|mut update| update.execute([state]))
             .map(drop)
             .doing("update the ledger")
+    }
+
+    /// How many jobs have events or notes that their rows and the counts lack.
+    pub fn stale_jobs(&self) -> usize {
+        self.stale.len()
     }
 
     pub fn is_shard(&self) -> bool {

@@ -116,6 +116,27 @@ fn a_write_is_prepared_on_one_that_is_not_committed_and_no_reader_sees_either_ea
 }
 
 #[test]
+fn a_very_large_job_is_stale_in_sql_until_it_is_settled_and_never_in_a_look_up() {
+    let mut scratch = Scratch::new("");
+    let finished = |job_id: String, parent| json!({"type": "job_finished", "job_id": job_id, "parent_id": parent});
+    scratch.commit(&(0..300).map(|n| finished(format!("child-{n}"), "parent")).collect::<Vec<_>>());
+    let events =
+        [finished("parent".to_owned(), ""), json!({"type": "delivered", "job_id": "parent"})];
+    scratch.store.commit(events.iter().map(event).collect()).unwrap();
+    let job = scratch.store.reader().job("parent", Limits::NONE).unwrap().unwrap().row;
+    assert_eq!(
+        (&job["state"], &job["findings"]),
+        (&json!("delivered_not_seen"), &json!(["unchecked_handoff"]))
+    );
+    assert_eq!(scratch.sql("FROM stale_jobs"), [json!({"job_id": "parent"})]);
+    assert!(scratch.sql("FROM jobs WHERE id = 'parent'").is_empty());
+
+    let mut scratch = scratch.restart();
+    assert!(scratch.sql("FROM stale_jobs").is_empty());
+    assert_eq!(assert_agrees_with_the_views(&scratch.store.reader(), "settled").len(), 301);
+}
+
+#[test]
 fn a_job_with_no_row_stops_the_write_and_says_how_to_go_on() {
     let mut scratch = Scratch::of_scenarios();
     scratch.store.db.execute_batch("DELETE FROM job_rows").unwrap();

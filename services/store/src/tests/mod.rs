@@ -84,6 +84,7 @@ impl Scratch {
 
     fn commit(&mut self, events: &[Value]) {
         self.store.commit(events.iter().map(event).collect()).unwrap();
+        self.store.settle().unwrap();
     }
 
     /// Reopens the store without closing it, as after a crash.

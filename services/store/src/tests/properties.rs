@@ -71,6 +71,7 @@ fn order_repeats_batches_restarts_and_rebuilds_change_no_verdict() {
                 scratch = scratch.restart();
             }
         }
+        scratch.store.settle().unwrap();
         assert_same(&scratch.sql(EVERYTHING), &expected, &events, &format!("seed {seed}"));
         assert_eq!(scratch.sql("SELECT count(*) AS n FROM events"), [json!({"n": events.len()})]);
 
@@ -99,6 +100,7 @@ fn the_metrics_the_report_and_the_join_agree_as_events_come_and_time_passes() {
         let seconds = [0, 1, 60, 61, 300, 301, 3_600, 3_601, 10_800, 20_000, 0, -4_000];
         for seconds in seconds {
             batches.next().iter().for_each(|batch| commit_awkwardly(&mut scratch, random, batch));
+            scratch.store.settle().unwrap();
             scratch.store.set_clock(Some(Timestamp(as_of().0 + seconds * 1_000_000))).unwrap();
             assert_agrees_with_the_views(&reader, &format!("seed {seed} at {seconds}"));
 
@@ -128,7 +130,7 @@ fn a_shard_counts_and_looks_up_as_its_views_do() {
     events.retain(|event| event["job_id"].as_str().unwrap().len() < 36);
     let (mut scratch, mut batch) = (Scratch::new(""), events.iter().map(event).collect::<Batch>());
     batch.following = Some(Following { partitions: Some(vec![0]), ..Following::default() });
-    scratch.store.commit(batch).unwrap();
+    scratch.store.commit(batch).and_then(|()| scratch.store.settle()).unwrap();
     assert_agrees_with_the_views(&scratch.store.reader(), "a shard");
     let unjudged = scratch.store.reader().count().unwrap().unjudged_handoffs;
     assert!(unjudged > 10 && unjudged == scratch.query("unjudged_handoffs").len() as u64);

@@ -18,6 +18,7 @@ fn live(events: &[Value]) -> Scratch {
         batch.accept(Reading { event, unknown_fields: Vec::new() }, received_at, None);
         scratch.store.commit(batch).unwrap();
     }
+    scratch.store.settle().unwrap();
     scratch
 }
 

@@ -211,6 +211,8 @@ impl World {
                 || self.step(&admin, &mut next)
                     && (self.random.u8(..4) > 0 || admin.reader.count().is_ok())
         });
+        self.plan(None);
+        let alive = alive && admin.writer.change(Store::settle).is_ok();
         if alive {
             assert_agrees_with_the_views(&admin.reader, &format!("seed {}", self.seed));
             if self.random.bool() {

@@ -7,7 +7,8 @@ use crate::db::columns;
 use crate::error::Result;
 use crate::jobs::by_job;
 use crate::jobs::entries::Logged;
-use crate::jobs::refold::{Refold, Refolded};
+use crate::jobs::refold::Refold;
+use crate::jobs::refolded::Refolded;
 use crate::shared::Shared;
 use crate::tables::event_log::LogRows;
 use crate::tables::rejects::{self, RejectRows};
@@ -32,7 +33,7 @@ impl Prepared {
         let (mut log, mut new) = (LogRows::with_capacity(packed.len(), &ledger), Vec::new());
         let mut seqs = before.next_seq..;
         let jobs: Vec<_> = packed.chunk_by(|a, b| a.job_id() == b.job_id()).collect();
-        let jobs = Refold::run(shared, before.history, jobs.len(), |refold| {
+        let jobs = Refold::run(shared, before, jobs.len(), |refold| {
             for job in jobs {
                 new.clear();
                 new.extend(job.iter().zip(&mut seqs).map(|(it, seq)| Logged {
@@ -48,7 +49,7 @@ impl Prepared {
         assert_eq!(seqs.start, ledger.next_seq, "the events are numbered without a gap");
         let rejected: Vec<_> = batches.iter().flat_map(|batch| batch.rest.rejects()).collect();
         let (events, rejects) = (log.finish(), RejectRows::new(before.next_reject_id, &rejected));
-        Ok(Self { ledger: Ledger { history: jobs.history.end, ..ledger }, events, rejects, jobs })
+        Ok(Self { ledger: jobs.note_in(ledger), events, rejects, jobs })
     }
 
     pub(crate) fn is_backlog(&self) -> bool {

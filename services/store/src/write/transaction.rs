@@ -8,7 +8,7 @@ use duckdb::Connection;
 
 use crate::counts::census::Changes;
 use crate::error::{Doing, Result};
-use crate::jobs::refold::Refolded;
+use crate::jobs::refolded::Refolded;
 use crate::{Ledger, Store};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 0 } else { 50 });
@@ -35,7 +35,7 @@ impl Store {
             jobs.history.start, self.ledger.history,
             "writes commit in the order of preparing"
         );
-        let ledger = &Ledger { history: jobs.history.end, ..ledger };
+        let ledger = &jobs.note_in(ledger);
         let (history, faults) = (self.shared.history(), self.shared.faults.clone());
         self.vacuum.allow(&self.db, !jobs.is_backlog);
         std::thread::scope(|scope| {
@@ -48,7 +48,7 @@ impl Store {
             });
             self.attempt(ledger, &jobs.changes, |store| {
                 write(&store.db).and_then(|()| faults.after("write the log"))?;
-                jobs.write_rows(&store.db, &history.up_to(ledger.history.length))?;
+                jobs.write_rows(&store.db, &*history)?;
                 faults.after("write the jobs' rows")?;
                 (*synced).clone().map_err(io::Error::other).doing("commit to the store")
             })
@@ -95,6 +95,8 @@ impl Store {
         committed.commits += 1;
         committed.commit_time += began.elapsed();
         committed.ledger.clone_from(ledger);
+        committed.stale_since =
+            committed.stale_since.or(Some(began)).filter(|_| !ledger.stale.is_empty());
         Ok(())
     }
 }

@@ -74,9 +74,13 @@ impl Writer {
 
     fn run(&self, mut store: Store) -> Result<()> {
         while !self.0.is_closed_and_empty() {
-            let mut next = self.prepare(&store.shared, &store.ledger, IDLE_TIMEOUT)?;
+            let timeout = store.until_settling().unwrap_or(IDLE_TIMEOUT);
+            let mut next = self.prepare(&store.shared, &store.ledger, timeout)?;
             while let Some((prepared, waiters)) = next {
                 next = self.commit(&mut store, prepared, waiters)?;
+            }
+            if store.until_settling() == Some(Duration::ZERO) {
+                store.settle()?;
             }
             self.0.take_changes().into_iter().try_for_each(|change| change(&mut store))?;
         }
@@ -90,7 +94,7 @@ impl Writer {
         Ok(prepared.transpose()?.map(|prepared| (prepared, waiters)))
     }
 
-    /// In a backlog, and unless a change is waiting, another thread prepares what is next meanwhile.
+    /// In a backlog, and unless other work is waiting, another thread prepares what is next meanwhile.
     fn commit(
         &self,
         store: &mut Store,
@@ -99,7 +103,8 @@ impl Writer {
     ) -> Result<Option<Next>> {
         let (shared, ledger) = (Arc::clone(&store.shared), prepared.ledger.clone());
         std::thread::scope(|scope| {
-            let look_ahead = prepared.is_backlog() && !self.0.has_changes();
+            let other_work = self.0.has_changes() || store.until_settling() == Some(Duration::ZERO);
+            let look_ahead = prepared.is_backlog() && !other_work;
             let next =
                 look_ahead.then(|| scope.spawn(|| self.prepare(&shared, &ledger, BACKLOG_TIMEOUT)));
             store.commit_prepared(prepared, &[])?;
