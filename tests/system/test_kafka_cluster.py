@@ -53,6 +53,21 @@ def test_a_leader_that_is_killed_under_load_costs_no_event(cluster, tmp_path):
         assert (twice["n"], service.status()["skipped_records"]) == (0, 0)
 
 
+def test_a_dead_broker_that_leads_nothing_of_ours_is_no_reason_to_be_behind(cluster, tmp_path):
+    """Each client is told of a broker at random as the controller, so there are several."""
+    first, *others = cluster
+    topic = first.create_topic(partitions=1, replicas=[first])
+    with ExitStack() as stack:
+        services = [stack.enter_context(serve(first, topic, tmp_path / name)) for name in "abcd"]
+        wait_for(lambda: all(map(caught_up, services)), "the start")
+        for broker in others:
+            broker.kill()
+            stack.callback(broker.start)
+        Writer(first, topic).jobs(["since"])
+        for service in services:
+            wait_for(lambda it=service: (it.job("since") or {}).get("caught_up"), "a survey")
+
+
 def test_an_unclean_election_stops_a_service_that_was_paused_and_one_that_was_stopped(
     cluster, tmp_path
 ):

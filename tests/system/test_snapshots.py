@@ -84,7 +84,8 @@ def test_shards_snapshots_are_queried_together_as_the_manual_says(taken, tmp_pat
     (tmp_path / "open.sql").write_text(
         (ROOT / "docs/sql.md").read_text().split("## Several shards")[1].split("```")[1][3:]
     )
-    query = ROOT / "queries/orphan_join.sql"
+    # The two hold the same jobs, as no shards do, and a join would match each with both.
+    query = ROOT / "queries/report.sql"
     together = [int(row["finished"]) for row in shell("2.0.1", tmp_path, query.read_text())]
     assert together == [2 * int(row["finished"]) for row in answers[query]]
 

@@ -71,6 +71,9 @@ impl Probe<'_> {
                 Err(cause) => {
                     let problem = format!("waiting for Kafka: {cause}");
                     self.progress.forget(problem.clone());
+                    if !self.progress.stopping() {
+                        self.admin.find_controller();
+                    }
                     Some(problem)
                 }
             };

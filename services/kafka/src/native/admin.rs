@@ -63,6 +63,13 @@ impl Admin {
         }
     }
 
+    /// Some requests go to the broker that the cluster last named as its controller. If that one
+    /// dies, librdkafka does not ask for another for minutes.
+    pub(crate) fn find_controller(&self) {
+        // Naming a topic could create it.
+        let _ = self.0.client().fetch_metadata(None, Duration::from_secs(1));
+    }
+
     /// Asks each time: the crate's `fetch_cluster_id` answers from memory.
     pub(crate) fn cluster_id(&self, stop: &AtomicBool) -> Result<String, String> {
         // SAFETY: the id belongs to the answer, and is copied while that lives.
