@@ -120,3 +120,11 @@ def test_nothing_is_caught_up_while_counting_fails(service, tmp_path):
     wait_for(lambda: not caught_up(service), "the failure")
     status = service.status()
     assert not status["caught_up"] and "could not count the jobs" in status["behind"]
+
+
+def test_no_surfaces_name_overwrites_anothers_count(service):
+    unseen = [finished("1", origin_surface="a"), {"type": "delivered", "job_id": "1"}]
+    post(service, [*unseen, finished("2", origin_surface="adelivered_not_")])
+    wait_for(lambda: service.metric("lasthop_events_total") == 3, "the counts")
+    assert len(service.samples("lasthop_results")) == 6
+    assert service.metric("lasthop_results", surface="a", state="delivered_not_seen") == 1

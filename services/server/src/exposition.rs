@@ -1,89 +1,87 @@
-//! One scrape's metrics, whose values were computed elsewhere.
+//! Builds Prometheus's text format from values that were computed elsewhere.
+//!
+//! The crate's own collectors know a series by a hash of its label values run together, so one
+//! surface's name could overwrite another's count.
 
 use lasthop_store::{Histogram, LATENCY_BOUNDS};
-use prometheus::core::Collector;
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
-use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
-
-/// These labels come first, in this order. The crate sorts labels by name, and scripts match the text.
-const LEADING_LABELS: [&str; 3] = ["surface", "kind", "version"];
+use prometheus::{Encoder, TextEncoder};
 
 #[derive(Default)]
-pub(crate) struct Exposition {
-    registry: Registry,
-    /// The crate's own can only observe values one by one.
-    histograms: Vec<MetricFamily>,
-}
+pub(crate) struct Exposition(Vec<MetricFamily>);
 
-fn options(name: &str, help: &str) -> Opts {
-    Opts::new(name, help).namespace("lasthop")
+/// One metric, whose series all have the same `N` labels.
+pub(crate) struct Family<'a, const N: usize> {
+    family: &'a mut MetricFamily,
+    labels: [&'static str; N],
 }
 
 impl Exposition {
-    pub(crate) fn gauges(&self, name: &str, labels: &[&str], help: &str) -> GaugeVec {
-        self.add(GaugeVec::new(options(name, help), labels))
-    }
-
-    pub(crate) fn counters(&self, name: &str, labels: &[&str], help: &str) -> CounterVec {
-        self.add(CounterVec::new(options(name, help), labels))
-    }
-
-    pub(crate) fn gauge(&self, name: &str, help: &str, value: f64) {
-        self.gauges(name, &[], help).with_label_values::<&str>(&[]).set(value);
-    }
-
-    pub(crate) fn counter(&self, name: &str, help: &str, value: f64) {
-        self.counters(name, &[], help).with_label_values::<&str>(&[]).inc_by(value);
-    }
-
-    fn add<C: Collector + Clone + 'static>(&self, made: prometheus::Result<C>) -> C {
-        let add = |made: C| self.registry.register(Box::new(made.clone())).map(|()| made);
-        made.and_then(add).expect("each metric has a valid name of its own")
-    }
-
-    pub(crate) fn histograms<'a>(
+    pub(crate) fn family<const N: usize>(
         &mut self,
+        kind: MetricType,
         name: &str,
+        labels: [&'static str; N],
         help: &str,
-        by_surface: impl Iterator<Item = (&'a String, &'a Histogram)>,
-    ) {
+    ) -> Family<'_, N> {
         let mut family = MetricFamily::default();
-        family.set_name(options(name, help).fq_name());
+        family.set_name(format!("lasthop_{name}"));
         family.set_help(help.to_owned());
-        family.set_field_type(MetricType::HISTOGRAM);
-        family.set_metric(by_surface.map(|(surface, own)| series(surface, own)).collect());
-        self.histograms.extend(Some(family).filter(|it| !it.get_metric().is_empty()));
+        family.set_field_type(kind);
+        self.0.push(family);
+        let last = self.0.len() - 1;
+        Family { family: &mut self.0[last], labels }
     }
 
-    pub(crate) fn encode(self) -> prometheus::Result<String> {
-        let mut families = self.registry.gather();
-        for metric in families.iter_mut().flat_map(|family| family.mut_metric()) {
-            let mut labels = metric.take_label();
-            labels.sort_by_key(|label| LEADING_LABELS.map(|leading| leading != label.name()));
-            metric.set_label(labels);
-        }
-        families.extend(self.histograms);
-        TextEncoder::new().encode_to_string(&families)
+    pub(crate) fn encode(mut self) -> prometheus::Result<Vec<u8>> {
+        self.0.retain(|family| !family.get_metric().is_empty());
+        let mut text = Vec::new();
+        TextEncoder::new().encode(&self.0, &mut text).map(|()| text)
     }
 }
 
-fn series(surface: &str, counted: &Histogram) -> Metric {
-    let mut so_far = 0;
-    let buckets = LATENCY_BOUNDS.iter().zip(counted.buckets).map(|(bound, count)| {
-        so_far += count;
-        let mut bucket = proto::Bucket::default();
-        bucket.set_upper_bound(f64::from(*bound));
-        bucket.set_cumulative_count(so_far);
-        bucket
-    });
-    let (mut histogram, mut label) = (proto::Histogram::default(), LabelPair::default());
-    histogram.set_bucket(buckets.collect());
-    histogram.set_sample_count(counted.buckets.iter().sum());
-    histogram.set_sample_sum(counted.micros as f64 / 1e6);
-    label.set_name("surface".to_owned());
-    label.set_value(surface.to_owned());
-    let mut metric = Metric::default();
-    metric.set_label(vec![label]);
-    metric.set_histogram(histogram);
-    metric
+impl<const N: usize> Family<'_, N> {
+    /// Adds a series to a gauge or a counter.
+    pub(crate) fn set(&mut self, labels: [&str; N], value: f64) {
+        self.add(labels, |metric, kind| {
+            if kind == MetricType::COUNTER {
+                let mut counter = proto::Counter::default();
+                counter.set_value(value);
+                metric.set_counter(counter);
+            } else {
+                let mut gauge = proto::Gauge::default();
+                gauge.set_value(value);
+                metric.set_gauge(gauge);
+            }
+        });
+    }
+
+    pub(crate) fn set_histogram(&mut self, labels: [&str; N], counted: &Histogram) {
+        let mut so_far = 0;
+        let buckets = LATENCY_BOUNDS.iter().zip(counted.buckets).map(|(bound, count)| {
+            so_far += count;
+            let mut bucket = proto::Bucket::default();
+            bucket.set_upper_bound(f64::from(*bound));
+            bucket.set_cumulative_count(so_far);
+            bucket
+        });
+        let mut histogram = proto::Histogram::default();
+        histogram.set_bucket(buckets.collect());
+        histogram.set_sample_count(counted.buckets.iter().sum());
+        histogram.set_sample_sum(counted.micros as f64 / 1e6);
+        self.add(labels, |metric, _| metric.set_histogram(histogram));
+    }
+
+    fn add(&mut self, values: [&str; N], fill: impl FnOnce(&mut Metric, MetricType)) {
+        let pair = |(name, value): (&&str, &str)| {
+            let mut pair = LabelPair::default();
+            pair.set_name((*name).to_owned());
+            pair.set_value(value.to_owned());
+            pair
+        };
+        let mut metric = Metric::default();
+        metric.set_label(self.labels.iter().zip(values).map(pair).collect());
+        fill(&mut metric, self.family.get_field_type());
+        self.family.mut_metric().push(metric);
+    }
 }

@@ -6,6 +6,7 @@ use axum::response::Response;
 use lasthop_events::{Cause, EventType, Timestamp};
 use lasthop_store::{Counts, Ledger, SurfaceCounts};
 use lasthop_verdict::{Finding, Reason};
+use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 
 use crate::auditor::Refreshed;
 use crate::exposition::Exposition;
@@ -18,26 +19,26 @@ pub(crate) fn scrape(auditor: Option<&Auditor>, ingest: &Ingest) -> Result<Respo
     if let Some(auditor) = auditor {
         let refreshed = auditor.refreshed();
         if let Some(refreshed) = &refreshed {
-            results(&out, &refreshed.counts);
+            results(&mut out, &refreshed.counts);
             times(&mut out, &refreshed.counts);
         }
-        health(&out, auditor, refreshed.as_deref());
+        health(&mut out, auditor, refreshed.as_deref());
     }
     let help = "Answers to POST /v1/events.";
-    let requests = out.counters("ingest_requests_total", &["status"], help);
+    let mut requests = out.family(COUNTER, "ingest_requests_total", ["status"], help);
     for (status, count) in ingest.answers() {
-        requests.with_label_values(&[status.to_string()]).inc_by(count as f64);
+        requests.set([&status.to_string()], count as f64);
     }
     let text = out.encode().map_err(std::io::Error::other)?;
-    respond::body("text/plain; version=0.0.4; charset=utf-8", text.into_bytes())
+    respond::body("text/plain; version=0.0.4; charset=utf-8", text)
 }
 
-fn results(out: &Exposition, counts: &Counts) {
-    let by = |name, label, values: &[&str], help, pick: fn(&SurfaceCounts) -> &[u64]| {
-        let family = out.gauges(name, &["surface", label], help);
+fn results(out: &mut Exposition, counts: &Counts) {
+    let mut by = |name, label, values: &[&str], help, pick: fn(&SurfaceCounts) -> &[u64]| {
+        let mut family = out.family(GAUGE, name, ["surface", label], help);
         for (surface, own) in &counts.surfaces {
             for (value, count) in values.iter().zip(pick(own)) {
-                family.with_label_values(&[surface.as_str(), value]).set(*count as f64);
+                family.set([surface, value], *count as f64);
             }
         }
     };
@@ -49,20 +50,20 @@ fn results(out: &Exposition, counts: &Counts) {
     by("findings", "finding", &Finding::ALL.map(Finding::name), help, |own| &own.findings);
 
     let help = "Jobs of any age that have not finished and are not dismissed.";
-    let unfinished = out.gauges("unfinished", &["surface", "kind", "state"], help);
+    let mut unfinished = out.family(GAUGE, "unfinished", ["surface", "kind", "state"], help);
     for (surface, own) in &counts.surfaces {
         for (kind, by_state) in SurfaceCounts::KINDS.into_iter().zip(own.unfinished) {
             for (state, count) in SurfaceCounts::UNFINISHED_STATES.into_iter().zip(by_state) {
-                unfinished.with_label_values(&[surface.as_str(), kind, state]).set(count as f64);
+                unfinished.set([surface, kind, state], count as f64);
             }
         }
     }
     let help = "Results within the window that are overdue to be seen.";
     per_surface(out, counts, "unseen_overdue", help, |own| own.unseen_overdue as f64);
     let help = "Jobs within the window that have no start, heartbeat or finish.";
-    out.gauge("unmatched", help, counts.unmatched as f64);
+    out.family(GAUGE, "unmatched", [], help).set([], counts.unmatched as f64);
     let help = "Jobs within the window whose handoff this shard sees only one end of.";
-    out.gauge("unjudged_handoffs", help, counts.unjudged_handoffs as f64);
+    out.family(GAUGE, "unjudged_handoffs", [], help).set([], counts.unjudged_handoffs as f64);
 }
 
 fn times(out: &mut Exposition, counts: &Counts) {
@@ -76,67 +77,54 @@ fn times(out: &mut Exposition, counts: &Counts) {
         own.newest_orphan_due_at.into_iter().flatten().max().map_or(0.0, Timestamp::seconds)
     });
     let help = "The latest due_at among the orphans with this reason; 0 if there is none.";
-    let family = out.gauges("orphan_due_timestamp_seconds", &["surface", "reason"], help);
+    let mut family = out.family(GAUGE, "orphan_due_timestamp_seconds", ["surface", "reason"], help);
     for (surface, own) in &counts.surfaces {
         for (reason, due_at) in Reason::UNDELIVERED.into_iter().zip(own.newest_orphan_due_at) {
-            family
-                .with_label_values(&[surface.as_str(), reason.name()])
-                .set(due_at.map_or(0.0, Timestamp::seconds));
+            family.set([surface, reason.name()], due_at.map_or(0.0, Timestamp::seconds));
         }
     }
     let help = "The latest delivery of an owed job, up to now; 0 if there is none.";
     per_surface(out, counts, "newest_delivery_timestamp_seconds", help, |own| {
         own.newest_delivery_at.map_or(0.0, Timestamp::seconds)
     });
-    let surfaces = || counts.surfaces.iter();
     let help = "From finished to delivered, for the jobs within the window. Do not take its rate.";
-    out.histograms(
-        "time_to_deliver_seconds",
-        help,
-        surfaces().map(|(of, own)| (of, &own.to_deliver)),
-    );
+    let mut family = out.family(HISTOGRAM, "time_to_deliver_seconds", ["surface"], help);
+    counts.surfaces.iter().for_each(|(name, own)| family.set_histogram([name], &own.to_deliver));
     let help = "From delivered to seen, for the jobs within the window. Do not take its rate.";
-    out.histograms("time_to_see_seconds", help, surfaces().map(|(of, own)| (of, &own.to_see)));
+    let mut family = out.family(HISTOGRAM, "time_to_see_seconds", ["surface"], help);
+    counts.surfaces.iter().for_each(|(name, own)| family.set_histogram([name], &own.to_see));
 }
 
 fn per_surface(
-    out: &Exposition,
+    out: &mut Exposition,
     counts: &Counts,
     name: &str,
     help: &str,
     value: impl Fn(&SurfaceCounts) -> f64,
 ) {
-    let family = out.gauges(name, &["surface"], help);
-    counts
-        .surfaces
-        .iter()
-        .for_each(|(surface, own)| family.with_label_values(&[surface]).set(value(own)));
+    let mut family = out.family(GAUGE, name, ["surface"], help);
+    counts.surfaces.iter().for_each(|(surface, own)| family.set([surface], value(own)));
 }
 
-fn intake(out: &Exposition, ledger: &Ledger) {
-    let events = out.counters("events_total", &["type"], "Accepted events.");
+fn intake(out: &mut Exposition, ledger: &Ledger) {
+    let mut events = out.family(COUNTER, "events_total", ["type"], "Accepted events.");
     for name in EventType::ALL.map(EventType::name) {
-        events
-            .with_label_values(&[name])
-            .inc_by(ledger.events.get(name).map_or(0.0, |count| *count as f64));
+        events.set([name], ledger.events.get(name).map_or(0.0, |count| *count as f64));
     }
-    let rejected = out.counters("rejected_total", &["cause"], "Rejected input.");
+    let mut rejected = out.family(COUNTER, "rejected_total", ["cause"], "Rejected input.");
     for name in Cause::ALL.map(Cause::name) {
-        rejected
-            .with_label_values(&[name])
-            .inc_by(ledger.rejects.get(name).map_or(0.0, |count| *count as f64));
+        rejected.set([name], ledger.rejects.get(name).map_or(0.0, |count| *count as f64));
     }
     let odd = &ledger.oddities;
-    let unknown = out.counters("unknown_fields_total", &["field"], "Ignored fields.");
-    odd.unknown_fields
-        .iter()
-        .for_each(|(name, count)| unknown.with_label_values(&[name]).inc_by(*count as f64));
+    let mut unknown = out.family(COUNTER, "unknown_fields_total", ["field"], "Ignored fields.");
+    odd.unknown_fields.iter().for_each(|(name, count)| unknown.set([name], *count as f64));
     let help = "Accepted events that look mistaken, for as long as the warning stands.";
-    let warnings = out.gauges("warnings", &["kind", "field"], help);
+    let mut warnings = out.family(GAUGE, "warnings", ["kind", "field"], help);
     for warning in ledger.warnings.standing(Timestamp::now()) {
-        warnings.with_label_values(&[&warning.kind, &warning.field]).set(warning.events as f64);
+        warnings.set([&warning.kind, &warning.field], warning.events as f64);
     }
-    let total = |name, help, count: u64| out.counter(name, help, count as f64);
+    let mut total =
+        |name, help, count: u64| out.family(COUNTER, name, [], help).set([], count as f64);
     total("skipped_records_total", "Records that Kafka deleted unread.", odd.skipped_records);
     let help = "Events that a shard found off their job's partition.";
     total("wrong_partition_records_total", help, odd.wrong_partition_records);
@@ -144,7 +132,7 @@ fn intake(out: &Exposition, ledger: &Ledger) {
 }
 
 /// Until a large store has its first counts, this is all that is exported.
-fn health(out: &Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>) {
+fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>) {
     let (now, inner) = (auditor.health_of(refreshed), &auditor.0);
     let then = refreshed.map_or(&now, |refreshed| &refreshed.health);
     intake(out, &then.store.ledger);
@@ -153,8 +141,8 @@ fn health(out: &Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>) {
     let last_event_at = then.store.ledger.last_event_at.map_or(0.0, seconds);
     let snapshot_at = seconds(inner.snapshot_at.load(Ordering::Relaxed));
 
-    let gauge = |name, help, value: Option<f64>| {
-        value.into_iter().for_each(|value| out.gauge(name, help, value));
+    let mut gauge = |name, help, value: Option<f64>| {
+        value.into_iter().for_each(|value| out.family(GAUGE, name, [], help).set([], value));
     };
     let help = "1 when the counts include all that was recently in the log.";
     gauge("caught_up", help, Some(f64::from(u8::from(now.caught_up()))));
@@ -187,13 +175,10 @@ fn health(out: &Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>) {
         Some(inner.reader.bytes_on_disk() as f64),
     );
 
-    out.counter("commits_total", "The writer's transactions.", now.store.commits as f64);
-    out.counter(
-        "commit_seconds_total",
-        "The time that those transactions took.",
-        now.store.commit_time.as_secs_f64(),
-    );
-    out.gauges("info", &["version", "mode", "shard"], "What this service is; always 1.")
-        .with_label_values(&[env!("CARGO_PKG_VERSION"), auditor.mode(), &inner.options.shard])
-        .set(1.0);
+    out.family(COUNTER, "commits_total", [], "The writer's transactions.")
+        .set([], now.store.commits as f64);
+    out.family(COUNTER, "commit_seconds_total", [], "The time that those transactions took.")
+        .set([], now.store.commit_time.as_secs_f64());
+    out.family(GAUGE, "info", ["version", "mode", "shard"], "What this service is; always 1.")
+        .set([env!("CARGO_PKG_VERSION"), auditor.mode(), &inner.options.shard], 1.0);
 }

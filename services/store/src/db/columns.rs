@@ -16,6 +16,7 @@ use crate::error::{Doing, Result};
 pub(crate) const ROW_GROUP: i64 = 122_880;
 /// An appender holds a second copy of its rows until it is flushed.
 const ROWS_A_FLUSH: usize = 8_192;
+/// Up to this many constants are planned sooner than a subquery is.
 const SHORT_LIST: usize = 64;
 
 /// A builder with room to spare, which costs nothing until it is used, where growing would copy.
@@ -79,6 +80,7 @@ pub(crate) fn append(db: &Connection, table: &str, columns: Vec<ArrayRef>) -> Re
     let schema = Schema::new(columns.iter().map(field).collect::<Vec<_>>());
     let rows = RecordBatch::try_new(Arc::new(schema), columns).doing(&doing)?;
     let mut appender = db.appender(table).doing(&doing)?;
+    // Dropping the appender would flush too, but hide the error.
     (0..rows.num_rows()).step_by(ROWS_A_FLUSH).try_for_each(|first| {
         let some = rows.slice(first, ROWS_A_FLUSH.min(rows.num_rows() - first));
         appender.append_record_batch(some).and_then(|()| appender.flush()).doing(&doing)
