@@ -13,5 +13,6 @@ SELECT
     count(*) FILTER (stage = 'unfinished' AND NOT overdue AND dismissed_at IS NULL) AS running,
     count(*) FILTER (stage = 'unfinished' AND overdue) AS abandoned,
     count(*) FILTER (stage = 'unmatched' AND in_window AND dismissed_at IS NULL) AS unmatched,
-    count(*) FILTER (stage = 'delivered_not_seen' AND in_window AND overdue) AS unseen_overdue
+    count(*) FILTER (stage = 'delivered_not_seen' AND in_window AND overdue) AS unseen_overdue,
+    (SELECT count(*) FROM unmatched_receipts WHERE in_window) AS unmatched_receipts
 FROM verdicts;

@@ -45,6 +45,11 @@ def seen_rate(by: str = "") -> str:
     return f"{seen} / ({total('results', by)} > 0) {IF_BELIEVED}"
 
 
+def confirmed_share() -> str:
+    delivered = total("results", "surface", 'state!="never_delivered"')
+    return f"{total('confirmed', 'surface')} / ({delivered} > 0) {IF_BELIEVED}"
+
+
 def three_counts() -> barchart.Panel:
     about = "Owed results that finished within Lasthop's window, by what became of them."
     panel = described(barchart.Panel(), "Results by surface", about, "short", 12)
@@ -179,6 +184,25 @@ def build() -> model.Dashboard:
             "finding",
             "#8a56c2",
         ),
+        bars(
+            "Confirmed by a witness",
+            "The share of each surface's deliveries that rest on more than the sender's word.",
+            confirmed_share(),
+            "surface",
+            BLUE,
+            "percentunit",
+        )
+        .max(1)
+        .span(12),
+        bars(
+            "Receipts with no job",
+            "What providers said, within the window, of messages that no job reported sending.",
+            count("unmatched_receipts", "surface"),
+            "surface",
+            AMBER,
+        )
+        .data_links([link("List them", "/?view=unmatched_receipts")])
+        .span(12),
     ]
     about = "Did each finished result reach whoever asked, and did they see it?"
     return board("lasthop-delivery", "Lasthop: Delivery", about, panels)

@@ -47,7 +47,7 @@ def build() -> model.Dashboard:
         ),
         number(
             "Unmatched jobs",
-            "Jobs with receipts but no start or finish: a producer is silent, or the ids differ.",
+            "Jobs with events but no start or finish: a producer is silent, or the ids differ.",
             across_shards("lasthop_unmatched"),
             AMBER,
         ),
@@ -74,7 +74,7 @@ def build() -> model.Dashboard:
         ).max(1),
         lines(
             "Events in",
-            "Accepted events a second, by type.",
+            "Accepted events a second, by type. A receipt counts on every shard.",
             {"{{type}}": across_shards(rate("events"), "type")},
             "cps",
             8,

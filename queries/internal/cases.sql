@@ -1,7 +1,7 @@
 -- What the metrics need of each job. counts/cases.rs may add a condition.
 SELECT
-    last_seq, surface, enum_code(stage) AS stage, enum_code(reason) AS reason, found AS findings,
+    row_number, surface, enum_code(stage) AS stage, enum_code(reason) AS reason, found AS findings,
     needs_unsound, needs_missing, parent_missing, is_question, may_retry, copies_whole,
     dismissed_at IS NOT NULL AS dismissed, coalesce(finished_at, last_heard_at) AS dated_at,
-    delivered_at, seen_at, leased_at, deadline
+    delivered_at, seen_at, leased_at, deadline, confirmed_by IS NOT NULL AS confirmed
 FROM job_rows

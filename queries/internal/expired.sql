@@ -19,7 +19,7 @@ needs AS NOT MATERIALIZED (
     FROM job_facts
     WHERE depends_on IS NOT NULL
     UNION ALL
-    SELECT parent_id, job_id FROM job_facts WHERE surface = 'agent' AND thread = parent_id
+    SELECT parent_id, job_id FROM job_facts WHERE owed_to_parent
 ),
 edges AS MATERIALIZED (
     SELECT job_id, needed_id FROM needs

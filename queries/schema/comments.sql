@@ -30,7 +30,8 @@ COMMENT ON COLUMN jobs.labels IS 'The labels of its starts and finishes.';
 COMMENT ON COLUMN jobs.depends_on IS 'The jobs whose results this one relied on.';
 COMMENT ON COLUMN jobs.orphan IS 'Overdue and never delivered.';
 COMMENT ON COLUMN jobs.in_window IS 'Whether it finished within the window or, if unfinished, was last heard of within it.';
-COMMENT ON COLUMN jobs.last_seq IS 'The seq of the last of its events to be stored.';
+COMMENT ON COLUMN jobs.last_seq IS 'The seq of the last of its events and receipts to be stored.';
+COMMENT ON COLUMN jobs.confirmed_by IS 'The witness of its earliest good copy or sighting that has one; null if there is only the sender''s word.';
 
 COMMENT ON VIEW deliveries IS 'One row per owed job that was delivered.';
 COMMENT ON COLUMN deliveries.job_id IS 'One result owed to one recipient.';
@@ -39,8 +40,8 @@ COMMENT ON COLUMN deliveries.delivered_at IS 'When the whole result had reached 
 COMMENT ON COLUMN deliveries.seen_at IS 'When the recipient first looked at the result.';
 
 COMMENT ON VIEW events IS 'One row per accepted event. A producer''s retry is a second row.';
-COMMENT ON COLUMN events.type IS 'Which of the eight events this is.';
-COMMENT ON COLUMN events.job_id IS 'One result owed to one recipient.';
+COMMENT ON COLUMN events.type IS 'Which event this is.';
+COMMENT ON COLUMN events.job_id IS 'One result owed to one recipient; null for a receipt.';
 COMMENT ON COLUMN events.occurred_at IS 'When it happened, by the producer''s clock.';
 COMMENT ON COLUMN events.received_at IS 'When Lasthop took it in.';
 COMMENT ON COLUMN events.surface IS 'The surface where this really happened.';
@@ -54,7 +55,7 @@ COMMENT ON COLUMN events.final_surface IS 'The surface where the result is expec
 COMMENT ON COLUMN events.final_thread IS 'The thread where the result is expected.';
 COMMENT ON COLUMN events.work_surface IS 'Where the work runs, or where a question is put.';
 COMMENT ON COLUMN events.fallback_surface IS 'Another surface that is approved for the result.';
-COMMENT ON COLUMN events.notify IS 'always (the default), if_news or never.';
+COMMENT ON COLUMN events.notify IS 'always (the default), if_news, on_failure or never.';
 COMMENT ON COLUMN events.failure_policy IS 'manual (the default) or retry.';
 COMMENT ON COLUMN events.deliver_by IS 'When delivery is due.';
 COMMENT ON COLUMN events.gated IS 'An approval that must not be relayed.';
@@ -77,6 +78,21 @@ COMMENT ON COLUMN events.kafka_topic IS 'The topic that it was read from; null w
 COMMENT ON COLUMN events.kafka_partition IS 'The partition that it was read from.';
 COMMENT ON COLUMN events.kafka_offset IS 'Its offset in that partition.';
 COMMENT ON COLUMN events.seq IS 'Its place in the log.';
+COMMENT ON COLUMN events.failure_surface IS 'The surface where a failed or incomplete result is expected instead.';
+COMMENT ON COLUMN events.failure_thread IS 'The thread where a failed or incomplete result is expected instead.';
+COMMENT ON COLUMN events.permanent IS 'Sending again cannot work.';
+COMMENT ON COLUMN events.witness IS 'Who says so, if that is not the sender.';
+
+COMMENT ON VIEW unmatched_receipts IS 'One row per receipt that belongs to no job, however often it was repeated. Of shards, only the one with partition 0 has rows.';
+COMMENT ON COLUMN unmatched_receipts.type IS 'delivered, delivery_failed or seen.';
+COMMENT ON COLUMN unmatched_receipts.surface IS 'The surface of the message.';
+COMMENT ON COLUMN unmatched_receipts.thread IS 'The thread or recipient, if the receipt names one.';
+COMMENT ON COLUMN unmatched_receipts.message_id IS 'The surface''s id for the message.';
+COMMENT ON COLUMN unmatched_receipts.witness IS 'Who says so.';
+COMMENT ON COLUMN unmatched_receipts.occurred_at IS 'When it happened, by the provider''s clock.';
+COMMENT ON COLUMN unmatched_receipts.received_at IS 'When Lasthop took it in.';
+COMMENT ON COLUMN unmatched_receipts.in_window IS 'Whether it happened within the window.';
+COMMENT ON COLUMN unmatched_receipts.seq IS 'Its seq in events.';
 
 COMMENT ON TABLE rejected IS 'One row per rejected input, kept whole.';
 COMMENT ON COLUMN rejected.id IS 'Numbers the rejects in the order stored.';
@@ -105,5 +121,8 @@ COMMENT ON VIEW is_shard IS 'Internal: whether the store follows only some parti
 COMMENT ON TABLE event_log IS 'Internal: the stored form of events.';
 COMMENT ON TABLE job_rows IS 'Internal: the stored form of job_facts.';
 COMMENT ON VIEW job_facts IS 'Internal: what each job''s events say, whatever the time and the settings.';
+COMMENT ON TABLE unmatched_rows IS 'Internal: the receipts that have no job in this store.';
+COMMENT ON TABLE matches_to_tell IS 'Internal: the receipts that this shard has matched, and not yet told of.';
+COMMENT ON TABLE matched_elsewhere IS 'Internal: the receipts that other shards have matched.';
 COMMENT ON TABLE ledger IS 'Internal: Kafka positions and counters, as JSON, committed with each batch.';
 COMMENT ON TABLE migrations IS 'Internal: the migrations applied, with their checksums.';

@@ -28,6 +28,17 @@ WHERE job_id IS NOT NULL;
 CREATE OR REPLACE VIEW is_shard AS
 SELECT json_extract_string(state, '$.following.partitions') IS NOT NULL AS is_shard FROM ledger;
 
+-- A shard's partitions are sorted.
+CREATE OR REPLACE VIEW unmatched_receipts AS
+SELECT
+    type, surface, thread, message_id, witness, occurred_at, received_at,
+    occurred_at >= (SELECT window_start FROM moment) AS in_window,
+    seq
+FROM unmatched_rows
+ANTI JOIN matched_elsewhere USING (fingerprint)
+WHERE NOT is_repeat
+    AND (SELECT coalesce(json_extract_string(state, '$.following.partitions[0]'), '0') FROM ledger) = '0';
+
 CREATE OR REPLACE VIEW verdicts AS
 -- If `own` is inlined, DuckDB 2.0 loses a LIMIT, and so an EXISTS, whenever it can prove that no
 -- setting matches a filter on surface.
@@ -116,7 +127,8 @@ SELECT
         CASE WHEN late_delivery THEN 'late_delivery' END,
         CASE WHEN unchecked_handoff THEN 'unchecked_handoff' END
     ), ',')) ELSE []::VARCHAR[] END AS findings,
-    last_seq
+    last_seq,
+    confirmed_by
 FROM timed;
 
 CREATE OR REPLACE VIEW jobs AS
@@ -124,7 +136,7 @@ SELECT
     job_id, job_id AS id, job_name, kind, summary, parent_id, surface, thread, origin_surface,
     work_surface, dry_run, owed, outcome, started_at, finished_at, delivered_at, seen_at, due_at,
     dismissed_at, state, reason, next_action, overdue, findings, result_ref, labels, depends_on,
-    orphan, in_window, last_seq
+    orphan, in_window, last_seq, confirmed_by
 FROM verdicts;
 
 CREATE OR REPLACE VIEW deliveries AS
@@ -137,7 +149,7 @@ CREATE OR REPLACE VIEW events AS
 SELECT
     [
         'job_started', 'heartbeat', 'job_finished', 'delivery_attempted', 'delivered',
-        'delivery_failed', 'seen', 'dismissed'
+        'delivery_failed', 'seen', 'dismissed', 'reopened'
     ][type_number + 1] AS type,
     coalesce(job_text, job_uuid::VARCHAR) AS job_id,
     occurred_at,
@@ -175,5 +187,9 @@ SELECT
     (SELECT (state -> 'topics')::VARCHAR[] FROM ledger)[topic_number + 1] AS kafka_topic,
     kafka_partition,
     kafka_offset,
-    seq
+    seq,
+    details ->> 'failure_surface' AS failure_surface,
+    details ->> 'failure_thread' AS failure_thread,
+    (details ->> 'permanent')::BOOLEAN AS permanent,
+    details ->> 'witness' AS witness
 FROM event_log;

@@ -1,180 +1,180 @@
-"""Receipts over HTTP and on the command line. test_receipts_browser.py has the script's side."""
+"""Receipts through every way in: HTTP, Kafka, gateways, shards and the command line."""
 
 import json
+import random
 import re
-import time
-from datetime import UTC, datetime
+import subprocess
+from contextlib import ExitStack
 
-import jwt
-import pytest
-from harness.lasthop import ROOT, Service, ago, lasthop, request, wait_for
-from harness.receipts import SECRET, delivered, receipt
-
-ORIGIN = "https://app.example"
-ENV = {"LASTHOP_RECEIPT_SECRET": SECRET}
-TOKENS = {"LASTHOP_READ_TOKEN": "reader", "LASTHOP_WRITE_TOKEN": "writer"}
+from harness import hooks, scenarios
+from harness.hooks import SECRETS, accepted, call, outcome
+from harness.kafka import topic_name
+from harness.lasthop import BINARY, ROOT, Service, ago, environment, lasthop, rows, wait_for
+from harness.records import Writer, caught_up, expect_metric, names, post, read_topic, serve
 
 
-@pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    # Spelt as a person might copy them from an address bar.
-    origins = {"LASTHOP_RECEIPT_ORIGIN": "HTTPS://App.example:443/, http://localhost:3000"}
-    with Service("serve", "--data", tmp_path_factory.mktemp("d"), env=ENV | TOKENS | origins) as it:
-        yield it
+def receipt(message_id, kind="delivered", **more):
+    said = {"type": kind, "occurred_at": ago(minutes=58), "witness": "carrier"}
+    return said | {"surface": "sms", "message_id": message_id} | more
 
 
-def post(service, body, origin=ORIGIN):
-    return request(f"{service.url}/v1/seen", body.encode(), {"Origin": origin} if origin else {})
+def unmatched(*services):
+    return sorted(row["message_id"] for it in services for row in it.query("unmatched_receipts"))
 
 
-def sightings(service, job_id):
-    return [event for event in service.job(job_id)["events"] if event["type"] == "seen"]
+def shards(stack, broker, topic, tmp_path):
+    lists = ["0-3", "4-7", "8-11"]
+    return [
+        stack.enter_context(serve(broker, topic, tmp_path / it, "--partitions", it)) for it in lists
+    ]
 
 
-def test_the_command_makes_a_receipt_that_marks_only_its_job_seen(service):
-    service.post(delivered("mine") + delivered("another"))
-    options = ["--job-id", "mine", "--surface", "Panel", "--thread", "t", "--actor", "u-7"]
-    made = lasthop("receipt", *options, "--expires-in", "1h", env=ENV).stdout
-    claims = jwt.decode(made.strip(), SECRET, ["HS256"])
-    assert time.time() < claims["exp"] <= time.time() + 3600
-
-    answer = post(service, made)
-    assert (answer.status, answer.body) == (204, b"")
-    assert answer.headers["Access-Control-Allow-Origin"] == ORIGIN
-    (seen,) = sightings(service, "mine")
-    assert (seen["surface"], seen["thread"], seen["actor"]) == ("panel", "t", "u-7")
-    assert service.job("mine")["state"] == "seen"
-    assert service.job("another")["state"] == "delivered_not_seen"
-
-
-def test_the_documented_test_vector_is_what_the_command_and_pyjwt_make():
-    vector = dict(
-        re.findall(
-            r"^(secret|claims|receipt) +(\S+)$", (ROOT / "docs/receipts.md").read_text(), re.M
+def test_every_scenario_gets_its_verdict_in_any_order_and_on_shards(broker, tmp_path):
+    topic = topic_name()
+    with ExitStack() as stack:
+        embedded = stack.enter_context(Service("serve", "--data", tmp_path / "embedded"))
+        whole = stack.enter_context(serve(broker, topic, tmp_path / "whole"))
+        parts = shards(stack, broker, topic, tmp_path)
+        gateway = stack.enter_context(
+            Service("gateway", "--brokers", broker.address, "--topic", topic)
         )
+        events = scenarios.events_until_now() * 2
+        random.Random(1).shuffle(events)
+        for service in (embedded, gateway):
+            for first in range(0, len(events), 50):
+                post(service, events[first : first + 50])
+
+        def verdicts(*services):
+            return scenarios.verdicts(job for it in services for job in it.sql("FROM jobs"))
+
+        def all_but_findings(found):
+            """A shard cannot check a handoff to another's job."""
+            return {id: job | {"findings": None} for id, job in found.items()}
+
+        expected = scenarios.expected()
+        assert verdicts(embedded) == expected
+        wait_for(lambda: all(map(caught_up, [whole, *parts])), "the followers to catch up")
+        assert verdicts(whole) == expected
+        assert all_but_findings(verdicts(*parts)) == all_but_findings(expected)
+        assert unmatched(embedded) == unmatched(whole) == ["7", "nobody"]
+        wait_for(lambda: unmatched(*parts) == ["7", "nobody"], "the shards to tell each other")
+        assert not any(it.metric("lasthop_wrong_partition_records_total") for it in parts)
+
+
+def test_shards_count_an_unmatched_receipt_once_across_kills(broker, tmp_path):
+    topic, jobs = topic_name(), names("job", 60)
+    with ExitStack() as stack:
+        parts = shards(stack, broker, topic, tmp_path)
+
+        def counted():
+            return sum(it.metric("lasthop_unmatched_receipts", surface="sms") for it in parts)
+
+        post(parts[1], [receipt(id) for id in [*jobs, "digest", "stray"]])
+        wait_for(lambda: counted() == 62, "every receipt to be counted once")
+        sends = [event for id in jobs for event in accepted(id, "sms", id)]
+        post(
+            parts[2], sends + [e for id in names("part", 9) for e in accepted(id, "sms", "digest")]
+        )
+        for part in parts:
+            part.sql("SELECT 1")
+            part.kill()
+            part.start()
+        wait_for(lambda: counted() == 1, "the matched receipts to be taken off")
+        assert unmatched(*parts) == ["stray"]
+        wait_for(lambda: sum(it.metric("lasthop_confirmed") for it in parts) == 69, "the counts")
+
+        Writer(broker, topic).raw(json.dumps(receipt("misplaced")).encode(), partition=5)
+        expect_metric(parts[1], "lasthop_wrong_partition_records_total", 1)
+
+
+def test_a_hook_on_a_gateway_reaches_the_store_and_waits_for_kafka(broker, tmp_path):
+    topic, config = topic_name(), hooks.settings(tmp_path)
+    bounce = hooks.twilio({"MessageSid": "SM1", "MessageStatus": "undelivered"})
+    gateway = ["gateway", "--config", config, "--topic", topic, "--brokers"]
+    with serve(broker, topic, tmp_path / "data") as service:
+        post(service, accepted("text", "twilio", "SM1"))
+        wait_for(lambda: service.job("text") and caught_up(service), "the job")
+        assert broker.partitions(f"{topic}.receipts") == 0
+        with Service(*gateway, broker.address, env=SECRETS) as front:
+            call(front, bounce)
+            assert outcome(service, "text") == "retry"
+            call(front, hooks.twilio({"Body": "hush"}))
+        [reject] = service.query("rejects")
+        assert (reject["source"], reject["payload"]) == ("hook twilio", "Body=")
+        assert [record.key() for record in read_topic(broker, f"{topic}.receipts")] == [b"SM1"]
+
+        service.stop()
+        service.start()
+        wait_for(lambda: caught_up(service), "the restart")
+        assert service.status()["events"] == 3
+        broker.admin.delete_topics([f"{topic}.receipts"])[f"{topic}.receipts"].result()
+        wait_for(lambda: "no topic" in (service.status()["behind"] or ""), "the loss to show")
+    with serve(broker, topic, tmp_path / "data", "--accept-new-log") as service:
+        wait_for(lambda: caught_up(service), "the service to go on without it")
+        stopped = f"127.0.0.1:{service.port}"
+    with Service(*gateway, stopped, env=SECRETS) as front:
+        call(front, bounce, 503)
+
+
+def test_the_commands_say_whose_word_it_is(tmp_path):
+    with Service("serve", "--data", tmp_path / "data") as service:
+        env = {"LASTHOP_URL": service.url}
+        own = [accepted(id, "sms", id) for id in ["a", "b", "c", "d"]]
+        for events in own[:3]:
+            events[1]["type"] = "delivered"
+        post(service, [event for events in own for event in events] + [receipt("stray")])
+        said = ["--surface", "sms", "--message-id", "a", "--witness", "carrier"]
+        lasthop("emit", "delivered", *said, env=env)
+        assert "needs both" in lasthop("emit", "seen", "--message-id", "a", env=env, code=2).stderr
+
+        def explained(job_id):
+            return lasthop("explain", job_id, env=env).stdout
+
+        assert "confirmed by carrier" in explained("a") and "delivered (receipt)" in explained("a")
+        assert "only the sender's word" in explained("b")
+        assert "no receipt has come" in explained("d")
+        post(service, [receipt("d", "delivery_failed", permanent=True)])
+        assert "sending it again cannot work" in explained("d")
+
+        [row] = rows("report", env=env)
+        assert (row["confirmed"], row["confirmed_share"]) == (1, 0.3333)
+        report = lasthop("report", env=env).stdout
+        assert " 33%" in report and "1 receipt belongs to no job" in report
+        expect_metric(service, "lasthop_confirmed", 1, surface="sms")
+        expect_metric(service, "lasthop_unmatched_receipts", 1, surface="sms")
+
+        post(service, [{"type": "reopened", "job_id": "d", "occurred_at": ago(seconds=-30)}])
+        for command, orphan in [("dismiss", False), ("reopen", True), ("dismiss", False)]:
+            lasthop(command, "d", env=env)
+            assert service.job("d")["orphan"] == orphan
+
+
+def test_only_a_row_of_events_can_be_a_receipt(tmp_path):
+    (table := tmp_path / "rows.csv").write_text(
+        "type,job_id,occurred_at,delivered_at,surface,message_id\n"
+        "seen,,2026-09-01 10:00:00,2026-09-01 10:00:00,sms,m\n"
     )
-    claims = json.loads(vector["claims"])
-    assert jwt.encode(claims, vector["secret"], "HS256") == vector["receipt"]
-    made = lasthop(
-        *["receipt", "--job-id", claims["job_id"], "--surface", claims["surface"]],
-        *["--expires-at", claims["exp"]],
-        env={"LASTHOP_RECEIPT_SECRET": vector["secret"]},
+    assert rows("audit", table, "--sql", "SELECT message_id FROM unmatched_receipts") == [
+        {"message_id": "m"}
+    ]
+    assert "job_id: missing" in lasthop("audit", "--deliveries", table, code=2).stderr
+
+
+def test_the_manual_goes_from_a_console_to_an_orphan(tmp_path):
+    page = (ROOT / "docs/receipts.md").read_text()
+    [config], shown = (
+        re.findall(r"```toml\n(.*?)```", page, re.S),
+        re.findall(r"```text\n(.*?)```", page, re.S),
     )
-    assert made.stdout.strip() == vector["receipt"]
-
-
-def test_repeats_do_not_fill_the_log(service):
-    service.post(delivered("again"))
-    again = receipt("again")
-    assert {post(service, again).status for _ in range(30)} == {204}
-    # The memory of recent receipts may be cleared once along the way.
-    assert len(sightings(service, "again")) in (1, 2)
-
-
-def test_other_claims_cannot_change_the_type_or_the_time(service):
-    service.post(delivered("claims"))
-    before = datetime.now(UTC)
-    assert post(service, receipt("claims", type="dismissed", occurred_at=ago(days=1))).status == 204
-    job = service.job("claims")
-    assert job["dismissed_at"] is None
-    assert datetime.fromisoformat(job["seen_at"]) >= before
-
-
-def test_long_numeric_ids_keep_their_digits(service):
-    number = 2**70 + 1
-    service.post(delivered(str(number), thread=str(number)))
-    assert post(service, receipt(number, thread=number)).status == 204
-    assert service.job(str(number))["state"] == "seen"
-
-
-def test_a_receipt_for_another_place_does_not_make_the_job_seen(service):
-    service.post(delivered("elsewhere"))
-    assert post(service, receipt("elsewhere", thread="another")).status == 204
-    assert service.job("elsewhere")["state"] == "delivered_not_seen"
-
-
-def test_bad_receipts_are_refused_with_their_cause_and_store_nothing(service):
-    header, _, signature = receipt("decoy").split(".")
-    claims = jwt.decode(receipt("bad"), SECRET, ["HS256"])
-    before = service.request("/v1/status").json()
-    for body, status, words in [
-        ("", 400, "three parts"),
-        ("x" * 20_000, 413, "16384 bytes"),
-        (f"{header}.{receipt('bad').split('.')[1]}.{signature}", 403, "not signed"),
-        (jwt.encode(claims, "another secret, just as long as it", "HS256"), 403, "not signed"),
-        (jwt.encode(claims, None, "none"), 403, "not signed"),
-        (receipt("bad", exp=int(time.time()) - 1), 410, "expired"),
-        (receipt("bad", exp=None), 400, "exp:"),
-        (receipt("bad", exp=int(time.time() * 1000)), 400, "exp: expected seconds"),
-        (receipt("bad", surface=" "), 400, "surface: missing"),
-        (receipt(""), 400, "job_id: missing"),
-    ]:
-        answer = post(service, body)
-        assert (answer.status, words in answer.json()["error"]) == (status, True), answer.text
-        assert answer.headers["Access-Control-Allow-Origin"] == ORIGIN
-    after = service.request("/v1/status").json()
-    assert (after["events"], after["rejected"]) == (before["events"], before["rejected"])
-    assert SECRET not in service.log()
-
-
-def test_only_the_configured_origins_and_programs_may_post(service):
-    service.post(delivered("origin"))
-    for origin in ["https://app.example.net", "http://app.example", "null", service.url]:
-        answer = post(service, receipt("origin"), origin)
-        assert answer.status == 403
-        assert "--receipt-origin" in answer.json()["error"]
-        assert "Access-Control-Allow-Origin" not in answer.headers
-    assert sightings(service, "origin") == []
-    assert post(service, receipt("origin"), "http://localhost:3000").status == 204
-    assert post(service, receipt("origin"), origin=None).status == 204
-
-
-def test_a_link_preview_never_counts_and_a_receipt_is_not_a_token(service):
-    service.post(delivered("preview"))
-    made = receipt("preview")
-    for method in ["GET", "HEAD"]:
-        url = f"{service.url}/v1/seen?receipt={made}"
-        assert request(url, made.encode(), method=method).status == 405
-    bearer = {"Authorization": f"Bearer {made}"}
-    assert service.request("/v1/jobs/preview", headers=bearer).status == 401
-    assert service.request("/v1/events", b"{}", bearer).status == 401
-    assert sightings(service, "preview") == []
-
-
-def test_without_a_secret_receipts_are_off(tmp_path):
-    with Service("serve", "--data", tmp_path) as service:
-        answer = post(service, receipt("any"), origin=None)
-        assert answer.status == 404
-        assert "LASTHOP_RECEIPT_SECRET" in answer.json()["error"]
-
-
-def test_a_gateway_takes_receipts(broker, tmp_path):
-    kafka = ["--brokers", broker.address, "--topic", "receipts"]
-    with (
-        Service("gateway", *kafka, "--receipt-origin", ORIGIN, env=ENV) as gateway,
-        Service("serve", *kafka, "--data", tmp_path) as projector,
-    ):
-        wait_for(lambda: gateway.post(delivered("far")).status == 200, "the gateway to store")
-        assert gateway.request("/seen.js").status == 200
-        assert post(gateway, receipt("far")).status == 204
-        wait_for(lambda: (projector.job("far") or {}).get("state") == "seen", "the sighting")
-
-
-@pytest.mark.parametrize(
-    ("arguments", "secret", "words"),
-    [
-        (["receipt", "--job-id", "j", "--surface", "s"], None, "LASTHOP_RECEIPT_SECRET"),
-        (["receipt", "--job-id", "j", "--surface", "s"], "hunter2", "openssl rand"),
-        (["receipt", "--job-id", "j", "--surface", "s" * 65], SECRET, "surface:"),
-        (["serve"], "hunter2", "openssl rand"),
-        (["serve", "--receipt-origin", ORIGIN], None, "LASTHOP_RECEIPT_SECRET"),
-        (["serve", "--receipt-origin", "*"], SECRET, "https://app.example.com"),
-        (["serve", "--receipt-origin", f"{ORIGIN}/panel"], SECRET, "https://app.example.com"),
-    ],
-)
-def test_a_bad_setting_is_an_error_that_keeps_the_secret(arguments, secret, words, tmp_path):
-    env = {"LASTHOP_DATA": str(tmp_path)} | ({"LASTHOP_RECEIPT_SECRET": secret} if secret else {})
-    done = lasthop(*arguments, env=env, code=2)
-    assert words in done.stderr
-    assert not secret or secret not in done.stderr
-    assert SECRET not in lasthop(arguments[0], "--help", env=ENV).stdout
+    start, *steps = re.findall(r"```sh\n(.*?)```", page.split("\n## ")[1], re.S)
+    assert "lasthop serve --config lasthop.toml" in start
+    (tmp_path / "lasthop.toml").write_text(config)
+    (tmp_path / "lasthop").symlink_to(BINARY.resolve())
+    secret = {"TWILIO_AUTH_TOKEN": SECRETS["TWILIO"]}
+    options = ["--data", tmp_path / "data", "--config", tmp_path / "lasthop.toml"]
+    with Service("serve", *options, env=secret) as service:
+        env = environment(secret | {"LASTHOP_URL": service.url})
+        env["PATH"] = f"{tmp_path}:{env['PATH']}"
+        printed = subprocess.check_output(["sh", "-euc", "".join(steps)], env=env, text=True)
+        assert service.job("alert-1")["orphan"]
+    assert printed == "".join(shown)

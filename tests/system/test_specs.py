@@ -130,6 +130,9 @@ def variations():
                 yield {"type": file.stem, "job_id": "variation", name: value}
     for part, parts in [(1, 1), (2, 1000), (1, 1001), (None, None), (1, None)]:
         yield {"type": "delivered", "job_id": "variation", "part": part, "parts": parts}
+    for kind in EVENT["properties"]["type"]["enum"]:
+        yield from ({"type": kind, "surface": "a", "message_id": id} for id in ["m", " ", None])
+    yield {"type": "seen", "job_id": None, "message_id": "m"}
     yield from [{}, {"type": "seen"}, {"job_id": "a"}, {"type": "seen", "job_id": " "}, "seen"]
 
 
@@ -179,6 +182,8 @@ def test_each_route_takes_the_token_that_it_names(service, method, path):
         [other] = [token for name, token in TOKENS.items() if name not in security[0]]
         call(service, route, 401, token="", **names)
         call(service, route, 403, token=other, **names)
+    elif "hooks" in path:
+        call(service, route, 404, **names)
     else:
         call(service, route, 200 if method == "get" else 400)
 
@@ -210,7 +215,7 @@ def test_posting_events(service):
 
 def test_reading_jobs(service):
     documented = API["components"]["schemas"]["Job"]["properties"].keys()
-    for job_id in {str(event["job_id"]) for event in SCENARIO_EVENTS}:
+    for job_id in {str(event["job_id"]) for event in SCENARIO_EVENTS if "job_id" in event}:
         assert call(service, "GET /v1/jobs/{id}", 200, id=job_id).json().keys() == documented
     call(service, "GET /v1/jobs", 200, id=SCENARIO_EVENTS[0]["job_id"])
     call(service, "GET /v1/jobs", 400)
@@ -265,7 +270,7 @@ def test_dealing_with_rejects_and_warnings(service):
     assert call(service, "POST /v1/rejects/discard", 200, b'{"all":true}').json()["discarded"]
 
 
-def test_receipts(service):
+def test_seen_tokens(service):
     def receipt(seconds, secret=SECRET):
         claims = {"job_id": "receipt", "surface": "panel", "exp": int(time.time()) + seconds}
         return jwt.encode(claims, secret, "HS256").encode()

@@ -95,6 +95,49 @@ groups:
             {{ $value }}. The verdicts on their jobs may be wrong, and may hide an orphan.
           runbook: docs/runbook.md#lasthopdoubtfulevents
 
+      # A provider's account may well send other mail, so this waits until no receipt finds a job.
+      - alert: LasthopReceiptsMatchNothing
+        expr: |
+          sum by (surface) (lasthop:shard:unmatched_receipts) >= 3
+          unless sum by (surface) (lasthop:shard:confirmed) > 0
+          unless on () lasthop:shard:believed == 0
+        for: 15m
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: A surface's receipts find no job
+          description: >-
+            Receipts on {{ $labels.surface }} that belong to no job: {{ $value }}, and no delivery
+            there is confirmed. A bounce would go unnoticed.
+          runbook: docs/runbook.md#lasthopreceiptsmatchnothing
+
+      # Anyone can knock at a hook, so refusals count only while nothing is accepted.
+      - alert: LasthopHookRefusing
+        expr: |
+          sum by (hook) (increase(lasthop_hook_requests_total{status!="200"}[1h])) > 0
+          unless sum by (hook) (increase(lasthop_hook_requests_total{status="200"}[1h])) > 0
+        for: 5m
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: A provider's webhook is being refused
+          description: >-
+            The hook {{ $labels.hook }} has refused every request for the last hour. Its provider's
+            bounces are not being heard.
+          runbook: docs/runbook.md#lasthophookrefusing
+
+      - alert: LasthopUnknownStatus
+        expr: |
+          sum by (hook, status) (
+            lasthop_hook_unknown_statuses_total > 0
+            unless lasthop_hook_unknown_statuses_total == lasthop_hook_unknown_statuses_total offset 1h
+          )
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: A provider reports a status that Lasthop does not know
+          description: >-
+            The hook {{ $labels.hook }} ignored the status {{ $labels.status }}, which may be a
+            failure.
+          runbook: docs/runbook.md#lasthopunknownstatus
+
       # Not increase(): a gap is found at start-up, often after so long an outage that Prometheus
       # has no earlier sample to compare with.
       - alert: LasthopRecordsSkipped

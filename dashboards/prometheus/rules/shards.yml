@@ -98,6 +98,22 @@ groups:
           )
           or lasthop:shard:unseen_overdue and on (shard) lasthop:shard:believed == 0
 
+      - record: lasthop:shard:confirmed
+        expr: |
+          max by (shard, surface) (
+            lasthop_confirmed
+            * on (job, instance) group_left (shard) (lasthop:replica:believed == 1)
+          )
+          or lasthop:shard:confirmed and on (shard) lasthop:shard:believed == 0
+
+      - record: lasthop:shard:unmatched_receipts
+        expr: |
+          max by (shard, surface) (
+            lasthop_unmatched_receipts
+            * on (job, instance) group_left (shard) (lasthop:replica:believed == 1)
+          )
+          or lasthop:shard:unmatched_receipts and on (shard) lasthop:shard:believed == 0
+
       - record: lasthop:shard:findings
         expr: |
           max by (shard, surface, finding) (

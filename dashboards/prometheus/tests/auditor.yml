@@ -184,3 +184,41 @@ tests:
       - eval_time: 79m
         expr: count (ALERTS{alertname="LasthopNothingToAudit", alertstate="firing"})
         exp_samples: [{labels: '{}', value: 1}]
+
+  - name: receipts that find no job, unless others on their surface do
+    interval: 1m
+    input_series:
+      - *a_info
+      - *a_caught_up
+      - {series: 'lasthop_refreshed_timestamp_seconds{instance="a"}', values: 0+60x200}
+      - {series: 'lasthop_unmatched_receipts{instance="a", surface="sms"}', values: 2x9 3x50}
+      - {series: 'lasthop_confirmed{instance="a", surface="sms"}', values: 0x39 1x20}
+      - {series: 'lasthop_unmatched_receipts{instance="a", surface="email"}', values: 900x60}
+      - {series: 'lasthop_confirmed{instance="a", surface="email"}', values: 5x60}
+    alert_rule_test:
+      - {alertname: LasthopReceiptsMatchNothing, eval_time: 24m, exp_alerts: []}
+      - {alertname: LasthopReceiptsMatchNothing, eval_time: 40m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 25m
+        expr: count by (surface) (ALERTS{alertname="LasthopReceiptsMatchNothing", alertstate="firing"})
+        exp_samples: [{labels: '{surface="sms"}', value: 1}]
+
+  - name: a hook that accepts nothing, and a status that is not known
+    interval: 1m
+    input_series:
+      - {series: 'lasthop_hook_requests_total{hook="sms", status="403"}', values: 0x9 1x90}
+      - {series: 'lasthop_hook_requests_total{hook="sms", status="200"}', values: 0x100}
+      - {series: 'lasthop_hook_requests_total{hook="mail", status="403"}', values: 0+1x100}
+      - {series: 'lasthop_hook_requests_total{hook="mail", status="200"}', values: 0+1x100}
+      - {series: 'lasthop_hook_unknown_statuses_total{hook="sms", status="new"}', values: _x10 1x90}
+    alert_rule_test:
+      - {alertname: LasthopHookRefusing, eval_time: 14m, exp_alerts: []}
+      - {alertname: LasthopUnknownStatus, eval_time: 9m, exp_alerts: []}
+      - {alertname: LasthopUnknownStatus, eval_time: 70m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 15m
+        expr: count by (hook) (ALERTS{alertname="LasthopHookRefusing", alertstate="firing"})
+        exp_samples: [{labels: '{hook="sms"}', value: 1}]
+      - eval_time: 10m
+        expr: count by (status) (ALERTS{alertname="LasthopUnknownStatus", alertstate="firing"})
+        exp_samples: [{labels: '{status="new"}', value: 1}]

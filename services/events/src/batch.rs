@@ -58,7 +58,7 @@ pub struct LastRecord {
 pub struct Oddities {
     /// Records that Kafka deleted before they were read.
     pub skipped_records: u64,
-    /// Events that were not on the partition of their `job_id`.
+    /// Events that were not on the partition of their `job_id`, or in the topic for their kind.
     pub wrong_partition_records: u64,
     pub tombstones: u64,
     pub unknown_fields: BTreeMap<String, u64>,
@@ -97,6 +97,8 @@ pub struct Batch {
     event_bytes: usize,
     other_bytes: usize,
     pub oddities: Oddities,
+    /// The fingerprints of receipts whose jobs another shard has found.
+    pub matched_elsewhere: Vec<u64>,
     /// The positions after this batch, if it came from Kafka.
     pub following: Option<Following>,
     /// Those after the batch before it, if its source has made one.
@@ -188,7 +190,7 @@ impl Batch {
 
     /// About how much memory the batch holds.
     pub fn footprint(&self) -> usize {
-        self.event_bytes + self.other_bytes
+        self.event_bytes + self.other_bytes + size_of_val(&self.matched_elsewhere[..])
     }
 }
 

@@ -69,6 +69,17 @@ impl Draft {
         draft
     }
 
+    /// A provider's word on a message, which counts for every job that reported sending it.
+    pub fn receipt<'a>(
+        event_type: EventType,
+        surface: impl Into<Input<'a>>,
+        message_id: impl Into<Input<'a>>,
+    ) -> Self {
+        Self::new(event_type, Input::Null)
+            .with(Field::Surface, surface)
+            .with(Field::MessageId, message_id)
+    }
+
     /// A draft of named values, `type` among them. Of two with one name, the later holds.
     pub fn from_pairs(pairs: Vec<(Cow<'_, str>, Input<'_>)>) -> Result<Self, Rejection> {
         let given = pairs.iter().rev().find(|(name, value)| name == "type" && !value.is_absent());
@@ -77,7 +88,7 @@ impl Draft {
         };
         let given = given.clone().words().unwrap_or_default();
         let event_type = EventType::named(&given).ok_or_else(|| {
-            let known = EventType::ALL.map(EventType::name).join(", ");
+            let known = EventType::ALL.iter().map(|it| it.name()).collect::<Vec<_>>().join(", ");
             Cause::UnknownType.because(format!("type: {} is not one of {known}", quoted(&given)))
         })?;
         let mut draft = Self::new(event_type, Input::Null);
@@ -164,10 +175,11 @@ impl Draft {
         }
         let event = Event {
             event_type: self.event_type,
-            job_id: self.job_id.ok_or_else(|| Cause::MissingField.because("job_id: missing"))?,
+            job_id: self.job_id.unwrap_or_else(JobId::new),
             occurred_at: self.occurred_at.unwrap_or(arrival.default_time),
             fields: self.fields,
         };
+        check_subject(&event)?;
         if event.occurred_at > arrival.received_at + MAX_CLOCK_LEAD {
             return Err(Cause::FutureTime.because(format!(
                 "occurred_at: {} is more than 24 hours ahead; check the producer's clock",
@@ -178,6 +190,18 @@ impl Draft {
         check_avro_size(&event)?;
         Ok(Reading { event, unknown_fields: self.unknown_fields })
     }
+}
+
+/// An event names its job, or else is a receipt.
+fn check_subject(event: &Event) -> Result<(), Rejection> {
+    let has = |field| event.get(field).is_some();
+    let problem = match event.event_type.may_be_receipt() {
+        _ if !event.job_id.is_empty() => return Ok(()),
+        true if has(Field::Surface) && has(Field::MessageId) => return Ok(()),
+        true => "job_id: missing, and a receipt needs both surface and message_id",
+        false => "job_id: missing",
+    };
+    Err(Cause::MissingField.because(problem))
 }
 
 /// An event that is accepted here must not be rejected at the other end of Kafka.
@@ -192,12 +216,11 @@ fn check_avro_size(event: &Event) -> Result<(), Rejection> {
 }
 
 fn check_parts(event: &Event) -> Result<(), Rejection> {
+    let is_copy = event.event_type == EventType::Delivered;
     let problem = match (event.count(Field::Part), event.count(Field::Parts)) {
         (Some(part), Some(parts)) if part > parts => format!("part: {part} is outside 1..{parts}"),
-        (None, Some(_)) => "part: missing, although parts is given".to_owned(),
-        (Some(_), None) if event.event_type == EventType::Delivered => {
-            "parts: missing, although part is given".to_owned()
-        }
+        (None, Some(_)) if is_copy => "part: missing, although parts is given".to_owned(),
+        (Some(_), None) if is_copy => "parts: missing, although part is given".to_owned(),
         _ => return Ok(()),
     };
     Err(Cause::InvalidField.because(problem))

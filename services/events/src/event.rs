@@ -1,15 +1,17 @@
 //! An accepted event.
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use strum::IntoStaticStr;
+use strum::{IntoStaticStr, VariantArray};
 
 use crate::{Field, Timestamp};
 
 /// A string that needs no allocation when it is as short as most surfaces and threads are.
 pub type Text = compact_str::CompactString;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, IntoStaticStr)]
+/// The log stores a type by its place here, so a new one goes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
 pub enum EventType {
     JobStarted,
     Heartbeat,
@@ -19,6 +21,7 @@ pub enum EventType {
     DeliveryFailed,
     Seen,
     Dismissed,
+    Reopened,
 }
 
 macro_rules! envelope_and {
@@ -26,22 +29,13 @@ macro_rules! envelope_and {
         &[
             JobName, Kind, OriginSurface, OriginThread, ParentId, FinalSurface, FinalThread,
             WorkSurface, FallbackSurface, Notify, FailurePolicy, DeliverBy, Gated, DryRun,
-            $($field),*
+            $($field),*, Labels, FailureSurface, FailureThread
         ]
     };
 }
 
 impl EventType {
-    pub const ALL: [Self; 8] = [
-        Self::JobStarted,
-        Self::Heartbeat,
-        Self::JobFinished,
-        Self::DeliveryAttempted,
-        Self::Delivered,
-        Self::DeliveryFailed,
-        Self::Seen,
-        Self::Dismissed,
-    ];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     pub fn name(self) -> &'static str {
         self.into()
@@ -49,34 +43,37 @@ impl EventType {
 
     /// The type that `name` spells, in any letter case and with `-` for `_`.
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|candidate| spells(name, candidate.name()))
+        Self::ALL.iter().copied().find(|candidate| spells(name, candidate.name()))
     }
 
     /// The optional fields of this type, in the order of its Avro schema.
+    #[rustfmt::skip]
     pub fn fields(self) -> &'static [Field] {
         use Field::*;
         match self {
-            Self::JobStarted => envelope_and!(Worker, Deadline, Summary, Labels),
+            Self::JobStarted => envelope_and!(Worker, Deadline, Summary),
             Self::Heartbeat => &[Worker, Deadline, Labels],
             Self::JobFinished => {
-                envelope_and!(Worker, Outcome, Summary, ContentHash, ResultRef, DependsOn, Labels)
+                envelope_and!(Worker, Outcome, Summary, ContentHash, ResultRef, DependsOn)
             }
-            Self::DeliveryAttempted => &[Surface, Thread, AttemptId, Part, Labels],
-            Self::Delivered => &[
-                Surface,
-                Thread,
-                ContentHash,
-                AttemptId,
-                MessageId,
-                Part,
-                Parts,
-                RelayedBy,
-                Labels,
+            Self::DeliveryAttempted => &[
+                Surface, Thread, AttemptId, Part, Labels, MessageId, ContentHash, Parts, RelayedBy,
             ],
-            Self::DeliveryFailed => &[Surface, Thread, Summary, AttemptId, MessageId, Labels],
-            Self::Seen => &[Surface, Thread, Actor, Labels],
-            Self::Dismissed => &[Summary, Actor, Labels],
+            Self::Delivered => &[
+                Surface, Thread, ContentHash, AttemptId, MessageId, Part, Parts, RelayedBy, Labels,
+                Witness,
+            ],
+            Self::DeliveryFailed => {
+                &[Surface, Thread, Summary, AttemptId, MessageId, Labels, Permanent, Witness]
+            }
+            Self::Seen => &[Surface, Thread, Actor, Labels, MessageId, Witness],
+            Self::Dismissed | Self::Reopened => &[Summary, Actor, Labels],
         }
+    }
+
+    /// Whether an event of this type may name a message in place of a job.
+    pub fn may_be_receipt(self) -> bool {
+        matches!(self, Self::Delivered | Self::DeliveryFailed | Self::Seen)
     }
 }
 
@@ -141,9 +138,16 @@ impl Event {
         self.event_type
     }
 
+    /// Empty for a receipt.
     #[inline]
     pub fn job_id(&self) -> &str {
         &self.job_id
+    }
+
+    /// Whether it names a message, by `surface` and `message_id`, and no job.
+    #[inline]
+    pub fn is_receipt(&self) -> bool {
+        self.job_id.is_empty()
     }
 
     #[inline]
@@ -169,6 +173,11 @@ impl Event {
     #[inline]
     pub fn count(&self, field: Field) -> Option<u16> {
         if let Value::Count(count) = self.get(field)? { Some(*count) } else { None }
+    }
+
+    #[inline]
+    pub fn flag(&self, field: Field) -> bool {
+        matches!(self.get(field), Some(Value::Flag(true)))
     }
 
     /// About how much memory the event holds, for bounding queues and caches.
@@ -203,9 +212,11 @@ impl Serialize for Value {
 /// The event's JSON form.
 impl Serialize for Event {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(3 + self.fields.len()))?;
+        let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("type", self.event_type.name())?;
-        map.serialize_entry("job_id", self.job_id())?;
+        if !self.is_receipt() {
+            map.serialize_entry("job_id", self.job_id())?;
+        }
         map.serialize_entry("occurred_at", &self.occurred_at)?;
         for (field, value) in &self.fields {
             map.serialize_entry(field.name(), value)?;

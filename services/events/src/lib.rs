@@ -1,4 +1,4 @@
-//! Lasthop's eight events, the rules for reading them, and their JSON and Avro forms. No I/O.
+//! Lasthop's events, the rules for reading them, and their JSON and Avro forms. No I/O.
 //!
 //! Every reader, and every producer, fills a [`Draft`]; only a draft that passes the rules
 //! becomes an [`Event`].

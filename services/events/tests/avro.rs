@@ -52,7 +52,7 @@ impl SchemaSource for Only {
 
 #[test]
 fn every_field_survives_every_encoding() {
-    for event_type in EventType::ALL {
+    for &event_type in EventType::ALL {
         for event in [with_every_field(event_type), Draft::new(event_type, "j").build().unwrap()] {
             let (mut single, mut confluent) = (Vec::new(), Vec::new());
             avro::write(&event, None, &mut single);
@@ -70,7 +70,7 @@ fn every_field_survives_every_encoding() {
 
 #[test]
 fn the_shortcut_for_our_schemas_reads_what_the_library_reads() {
-    for event_type in EventType::ALL {
+    for &event_type in EventType::ALL {
         let ours = avro::schema_text(event_type);
         let mut sources = [Only::new(ours), Only::new(&ours.replace("\"lasthop\"", "\"other\""))];
         let mut whole = Vec::new();
@@ -86,9 +86,36 @@ fn the_shortcut_for_our_schemas_reads_what_the_library_reads() {
     }
 }
 
+/// The shortcut counts on this.
+#[test]
+fn every_released_schema_has_the_first_fields_of_todays() {
+    let record = |text: &str| match Schema::parse_str(text).unwrap() {
+        Schema::Record(record) => {
+            (record.name, record.fields.into_iter().map(|f| (f.name, f.schema)))
+        }
+        other => panic!("{other:?} is not a record"),
+    };
+    for (name, fields) in RELEASED.lines().map(record) {
+        let mut all = EventType::ALL.iter().map(|of| record(avro::schema_text(*of)));
+        let (_, todays) = all.find(|(own, _)| *own == name).unwrap();
+        assert!(todays.take(fields.len()).eq(fields), "{name}");
+    }
+}
+
+#[test]
+fn a_receipt_survives_every_encoding() {
+    let receipt = Draft::receipt(EventType::Seen, "sms", "m").build().unwrap();
+    let (json, mut single) = (serde_json::to_string(&receipt).unwrap(), Vec::new());
+    avro::write(&receipt, None, &mut single);
+    assert!(receipt.is_receipt() && !json.contains("job_id"));
+    for payload in [json.as_bytes(), &single] {
+        assert_eq!(read(payload, &mut NoRegistry).unwrap().event, receipt);
+    }
+}
+
 #[test]
 fn schemas_have_their_types_fields_in_order() {
-    for event_type in EventType::ALL {
+    for &event_type in EventType::ALL {
         let Schema::Record(record) = Schema::parse_str(avro::schema_text(event_type)).unwrap()
         else {
             panic!("{event_type:?} is not a record");
@@ -107,7 +134,7 @@ fn schemas_have_their_types_fields_in_order() {
 /// As fastavro and Java's Avro compute them. A new version adds a line, and removes none.
 #[test]
 fn every_fingerprint_ever_released_is_still_known() {
-    let released: [u64; 8] = [
+    let released: [u64; 15] = [
         0xc78885de188f5fb0,
         0xba71e09f61c6dcd4,
         0x87ec8adee7647110,
@@ -116,13 +143,20 @@ fn every_fingerprint_ever_released_is_still_known() {
         0xe6ae67aa11d99a10,
         0x1d06b5ff24441051,
         0x8fc06c7983c66286,
+        0x4868a772377f2c3f,
+        0xe5365cefb2b86552,
+        0x2790a7b7a31272d4,
+        0x658abb6ee986d1df,
+        0x56517e1de6879743,
+        0xa6eb72d32f0966be,
+        0x6254548871834a61,
     ];
     for fingerprint in released {
         let header = [&[0xC3, 0x01][..], &fingerprint.to_le_bytes()].concat();
         let Err(ReadError::Rejected(no_datum)) = read(&header, &mut NoRegistry) else { panic!() };
         assert_eq!(no_datum.cause, Cause::Malformed);
     }
-    assert!(EventType::ALL.into_iter().all(|of| released.contains(&avro::fingerprint(of))));
+    assert!(EventType::ALL.iter().all(|of| released.contains(&avro::fingerprint(*of))));
 }
 
 fn reads_all_released(text: &str) -> bool {
@@ -136,7 +170,7 @@ fn reads_all_released(text: &str) -> bool {
 
 #[test]
 fn schemas_are_backward_compatible() {
-    assert!(EventType::ALL.map(avro::schema_text).into_iter().all(reads_all_released));
+    assert!(EventType::ALL.iter().map(|of| avro::schema_text(*of)).all(reads_all_released));
 
     let seen = avro::schema_text(EventType::Seen);
     let adding = |field: &str| seen.replace("\"fields\": [", &format!("\"fields\": [{field},"));

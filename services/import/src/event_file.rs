@@ -1,7 +1,7 @@
 //! Streams a file of events: JSON Lines, JSON or an Avro container.
 
 use std::io::{self, BufReader, Read};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use lasthop_events::split::Splitter;
@@ -12,11 +12,9 @@ use crate::open::{Format, Opened};
 use crate::sink::Sink;
 
 pub(crate) fn read(opened: Opened, purpose: Purpose, sink: &Sink<'_>) -> Result<()> {
+    let modified = opened.modified_at();
     let Opened { name, format, bytes, read, file, .. } = opened;
     sink.begin(&name, read, file.as_ref().map(|file| file.len()));
-    let modified = file.as_ref().and_then(|file| {
-        Some(Timestamp(0) + file.modified().ok()?.duration_since(UNIX_EPOCH).ok()?)
-    });
     let (default_time, which) = match (purpose, modified) {
         // Just short of it, to tell these events from those that state that very time.
         (Purpose::AuditAt(time), _) => (Some(time - Duration::from_micros(1)), "the --as-of time"),
@@ -80,9 +78,9 @@ impl Purpose {
 }
 
 /// Hands over what has been gathered before each read, since a pipe may keep it waiting.
-struct Prompt<'a, 'b> {
-    bytes: Box<dyn Read>,
-    sink: Option<&'a Sink<'b>>,
+pub(crate) struct Prompt<'a, 'b> {
+    pub(crate) bytes: Box<dyn Read>,
+    pub(crate) sink: Option<&'a Sink<'b>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -99,7 +97,7 @@ impl Read for Prompt<'_, '_> {
 }
 
 /// Tells a failure to hand events over from a failure to read them.
-fn blame(error: io::Error, name: &str) -> anyhow::Error {
+pub(crate) fn blame(error: io::Error, name: &str) -> anyhow::Error {
     match error.downcast() {
         Ok(NotTaken(error)) => error,
         Err(error) => anyhow::Error::new(error).context(format!("cannot read {name} to its end")),

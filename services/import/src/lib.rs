@@ -1,6 +1,7 @@
 //! Reads event files and existing tables as a stream of bounded batches of events.
 
 mod event_file;
+mod mail_log;
 mod open;
 mod plan;
 mod sink;
@@ -30,6 +31,8 @@ pub struct Import {
     pub deliveries_sql: Option<String>,
     /// A query that turns each of `files` into rows of events.
     pub mapping: Option<String>,
+    /// Set if `files` are Postfix's log, oldest first: the surface of its receipts.
+    pub mail_surface: Option<String>,
     pub origin_surface: Option<String>,
     pub date_order: Option<DateOrder>,
     /// The zone of a table's times that state none, if it is not UTC.

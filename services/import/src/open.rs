@@ -4,11 +4,12 @@ use std::fs::{File, Metadata};
 use std::io::{self, Cursor, Read};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
-use lasthop_events::avro;
+use lasthop_events::{Timestamp, avro};
 
 use crate::Import;
 use crate::sink::Counter;
@@ -22,6 +23,7 @@ pub(crate) enum Format {
     Avro,
     Parquet,
     Sqlite,
+    MailLog,
 }
 
 pub(crate) struct Opened {
@@ -73,6 +75,10 @@ impl Opened {
             Ok(Self { name: name.clone(), format, bytes, read, file: metadata, in_place })
         };
         open().with_context(|| format!("cannot read {name}"))
+    }
+
+    pub(crate) fn modified_at(&self) -> Option<Timestamp> {
+        Some(Timestamp(0) + self.file.as_ref()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?)
     }
 
     /// A path for a library that needs to seek. Closes the input, as closing it any later would

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::open::{Format, Opened};
 use crate::sink::Sink;
 use crate::table::{self, Database, Duck, Role, Sqlite, Zone, plain};
-use crate::{Import, Purpose, event_file};
+use crate::{Import, Purpose, event_file, mail_log};
 
 pub(crate) fn read(import: &Import, scratch: &Path, sink: &Sink<'_>) -> Result<()> {
     let all = import.files.iter().chain(&import.jobs).chain(&import.deliveries);
@@ -17,12 +17,21 @@ pub(crate) fn read(import: &Import, scratch: &Path, sink: &Sink<'_>) -> Result<(
 
     let plan = Plan { import, scratch, sink };
     let (mut paired, mut tables) = (false, import.jobs.is_some());
+    let mut mail = import.mail_surface.as_ref().map(|on| mail_log::Reader::new(on, import));
     for path in &import.files {
         let text = if import.mapping.is_some() { Format::Csv } else { Format::Json };
-        let opened = Opened::new(path, text, import)?;
+        let opened =
+            Opened::new(path, if mail.is_some() { Format::MailLog } else { text }, import)?;
+        // A mail log has only receipts, so the jobs' events can be given beside it.
+        if let Some(mail) = mail.as_mut().filter(|_| opened.format == Format::MailLog) {
+            mail.read(opened, sink)?;
+            continue;
+        }
         match (opened.format, import.mapping.as_deref()) {
             (Format::Json | Format::Avro, None) => {
-                plan.disclaim_timezone(&opened.name)?;
+                if mail.is_none() {
+                    plan.disclaim_timezone(&opened.name)?;
+                }
                 event_file::read(opened, import.purpose, sink)?;
             }
             (Format::Sqlite, None) => {

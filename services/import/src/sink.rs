@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use anyhow::Result;
-use lasthop_events::{Arrival, Batch, Reading, Record, Rejected, Rejection};
+use lasthop_events::{Accepted, Arrival, Batch, Reading, Record, Rejected, Rejection};
 
 use crate::Remarks;
 
@@ -70,6 +70,13 @@ impl<'a> Sink<'a> {
         let rejected = Rejected::new(rejection, Record::new(&payload, arrival), source);
         self.0.borrow_mut().batch.reject(rejected);
         self.flush_if_full()
+    }
+
+    /// Takes a batch's events.
+    pub(crate) fn accept_all(&self, batch: Batch) -> Result<()> {
+        batch.into_events().into_iter().try_for_each(|Accepted { event, received_at, .. }| {
+            self.accept(Reading { event, unknown_fields: Vec::new() }, Arrival::at(received_at))
+        })
     }
 
     pub(crate) fn note(&self, note: String) {

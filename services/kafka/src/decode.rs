@@ -19,8 +19,11 @@ const SCHEMA_ID_HEADER: &[u8] = b"__value_schema_id";
 pub(crate) struct Origin {
     /// Static, so that each record's position shares it without allocating.
     pub topic: &'static str,
+    pub is_for_receipts: bool,
     /// For a shard, how many partitions the topic has.
     pub sharded_over: Option<u32>,
+    /// Whether this is the shard that others tell of their matches.
+    pub lists_unmatched: bool,
 }
 
 /// Adds the record to the batch. An error says why it cannot be read yet, and adds nothing.
@@ -35,7 +38,11 @@ pub(crate) fn decode(
     let position = || Position { topic: Text::const_new(topic), partition, offset };
     let (mut refusal, mut unknown_fields, mut schema_id, mut cloud) = (None, None, None, None);
     for (name, value) in message.headers() {
-        if name == headers::REJECTED.as_bytes() {
+        if name == headers::MATCHES.as_bytes() {
+            let told = message.payload().filter(|_| origin.lists_unmatched);
+            batch.matched_elsewhere.extend(headers::read_matches(told.unwrap_or_default()));
+            return Ok(());
+        } else if name == headers::REJECTED.as_bytes() {
             refusal = Some(value);
         } else if name == headers::UNKNOWN_FIELDS.as_bytes() {
             unknown_fields = Some(value);
@@ -62,9 +69,11 @@ pub(crate) fn decode(
         match read_record(record, schemas) {
             Ok(mut reading) => {
                 if let Some(count) = origin.sharded_over {
-                    let due = partition_of(reading.event.job_id(), count);
-                    batch.oddities.wrong_partition_records +=
-                        u64::from(due != partition.unsigned_abs());
+                    let event = &reading.event;
+                    let misplaced = event.is_receipt() != origin.is_for_receipts
+                        || !event.is_receipt()
+                            && partition_of(event.job_id(), count) != partition.unsigned_abs();
+                    batch.oddities.wrong_partition_records += u64::from(misplaced);
                 }
                 for (name, times) in &mut ignored {
                     reading.unknown_fields.push(name.into());
@@ -78,7 +87,7 @@ pub(crate) fn decode(
                 if rejected.job_ids.is_empty() {
                     rejected.job_ids = record.job_ids(schemas);
                 }
-                if rejected.job_ids.is_empty() {
+                if rejected.job_ids.is_empty() && !origin.is_for_receipts {
                     rejected.job_ids.extend(key_as_job_id(message));
                 }
                 batch.reject(Rejected { position: Some(position()), ..rejected });

@@ -3,6 +3,7 @@
 use std::thread;
 
 use lasthop_events::{Batch, Following};
+use lasthop_producer::kafka::receipts_topic;
 use lasthop_producer::{KafkaConfig, Registry};
 
 use crate::compaction::Compaction;
@@ -10,6 +11,8 @@ use crate::native::{Admin, Fetcher};
 use crate::probe::Probe;
 use crate::reader::Reader;
 use crate::{Error, Progress, identity};
+
+const MAX_TOPIC_BYTES: usize = 249;
 
 /// What to follow.
 #[derive(Clone, Debug)]
@@ -25,8 +28,20 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    pub(crate) fn owns(&self, partition: i32) -> bool {
-        self.partitions.as_ref().is_none_or(|ours| ours.contains(&partition))
+    /// The topics that go with `topics`. Each is read whole, from when it exists.
+    pub(crate) fn receipts_topics(&self) -> impl Iterator<Item = String> {
+        let all = self.topics.iter().map(|name| receipts_topic(name));
+        all.filter(|name| name.len() <= MAX_TOPIC_BYTES && self.is_for_receipts(name))
+    }
+
+    /// Of a topic that is followed.
+    pub(crate) fn is_for_receipts(&self, topic: &str) -> bool {
+        !self.topics.iter().any(|name| name == topic)
+    }
+
+    pub(crate) fn owns(&self, topic: &str, partition: i32) -> bool {
+        self.is_for_receipts(topic)
+            || self.partitions.as_ref().is_none_or(|ours| ours.contains(&partition))
     }
 }
 
@@ -75,6 +90,7 @@ impl Follower {
             progress: &progress,
             may_create,
             compaction: Compaction::default(),
+            told_of_refusal: false,
         };
         thread::scope(|scope| {
             let probing = scope.spawn(|| probe.run(sink));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use lasthop_events::{FollowedTopic, Following};
+use lasthop_producer::kafka::receipts_topic;
 
 use crate::survey::{Survey, TopicSurvey};
 use crate::{Error, Subscription};
@@ -18,7 +19,11 @@ pub(crate) fn resume(
 ) -> Result<Following, Error> {
     let mut following = stored.unwrap_or_default();
     if !following.topics.is_empty() && !subscription.accept_new_log {
-        let before: BTreeSet<_> = following.topics.keys().collect();
+        let came_along = |name: &String| {
+            subscription.is_for_receipts(name)
+                && following.topics.keys().any(|other| receipts_topic(other) == *name)
+        };
+        let before: BTreeSet<_> = following.topics.keys().filter(|it| !came_along(it)).collect();
         let now: BTreeSet<_> = subscription.topics.iter().collect();
         if before != now {
             let change = format!("the store follows the topics {before:?}, not {now:?}");
@@ -34,7 +39,10 @@ pub(crate) fn resume(
         }
     }
     following.partitions.clone_from(&subscription.partitions);
-    following.topics.retain(|name, _| subscription.topics.contains(name));
+    let receipts: Vec<_> = subscription.receipts_topics().collect();
+    following
+        .topics
+        .retain(|name, _| subscription.topics.contains(name) || receipts.contains(name));
     for name in &subscription.topics {
         following.topics.entry(name.clone()).or_default();
     }
@@ -62,7 +70,8 @@ pub(crate) fn check_cluster(
 /// A job is whole in one shard only if every topic puts it on the same partition.
 pub(crate) fn check_shard(subscription: &Subscription, survey: &Survey) -> Result<(), Error> {
     let Some(last) = subscription.partitions.iter().flatten().max() else { return Ok(()) };
-    let counts: Vec<_> = survey.topics.iter().map(|(name, it)| (name, it.partitions)).collect();
+    let shared_out = survey.topics.iter().filter(|(_, topic)| !topic.is_for_receipts);
+    let counts: Vec<_> = shared_out.map(|(name, it)| (name, it.partitions)).collect();
     if counts.windows(2).any(|pair| pair[0].1 != pair[1].1) {
         return Err(Error::Shard(format!(
             "--partitions needs every topic to have as many partitions, but they have {counts:?}: \
@@ -108,7 +117,8 @@ pub(crate) fn check_topic(
         *followed = FollowedTopic::default();
     }
     let (before, now) = (followed.next_offsets.len(), found.partitions);
-    if subscription.partitions.is_some() && (1..now).contains(&before) && !accept {
+    let is_shared_out = subscription.partitions.is_some() && !found.is_for_receipts;
+    if is_shared_out && (1..now).contains(&before) && !accept {
         return Err(Error::Repartitioned { topic: name.to_owned(), before, now });
     }
     followed.id.clone_from(&found.id);

@@ -1,15 +1,16 @@
 //! Surveys the cluster twice a second and whenever a read asks, off the thread that reads records.
 
+use std::collections::BTreeSet;
 use std::ffi::CString;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use lasthop_events::Following;
 use lasthop_producer::kafka::create_topic;
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::compaction::Compaction;
-use crate::native::{Admin, Edge};
+use crate::native::{Admin, Description, Edge};
 use crate::survey::{Survey, TopicSurvey};
 use crate::{Progress, Sink, Subscription, identity};
 
@@ -49,6 +50,7 @@ pub(crate) struct Probe<'a> {
     /// would hide that it was deleted.
     pub may_create: bool,
     pub compaction: Compaction,
+    pub told_of_refusal: bool,
 }
 
 impl Probe<'_> {
@@ -92,39 +94,60 @@ impl Probe<'_> {
 
     /// `committed` are the store's positions from before the survey.
     fn survey(&mut self, committed: &Following) -> Result<Survey, String> {
-        let began = Instant::now();
-        let cluster_id = self.admin.cluster_id(self.progress.stop_flag())?;
-        let mut survey = Survey { began, cluster_id, topics: [].into(), whole: true, fault: None };
-        for (index, name) in self.subscription.topics.iter().enumerate() {
-            let mut found = self.survey_topic(name)?;
-            if index == 0 && self.may_create {
-                if found.is_none() {
-                    let config = self.subscription.config.clone().topic(name);
-                    create_topic(&config).map_err(|error| error.to_string())?;
-                    found = self.survey_topic(name)?;
-                }
-                self.may_create = false;
-            }
-            survey.whole &= found.is_some();
-            survey.fault = survey.fault.or_else(|| fault(name, found.as_ref(), committed));
-            survey.topics.extend(found.map(|topic| (name.clone(), topic)));
+        let (began, stop) = (Instant::now(), self.progress.stop_flag());
+        let (admin, subscription) = (self.admin, self.subscription);
+        let cluster_id = admin.cluster_id(stop)?;
+        let mut names = subscription.topics.clone();
+        names.extend(subscription.receipts_topics());
+        // A request that names a topic twice is refused.
+        let mut named = BTreeSet::new();
+        names.retain(|name| named.insert(name.clone()));
+        let mut described = admin.describe(&names, stop)?;
+        if self.may_create && matches!(described[0], Description::Missing) {
+            let config = subscription.config.clone().topic(&names[0]);
+            create_topic(&config).map_err(|error| error.to_string())?;
+            described = admin.describe(&names, stop)?;
         }
-        Ok(survey)
-    }
+        self.may_create &= matches!(described[0], Description::Refused(_));
 
-    fn survey_topic(&mut self, name: &str) -> Result<Option<TopicSurvey>, String> {
-        let stop = self.progress.stop_flag();
-        let Some(topic) = self.admin.describe(name, stop)? else { return Ok(None) };
-        let compacted = self.compaction.of(name, self.admin, stop)?;
-        let ours: Vec<i32> =
-            (0..).take(topic.partitions).filter(|at| self.subscription.owns(*at)).collect();
-        let mut held = [].into();
-        if !ours.is_empty() {
-            let starts = self.admin.offsets(name, &ours, Edge::Start, stop)?;
-            let ends = self.admin.offsets(name, &ours, Edge::End, stop)?;
-            held = ours.iter().map(|at| (*at, starts[at]..ends[at])).collect();
+        let mut survey = Survey { began, cluster_id, topics: [].into(), whole: true, fault: None };
+        let mut ours = Vec::new();
+        for (name, description) in names.iter().zip(described) {
+            let is_for_receipts = subscription.is_for_receipts(name);
+            let was_read = committed.topics.get(name).is_some_and(|it| !it.next_offsets.is_empty());
+            match description {
+                Description::Found { id, partitions } => {
+                    let all = (0..).take(partitions).filter(|at| subscription.owns(name, *at));
+                    ours.extend(all.map(|at| (name.as_str(), at)));
+                    let (compacted, held) = (self.compaction.of(name, admin, stop)?, [].into());
+                    let topic = TopicSurvey { id, partitions, compacted, is_for_receipts, held };
+                    survey.topics.insert(name.clone(), topic);
+                }
+                Description::Missing if is_for_receipts && !was_read => {}
+                Description::Missing => {
+                    survey.whole = false;
+                    let fault = format!("Kafka has no topic {name}: create it, or correct --topic");
+                    survey.fault.get_or_insert(fault);
+                }
+                // Those who use no receipts need no right to their topic.
+                Description::Refused(cause) if is_for_receipts && !was_read => {
+                    if !mem::replace(&mut self.told_of_refusal, true) {
+                        tracing::warn!("receipts would go unread: {cause}. To use any, allow Read");
+                    }
+                }
+                Description::Refused(cause) => return Err(cause),
+            }
         }
-        Ok(Some(TopicSurvey { id: topic.id, partitions: topic.partitions, compacted, held }))
+        let starts = admin.offsets(&ours, Edge::Start, stop)?;
+        let ranges = starts.into_iter().zip(admin.offsets(&ours, Edge::End, stop)?);
+        for ((name, partition), (start, end)) in ours.into_iter().zip(ranges) {
+            survey.topics.entry(name.to_owned()).and_modify(|topic| {
+                topic.held.insert(partition, start..end);
+            });
+        }
+        let mut faults = survey.topics.iter().filter_map(|(name, it)| fault(name, it, committed));
+        survey.fault = survey.fault.or_else(|| faults.next());
+        Ok(survey)
     }
 
     /// Only lag tools read these offsets, so a failure is of no consequence.
@@ -134,7 +157,7 @@ impl Probe<'_> {
         let mut offsets = TopicPartitionList::new();
         for (name, topic) in &committed.topics {
             for (partition, next) in
-                topic.next_offsets.iter().filter(|it| self.subscription.owns(*it.0))
+                topic.next_offsets.iter().filter(|it| self.subscription.owns(name, *it.0))
             {
                 let _ = offsets.add_partition_offset(name, *partition, Offset::Offset(*next));
             }
@@ -143,10 +166,7 @@ impl Probe<'_> {
     }
 }
 
-fn fault(name: &str, found: Option<&TopicSurvey>, committed: &Following) -> Option<String> {
-    let Some(found) = found else {
-        return Some(format!("Kafka has no topic {name}: create it, or correct --topic"));
-    };
+fn fault(name: &str, found: &TopicSurvey, committed: &Following) -> Option<String> {
     if found.compacted {
         return Some(format!(
             "Kafka topic {name} is compacted, which keeps only the last event of each job: set \

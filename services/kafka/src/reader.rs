@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use lasthop_events::avro::{NoRegistry, SchemaSource};
-use lasthop_events::{Batch, Following, LastRecord, Timestamp};
+use lasthop_events::{Batch, FollowedTopic, Following, LastRecord, Timestamp};
 
 use crate::cursor::{Cursor, Diverged};
 use crate::decode::{Origin, decode};
@@ -200,12 +200,19 @@ impl<'a, S: Sink> Reader<'a, S> {
     /// Checks that the log is still ours, and starts the partitions that are new or were halted.
     fn adopt(&mut self, survey: &Survey, fetcher: &mut Fetcher) -> Result<(), Error> {
         let first = self.last_survey.replace(survey.began).is_none();
-        identity::check_cluster(
-            &mut self.following,
-            survey,
-            first && self.subscription.accept_new_log,
-        )?;
-        identity::check_shard(self.subscription, survey)?;
+        let (subscription, accept) = (self.subscription, first && self.subscription.accept_new_log);
+        let has_begun = self.following.cluster_id == survey.cluster_id;
+        identity::check_cluster(&mut self.following, survey, accept)?;
+        identity::check_shard(subscription, survey)?;
+        let is_gone =
+            |name: &str| subscription.is_for_receipts(name) && !survey.topics.contains_key(name);
+        self.following.topics.retain(|name, _| !(accept && is_gone(name)));
+        for name in survey.topics.keys().filter(|_| has_begun && !accept) {
+            // It is newer than the store, so whatever retention has taken of it is a gap.
+            let from_the_start =
+                || FollowedTopic { next_offsets: [(0, 0)].into(), ..Default::default() };
+            self.following.topics.entry(name.clone()).or_insert_with(from_the_start);
+        }
         for (name, found) in &survey.topics {
             let index = self.adopt_topic(name, found, survey.began, fetcher)?;
             self.resume(index, found, survey.began, fetcher)?;
@@ -235,9 +242,13 @@ impl<'a, S: Sink> Reader<'a, S> {
                 followed.next_offsets.values_mut().for_each(|next| *next = 0);
             }
             let handle = fetcher.open(name).map_err(|cause| Error::read(name, cause))?;
-            let sharded_over =
-                self.subscription.partitions.as_ref().and(found.partitions.try_into().ok());
-            let origin = Origin { topic: name.to_owned().leak(), sharded_over };
+            let shard = self.subscription.partitions.as_ref();
+            let origin = Origin {
+                topic: name.to_owned().leak(),
+                is_for_receipts: found.is_for_receipts,
+                sharded_over: shard.and(found.partitions.try_into().ok()),
+                lists_unmatched: shard.is_some_and(|ours| ours.contains(&0)),
+            };
             self.topics.push(Topic { handle, origin, compacted: false, cursors: Vec::new() });
         }
         let index = known.unwrap_or(self.topics.len() - 1);
@@ -247,7 +258,7 @@ impl<'a, S: Sink> Reader<'a, S> {
             let (ours, all) = (found.held.len(), found.partitions);
             tracing::info!("reading {ours} of the {all} partitions of Kafka topic {name}");
             for (partition, next) in followed.next_offsets.iter().skip(cursors.len()) {
-                let due = self.subscription.owns(*partition).then_some(surveyed);
+                let due = self.subscription.owns(name, *partition).then_some(surveyed);
                 cursors.push(Cursor::new(
                     *next,
                     followed.last_records.get(partition).copied(),

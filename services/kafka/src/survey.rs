@@ -13,7 +13,7 @@ pub(crate) struct Survey {
     pub cluster_id: String,
     /// The followed topics that exist.
     pub topics: BTreeMap<String, TopicSurvey>,
-    /// Whether they all do.
+    /// Whether they all do, but for topics of receipts that have never been read.
     pub whole: bool,
     /// Why reading this log to its end would not be enough, if it would not.
     pub fault: Option<String>,
@@ -24,6 +24,7 @@ pub(crate) struct TopicSurvey {
     pub id: Option<String>,
     pub partitions: usize,
     pub compacted: bool,
+    pub is_for_receipts: bool,
     /// The offsets that each of our partitions holds, those of open transactions included.
     pub held: BTreeMap<i32, Range<i64>>,
 }
@@ -45,9 +46,14 @@ impl Survey {
         }
         let mut lag = 0;
         for (name, topic) in &self.topics {
-            let followed = positions.topics.get(name).filter(|it| it.id == topic.id)?;
+            let followed = match positions.topics.get(name) {
+                // The first receipt has just made it.
+                None if topic.is_for_receipts => None,
+                followed => Some(followed.filter(|it| it.id == topic.id)?),
+            };
             for (partition, held) in &topic.held {
-                let next = followed.next_offsets.get(partition).copied().unwrap_or(0);
+                let next =
+                    followed.and_then(|it| it.next_offsets.get(partition)).copied().unwrap_or(0);
                 lag += u64::try_from(held.end - next).unwrap_or(0);
             }
         }
@@ -61,7 +67,8 @@ impl Survey {
     pub(crate) fn of(id: &str, held: &[(i64, i64)]) -> Self {
         let partitions = held.len();
         let held = (0..).zip(held.iter().map(|(start, end)| *start..*end)).collect();
-        let topic = TopicSurvey { id: Some(id.to_owned()), partitions, compacted: false, held };
+        let (id, compacted, is_for_receipts) = (Some(id.to_owned()), false, false);
+        let topic = TopicSurvey { id, partitions, compacted, is_for_receipts, held };
         let topics = [("t".to_owned(), topic)].into();
         Self { began: Instant::now(), cluster_id: "c".to_owned(), topics, whole: true, fault: None }
     }

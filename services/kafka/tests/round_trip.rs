@@ -12,7 +12,8 @@ use lasthop_events::{
     Timestamp,
 };
 use lasthop_kafka::{Follower, Sink, Subscription};
-use lasthop_producer::{DEFAULT_TOPIC, KafkaConfig, KafkaProducer, partition_of};
+use lasthop_producer::v2::KafkaProducer;
+use lasthop_producer::{DEFAULT_TOPIC, KafkaConfig, partition_of};
 use tempfile::TempDir;
 
 struct Broker {

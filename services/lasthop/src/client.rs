@@ -5,7 +5,8 @@ use std::io::{BufReader, Read};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use lasthop_producer::{HttpProducer, Outcome, agent_config};
+use lasthop_producer::v2::HttpProducer;
+use lasthop_producer::{Outcome, agent_config};
 use lasthop_server::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};
 use lasthop_store::{NamedQuery, Rows, SnapshotFormat};
 use serde::de::DeserializeOwned;

@@ -14,8 +14,8 @@ use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 use commands::{
-    audit, demo, dismiss, emit, explain, gateway, maintain, manual, read, receipt, run, serve,
-    snapshot,
+    audit, demo, dismiss, emit, explain, gateway, maintain, manual, read, reopen, run, seen_token,
+    serve, snapshot,
 };
 
 /// Also replaces `malloc` for DuckDB and librdkafka. Much is allocated on one thread and freed on
@@ -52,7 +52,7 @@ enum Command {
     Audit(audit::Args),
     Emit(emit::Args),
     Run(run::Args),
-    Receipt(receipt::Args),
+    Receipt(seen_token::Args),
     Report(read::Report),
     Orphans(read::Orphans),
     Waiting(read::Waiting),
@@ -62,6 +62,7 @@ enum Command {
     Query(read::Query),
     Sql(read::Sql),
     Dismiss(dismiss::Args),
+    Reopen(reopen::Args),
     Snapshot(snapshot::Args),
     Rebuild(maintain::Rebuild),
     Replay(maintain::Replay),
@@ -89,6 +90,7 @@ impl Command {
             Self::Query(args) => args.run(),
             Self::Sql(args) => args.run(),
             Self::Dismiss(args) => args.run(),
+            Self::Reopen(args) => args.run(),
             Self::Snapshot(args) => args.run(),
             Self::Rebuild(args) => args.run(),
             Self::Replay(args) => args.run(),

@@ -84,6 +84,7 @@ impl HttpProducer {
 
     /// Like [`send`](Self::send), for events that were read from elsewhere. The names of the
     /// fields that were ignored in them go along, so that the server can warn of them.
+    #[doc(hidden)]
     pub fn send_with_unknown_fields<'a>(
         &self,
         events: impl Iterator<Item = (&'a Event, Vec<&'a str>)>,

@@ -1,27 +1,42 @@
 //! Sends Lasthop events to a Lasthop server or straight to Kafka.
 //!
 //! ```no_run
-//! use lasthop_producer::{Draft, EventType, Field, KafkaConfig, KafkaProducer};
+//! use lasthop_producer::KafkaConfig;
+//! use lasthop_producer::v2::{Draft, EventType, Field, KafkaProducer};
 //!
 //! let producer = KafkaProducer::new(KafkaConfig::new("localhost:9092"))?;
 //! let finished =
-//!     Draft::new(EventType::JobFinished, "r-1").with(Field::OriginSurface, "panel").build()?;
-//! producer.send(&[finished])?;
+//!     Draft::new(EventType::JobFinished, "r-1").with(Field::OriginSurface, "sms").build()?;
+//! let bounce = Draft::receipt(EventType::DeliveryFailed, "sms", "SM1").build()?;
+//! producer.send(&[finished, bounce])?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! After an error some of the events may have arrived. Send them all again: repeats are harmless.
+//!
+//! Write new programs against [`v2`]. The items of the same names at the root have enums that can be
+//! matched exhaustively, and so keep to eight events and their first fields for good.
 
 mod endpoint;
 mod error;
 mod http;
 pub mod kafka;
 mod registry;
+mod v1;
+
+/// Every event and field. Its enums are not exhaustive, so a release can add to them.
+pub mod v2 {
+    pub use lasthop_events::{Draft, Event, EventType, Field};
+
+    pub use crate::http::HttpProducer;
+    pub use crate::kafka::producer::KafkaProducer;
+}
 
 #[doc(hidden)]
 pub use endpoint::agent_config;
 pub use error::Error;
-pub use http::{HttpProducer, Outcome, Refusal};
-pub use kafka::{DEFAULT_TOPIC, KafkaConfig, KafkaProducer, Pending, partition_of};
-pub use lasthop_events::{Batch, Draft, Event, EventType, Field, Rejection, Timestamp};
+pub use http::{Outcome, Refusal};
+pub use kafka::{DEFAULT_TOPIC, KafkaConfig, Pending, partition_of};
+pub use lasthop_events::{Rejection, Timestamp};
 pub use registry::Registry;
+pub use v1::{Batch, Draft, Event, EventType, Field, HttpProducer, KafkaProducer};

@@ -79,7 +79,7 @@ impl Registry {
         Ok(Self { service, cache: BTreeMap::new(), cached_bytes: 0 })
     }
 
-    /// Registers a type's schema, and returns its id. Eight types share a topic, so the subject
+    /// Registers a type's schema, and returns its id. Several types share a topic, so the subject
     /// is the one that Confluent's `TopicRecordNameStrategy` gives.
     pub(crate) fn register(&self, topic: &str, event_type: EventType) -> Result<u32, Error> {
         #[derive(Deserialize)]

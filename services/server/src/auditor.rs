@@ -268,7 +268,9 @@ impl Auditor {
     fn log_warnings(&self, logged: &BTreeSet<String>) -> BTreeSet<String> {
         let warnings = self.0.reader.status().ledger.warnings;
         let log = |WarningCount { message, job_id, .. }: &WarningCount| {
-            if !logged.contains(message) {
+            if !logged.contains(message) && job_id.is_empty() {
+                tracing::warn!("a receipt looks mistaken: {message}");
+            } else if !logged.contains(message) {
                 tracing::warn!("an event of job {job_id:?} looks mistaken: {message}");
             }
             message.clone()

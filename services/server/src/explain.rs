@@ -1,6 +1,7 @@
 //! A job's verdict in plain words, for `lasthop explain` and the web page.
 
 use lasthop_store::FoundJob;
+use lasthop_verdict::Doubt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -20,6 +21,11 @@ struct Job {
     dismissed_at: Option<String>,
     findings: Vec<String>,
     rejects: Vec<Reject>,
+    confirmed_by: Option<String>,
+    #[serde(skip)]
+    doubt: Option<Doubt>,
+    #[serde(skip)]
+    failed_for_good: bool,
 }
 
 #[derive(Deserialize)]
@@ -30,13 +36,13 @@ struct Reject {
 
 /// The job's row with `caught_up` and its `explanation`, which gives no step to take without that.
 pub fn explained(found: FoundJob, caught_up: bool) -> serde_json::Result<Map<String, Value>> {
-    let FoundJob { mut row, nameless_rejects } = found;
-    let job = Job::deserialize(&row)?;
+    let FoundJob { mut row, nameless_rejects, doubt, failed_for_good } = found;
+    let job = Job { doubt, failed_for_good, ..Job::deserialize(&row)? };
     let next_step = match caught_up || !job.rejects.is_empty() {
         true => job.advice(nameless_rejects),
         false => "Do not act yet: Lasthop is behind, so events of this job may be missing.".into(),
     };
-    let verdict = [job.ending(), Some(job.verdict()), job.timing()];
+    let verdict = [job.ending(), Some(job.verdict()), job.witness(), job.timing()];
     let verdict = verdict.into_iter().flatten().collect::<Vec<_>>().join(" ");
     let findings: Map<String, Value> =
         job.findings.iter().map(|name| (name.clone(), finding(name).0.into())).collect();
@@ -100,12 +106,30 @@ impl Job {
             }
             (_, "dry_run") => "This was a dry run, so nothing is owed.".into(),
             (_, "private") => format!("The {debt} is meant to stay private, so nothing is owed."),
-            (_, "no_news") => {
+            (_, "no_news") if self.outcome.as_deref() == Some("no_op") => {
                 "The job reports only news and found none, so nothing is owed.".into()
             }
-            (_, "unknown") => {
-                format!("A send to {address} began, and nobody knows whether it arrived.")
+            (_, "no_news") => {
+                "The job reports only failures and had none, so nothing is owed.".into()
             }
+            (_, "unknown") => match self.doubt {
+                Some(Doubt::NoReceipt) => {
+                    format!("A provider took the message for {address}, and no receipt has come.")
+                }
+                Some(Doubt::NamelessFailure) => format!(
+                    "The {debt} reached {address}, but a later failure there may be its bounce."
+                ),
+                Some(Doubt::OldCopy) => format!(
+                    "An earlier try sent something to {address}, and nobody knows whether that was \
+                     this {debt}."
+                ),
+                Some(Doubt::CopyAfterFailure) => {
+                    format!(
+                        "One message to {address} is said to have failed, and later to have arrived."
+                    )
+                }
+                _ => format!("A send to {address} began, and nobody knows whether it arrived."),
+            },
             (_, "partial") => format!("Only some parts of the {debt} reached {address}."),
             (_, "relayed_approval") => {
                 format!("This approval must be given directly, but reached {address} second-hand.")
@@ -113,6 +137,9 @@ impl Job {
             (_, "wrong_content") => format!("What reached {address} is not what the job produced."),
             (_, "misrouted") => {
                 format!("The {debt} is owed to {address}, but went somewhere else.")
+            }
+            (_, "send_failed") if self.failed_for_good => {
+                format!("The send to {address} failed for good.")
             }
             (_, "send_failed") => {
                 format!("The send to {address} failed, or the message was withdrawn.")
@@ -123,6 +150,15 @@ impl Job {
             }
             _ => format!("The job finished, but nothing tried to send its result to {address}."),
         }
+    }
+
+    /// Whose word a delivery rests on.
+    fn witness(&self) -> Option<String> {
+        let delivered = ["seen", "delivered_not_seen"].contains(&self.state.as_str());
+        delivered.then(|| match &self.confirmed_by {
+            Some(witness) => format!("The delivery is confirmed by {witness}."),
+            None => "There is only the sender's word for the delivery.".to_owned(),
+        })
     }
 
     fn timing(&self) -> Option<String> {
@@ -200,6 +236,10 @@ impl Job {
             ("retry", _) => {
                 "Send it again: the send certainly failed, and the job allows a retry.".into()
             }
+            ("reconcile", _) if self.doubt == Some(Doubt::OldCopy) => format!(
+                "Do not resend yet. Look at what is in {address}. If it is this {debt}, record a new \
+                 `delivered`; if not, send it."
+            ),
             ("reconcile", _) => format!(
                 "Do not resend yet. Look for the message in {address}, then record `delivered` or \
                  `delivery_failed` for that attempt."
@@ -213,6 +253,9 @@ impl Job {
             ("escalate", "wrong_content") => {
                 "Have someone compare the message with what the job produced, and correct it."
                     .into()
+            }
+            ("escalate", _) if self.failed_for_good => {
+                "Have someone reach the recipient another way: sending it again cannot work.".into()
             }
             ("escalate", _) => {
                 "Have someone decide whether to resend: the job does not allow an automatic retry."
@@ -250,6 +293,10 @@ fn finding(name: &str) -> (&'static str, Option<&'static str>) {
             "It claimed success although a job that it needs had failed, had not reported to it \
              yet, or had not declared an outcome.",
             Some("Check its conclusion against the jobs that it needs."),
+        ),
+        "unchecked_thread" => (
+            "It is owed to a thread, but nothing says that it landed in one.",
+            Some("Check that it is in the thread, and have the sender report where it posts."),
         ),
         _ => (
             "It ended without telling its parent the outcome, or what a no-op checked.",

@@ -1,5 +1,6 @@
 //! The catalogue of metrics. `docs/metrics.md` describes each.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
 use axum::response::Response;
@@ -10,11 +11,16 @@ use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 
 use crate::auditor::Refreshed;
 use crate::exposition::Exposition;
+use crate::hooks::Webhooks;
 use crate::respond::{self, ApiError};
 use crate::{Auditor, Ingest};
 
 /// A gateway has no auditor.
-pub(crate) fn scrape(auditor: Option<&Auditor>, ingest: &Ingest) -> Result<Response, ApiError> {
+pub(crate) fn scrape(
+    auditor: Option<&Auditor>,
+    ingest: &Ingest,
+    hooks: &Webhooks,
+) -> Result<Response, ApiError> {
     let mut out = Exposition::default();
     if let Some(auditor) = auditor {
         let refreshed = auditor.refreshed();
@@ -29,8 +35,24 @@ pub(crate) fn scrape(auditor: Option<&Auditor>, ingest: &Ingest) -> Result<Respo
     for (status, count) in ingest.answers() {
         requests.set([&status.to_string()], count as f64);
     }
+    webhooks(&mut out, hooks);
     let text = out.encode().map_err(std::io::Error::other)?;
     respond::body("text/plain; version=0.0.4; charset=utf-8", text)
+}
+
+fn webhooks(out: &mut Exposition, hooks: &Webhooks) {
+    let (traffic, labels) = (hooks.traffic(), ["hook", "status"]);
+    let mut family = out.family(COUNTER, "hook_requests_total", labels, "Answers to webhooks.");
+    for (hook, own) in &traffic {
+        own.answers
+            .iter()
+            .for_each(|(it, count)| family.set([hook, &it.to_string()], *count as f64));
+    }
+    let help = "Providers' statuses that were ignored because they are not known.";
+    let mut family = out.family(COUNTER, "hook_unknown_statuses_total", labels, help);
+    for (hook, own) in &traffic {
+        own.unknown_statuses.iter().for_each(|(it, count)| family.set([hook, it], *count as f64));
+    }
 }
 
 fn results(out: &mut Exposition, counts: &Counts) {
@@ -60,6 +82,14 @@ fn results(out: &mut Exposition, counts: &Counts) {
     }
     let help = "Results within the window that are overdue to be seen.";
     per_surface(out, counts, "unseen_overdue", help, |own| own.unseen_overdue as f64);
+    let help = "Delivered results within the window that a witness confirmed.";
+    per_surface(out, counts, "confirmed", help, |own| own.confirmed as f64);
+    let help = "Receipts within the window that belong to no job.";
+    let mut receipts = out.family(GAUGE, "unmatched_receipts", ["surface"], help);
+    let strays = &counts.unmatched_receipts;
+    for surface in counts.surfaces.keys().chain(strays.keys()).collect::<BTreeSet<_>>() {
+        receipts.set([surface], strays.get(surface).map_or(0.0, |count| *count as f64));
+    }
     let help = "Jobs within the window that have no start, heartbeat or finish.";
     out.family(GAUGE, "unmatched", [], help).set([], counts.unmatched as f64);
     let help = "Jobs within the window whose handoff this shard sees only one end of.";
@@ -108,7 +138,7 @@ fn per_surface(
 
 fn intake(out: &mut Exposition, ledger: &Ledger) {
     let mut events = out.family(COUNTER, "events_total", ["type"], "Accepted events.");
-    for name in EventType::ALL.map(EventType::name) {
+    for name in EventType::ALL.iter().map(|it| it.name()) {
         events.set([name], ledger.events.get(name).map_or(0.0, |count| *count as f64));
     }
     let mut rejected = out.family(COUNTER, "rejected_total", ["cause"], "Rejected input.");
@@ -126,7 +156,7 @@ fn intake(out: &mut Exposition, ledger: &Ledger) {
     let mut total =
         |name, help, count: u64| out.family(COUNTER, name, [], help).set([], count as f64);
     total("skipped_records_total", "Records that Kafka deleted unread.", odd.skipped_records);
-    let help = "Events that a shard found off their job's partition.";
+    let help = "Events that a shard found off their job's partition, or in the wrong topic.";
     total("wrong_partition_records_total", help, odd.wrong_partition_records);
     total("tombstones_total", "Kafka records with no value.", odd.tombstones);
 }

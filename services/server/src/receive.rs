@@ -16,11 +16,20 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// uploads cannot shut them out.
 static RECEIVING: Semaphore = Semaphore::const_new(2 * MAX_BODY_BYTES);
 
-/// A request's body, within `limit` and the time allowed, and its share of memory.
-pub(crate) async fn receive(
+/// A body, and its share of memory.
+type Received = (Vec<u8>, Option<SemaphorePermit<'static>>);
+
+/// A request's body, within `limit` and the time allowed.
+pub(crate) async fn receive(body: Body, limit: usize) -> Result<Received, ApiError> {
+    receive_within(&RECEIVING, body, limit).await
+}
+
+/// The same, with its share taken from another `memory`.
+pub(crate) async fn receive_within(
+    memory: &'static Semaphore,
     mut body: Body,
     limit: usize,
-) -> Result<(Vec<u8>, Option<SemaphorePermit<'static>>), ApiError> {
+) -> Result<Received, ApiError> {
     let too_large = || {
         let message = format!("the body is over the limit of {limit} bytes: send it in parts");
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
@@ -41,7 +50,7 @@ pub(crate) async fn receive(
             }
             if bytes.len() + data.len() > SMALL_BODY_BYTES && room.is_none() {
                 let busy = |_| ApiError::unavailable("too many large requests are under way");
-                room = Some(RECEIVING.try_acquire_many(size as u32).map_err(busy)?);
+                room = Some(memory.try_acquire_many(size as u32).map_err(busy)?);
                 bytes.reserve_exact(size - bytes.len());
             }
             bytes.extend_from_slice(&data);

@@ -16,7 +16,7 @@ static UNREAD: Semaphore = Semaphore::const_new(128 << 20);
 #[derive(Debug)]
 pub struct ApiError {
     pub(crate) status: StatusCode,
-    message: String,
+    pub(crate) message: String,
 }
 
 impl ApiError {

@@ -10,11 +10,21 @@ import { job } from "./views/job.js";
 import { orphans } from "./views/orphans.js";
 import { overdue } from "./views/overdue.js";
 import { overview } from "./views/overview.js";
+import { receipts } from "./views/receipts.js";
 import { routes } from "./views/routes.js";
 import { waiting } from "./views/waiting.js";
 
 const VIEWS = new Map(
-  Object.entries({ overview, orphans, overdue, waiting, routes, findings, job }),
+  Object.entries({
+    overview,
+    orphans,
+    overdue,
+    waiting,
+    routes,
+    findings,
+    job,
+    unmatched_receipts: receipts,
+  }),
 );
 const LEAST_REST_MS = 5000;
 const MOST_REST_MS = 60_000;

@@ -1,5 +1,5 @@
 // Tells Lasthop that a result was seen. Load it with a plain script tag, and give each result's
-// element a signed receipt in `data-lasthop-receipt`. The receipt is posted once that element has
+// element a signed token in `data-lasthop-receipt`. The token is posted once that element has
 // been on screen for a second in a focused tab, and the element then gets a `lasthop:seen` event.
 
 (() => {
@@ -18,9 +18,9 @@
   const storageKey = `lasthop-seen ${endpoint}`;
 
   /** @typedef {"pending" | "stored" | "refused"} Progress */
-  /** The receipts that were looked at, oldest first. @type {Map<string, Progress>} */
-  const receipts = new Map();
-  /** How many looks in a row have found each receipt on screen. @type {Map<string, number>} */
+  /** The tokens that were looked at, oldest first. @type {Map<string, Progress>} */
+  const tokens = new Map();
+  /** How many looks in a row have found each token on screen. @type {Map<string, number>} */
   let streaks = new Map();
   /** @type {WeakMap<Element, string>} */
   const announced = new WeakMap();
@@ -29,11 +29,11 @@
   /** Shares progress with other tabs and later visits, so that closing a tab loses nothing. */
   function remember() {
     try {
-      for (const [receipt, progress] of JSON.parse(localStorage.getItem(storageKey) ?? "[]")) {
-        if (!receipts.has(receipt) || progress === "stored") receipts.set(receipt, progress);
+      for (const [token, progress] of JSON.parse(localStorage.getItem(storageKey) ?? "[]")) {
+        if (!tokens.has(token) || progress === "stored") tokens.set(token, progress);
       }
       // A refusal is not kept: the next visit may find the service set up properly.
-      const kept = [...receipts].filter(([, progress]) => progress !== "refused");
+      const kept = [...tokens].filter(([, progress]) => progress !== "refused");
       kept.sort(([, a], [, b]) => Number(a === "pending") - Number(b === "pending"));
       localStorage.setItem(storageKey, JSON.stringify(kept.slice(-MOST_REMEMBERED)));
     } catch {
@@ -41,35 +41,35 @@
     }
   }
 
-  /** @param {string} receipt @returns {Promise<Progress>} */
-  async function post(receipt) {
+  /** @param {string} token @returns {Promise<Progress>} */
+  async function post(token) {
     try {
       const response = await fetch(endpoint, {
         method: "POST",
-        body: receipt,
+        body: token,
         credentials: "omit",
         keepalive: true,
         signal: AbortSignal.timeout(30_000),
       });
       if (response.ok) return "stored";
       if (response.status >= 500 || [408, 429].includes(response.status)) return "pending";
-      console.warn(`Lasthop refused a seen receipt: ${await response.text()}`);
+      console.warn(`Lasthop refused a seen token: ${await response.text()}`);
       return "refused";
     } catch {
       return "pending";
     }
   }
 
-  const pending = () => [...receipts.keys()].find((receipt) => receipts.get(receipt) === "pending");
+  const pending = () => [...tokens.keys()].find((token) => tokens.get(token) === "pending");
 
   /** Posts what is pending, one at a time, waiting longer after each failure. */
   async function send() {
     if (sending) return;
     sending = true;
     let failures = 0;
-    for (let receipt = pending(); receipt && failures < MOST_FAILURES; receipt = pending()) {
-      const progress = await post(receipt);
-      receipts.set(receipt, progress);
+    for (let token = pending(); token && failures < MOST_FAILURES; token = pending()) {
+      const progress = await post(token);
+      tokens.set(token, progress);
       remember();
       if (progress !== "pending") continue;
       const wait = Math.min(1000 * 2 ** failures++, LONGEST_WAIT_MS);
@@ -93,12 +93,12 @@
     const before = streaks;
     streaks = new Map();
     for (const { target } of entries.filter(isOnScreen)) {
-      const receipt = target.getAttribute(ATTRIBUTE);
-      if (!receipt || receipts.has(receipt)) continue;
-      const streak = (before.get(receipt) ?? 0) + 1;
-      streaks.set(receipt, streak);
+      const token = target.getAttribute(ATTRIBUTE);
+      if (!token || tokens.has(token)) continue;
+      const streak = (before.get(token) ?? 0) + 1;
+      streaks.set(token, streak);
       if (streak < LOOKS_NEEDED) continue;
-      receipts.set(receipt, "pending");
+      tokens.set(token, "pending");
       remember();
       send();
     }
@@ -110,10 +110,10 @@
     const attended = document.visibilityState === "visible" && document.hasFocus();
     if (!attended) streaks.clear();
     for (const element of document.querySelectorAll(`[${ATTRIBUTE}]`)) {
-      const receipt = element.getAttribute(ATTRIBUTE) ?? "";
-      if (attended && !receipts.has(receipt)) observer.observe(element);
-      if (receipts.get(receipt) === "stored" && announced.get(element) !== receipt) {
-        announced.set(element, receipt);
+      const token = element.getAttribute(ATTRIBUTE) ?? "";
+      if (attended && !tokens.has(token)) observer.observe(element);
+      if (tokens.get(token) === "stored" && announced.get(element) !== token) {
+        announced.set(element, token);
         element.dispatchEvent(new Event("lasthop:seen", { bubbles: true }));
       }
     }

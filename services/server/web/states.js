@@ -35,7 +35,13 @@ export function doubts({ caught_up, behind, lag_records, rejected, skipped_recor
       .slice(0, MOST_WARNINGS)
       .map(({ events, job_id, message }) => [
         h("strong", {}, `${count(events, "event looks", "events look")} mistaken`),
-        [", as in job ", jobLink(job_id), ": ", theirs(message), ". See "],
+        [
+          ", as in ",
+          job_id ? ["job ", jobLink(job_id)] : "a receipt",
+          ": ",
+          theirs(message),
+          ". See ",
+        ],
         h("code", {}, "lasthop warnings"),
       ]),
     warnings.length > MOST_WARNINGS &&

@@ -48,8 +48,9 @@ interface Queries {
     abandoned: number;
     unmatched: number;
     unseen_overdue: number;
+    unmatched_receipts: number;
   };
-  report: Counts & { surface: string; orphans: number };
+  report: Counts & { surface: string; orphans: number; confirmed: number };
   daily: Counts & { day: string; surface: string };
   orphans: JobRef &
     Advised & {
@@ -84,6 +85,14 @@ interface Queries {
     state: string;
     finished_at: Time | null;
     dismissed_at: Time | null;
+  };
+  unmatched_receipts: {
+    occurred_at: Time;
+    type: string;
+    surface: string;
+    thread: string | null;
+    message_id: string;
+    witness: string | null;
   };
   finding_counts: { surface: string; finding: string; jobs: number };
   latency: { surface: string; deliver_p95_seconds: number | null };
@@ -125,6 +134,7 @@ interface Job extends JobRef {
   overdue: boolean;
   findings: string[];
   result_ref: string | null;
+  confirmed_by: string | null;
   caught_up: boolean;
   rejects: { id: number; error: string; source: string }[];
   events: JobEvent[];

@@ -46,6 +46,7 @@ export const FINDING_WORDS = {
   relayed_approval: "An approval was relayed",
   undeclared_outcome: "A child declared no outcome",
   unchecked_handoff: "Relied on an unsound result",
+  unchecked_thread: "Its thread went unchecked",
 };
 
 /** @type {Record<string, string>} */
@@ -65,6 +66,7 @@ export const EVENT_WORDS = {
   delivery_failed: "Send failed",
   seen: "Seen",
   dismissed: "Dismissed",
+  reopened: "Reopened",
 };
 
 /** @param {Record<string, string>} words @param {string} term */

@@ -10,6 +10,7 @@ mod error;
 mod history;
 mod jobs;
 mod read;
+mod receipts;
 mod saved;
 mod shared;
 mod store;

@@ -1,55 +1,58 @@
 //! Sends that began at the address, and whether their outcome became known.
 
-use lasthop_events::{Event, EventType, Field, Timestamp};
+use std::cell::LazyCell;
 
-use crate::agreeing::Agreeing;
+use lasthop_events::{EventType, Timestamp};
+
+use crate::agreeing::{Agreeing, Want};
 use crate::envelope::Address;
-use crate::of;
+use crate::report::{Report, Reports};
 
 struct Attempt<'a> {
-    part: Option<u16>,
+    /// Only attempts that share this can repeat each other: the part, and the side of the restart.
+    series: (Option<u16>, bool),
     began_at: Timestamp,
     id: Option<&'a str>,
+    has_message: bool,
     settled_at: Option<Timestamp>,
 }
 
-/// Sorted by part, then time.
+/// Sorted by series, then time.
 pub(crate) struct Attempts<'a>(Vec<Attempt<'a>>);
 
 impl<'a> Attempts<'a> {
-    pub(crate) fn of(events: &[&'a Event], address: &Address<'_>) -> Self {
-        let mut attempts = of(events, EventType::DeliveryAttempted)
-            .filter(|event| address.holds(event))
-            .peekable();
+    pub(crate) fn of(reports: &Reports<'a>, address: &Address<'_>) -> Self {
+        let all = reports.of_type(EventType::DeliveryAttempted);
+        let mut attempts = all.filter(|attempt| address.holds(attempt)).peekable();
         if attempts.peek().is_none() {
             return Self(Vec::new());
         }
-        let outcomes =
-            of(events, EventType::Delivered).chain(of(events, EventType::DeliveryFailed));
-        let outcomes = Agreeing::on(Field::AttemptId, outcomes);
+        let outcomes = Outcomes::of(reports);
         let mut attempts: Vec<_> = attempts
-            .map(|event| Attempt {
-                part: event.count(Field::Part),
-                began_at: event.occurred_at(),
-                id: event.text(Field::AttemptId),
-                settled_at: outcomes.earliest(event, event.occurred_at()),
+            .map(|attempt| Attempt {
+                series: (attempt.part, attempt.before_restart),
+                began_at: attempt.at,
+                id: attempt.attempt_id,
+                has_message: attempt.message_id.is_some(),
+                settled_at: outcomes.settle(attempt),
             })
             .collect();
-        attempts.sort_unstable_by_key(|attempt| (attempt.part, attempt.began_at));
+        attempts.sort_unstable_by_key(|attempt| (attempt.series, attempt.began_at));
         Self(attempts)
     }
 
-    pub(crate) fn any_unsettled(&self) -> bool {
-        self.0.iter().any(|attempt| attempt.settled_at.is_none())
+    /// For each attempt that is not settled, whether a provider has given it a `message_id`.
+    pub(crate) fn unsettled(&self) -> impl Iterator<Item = bool> {
+        self.0.iter().filter(|attempt| attempt.settled_at.is_none()).map(|it| it.has_message)
     }
 
     /// Whether a send began under a new id while an earlier one of the same part was open.
     pub(crate) fn resent_blindly(&self) -> bool {
-        self.0.chunk_by(|a, b| a.part == b.part).any(|of_part| {
+        self.0.chunk_by(|a, b| a.series == b.series).any(|series| {
             // The two ids that stay open longest, of the attempts so far: whatever the next
             // attempt's id is, one of them differs from it.
             let mut open: Vec<(Timestamp, &str)> = Vec::new();
-            of_part.chunk_by(|a, b| a.began_at == b.began_at).any(|at_once| {
+            series.chunk_by(|a, b| a.began_at == b.began_at).any(|at_once| {
                 let named = || at_once.iter().filter_map(|attempt| Some((attempt, attempt.id?)));
                 let blind = named().any(|(attempt, id)| {
                     open.iter().any(|(until, other)| *other != id && *until > attempt.began_at)
@@ -66,5 +69,51 @@ impl<'a> Attempts<'a> {
                 blind
             })
         })
+    }
+}
+
+/// The times of the copies and failures, each filed under that of the latest attempt that it can
+/// settle.
+struct Outcomes<'a> {
+    /// For an attempt that has their `message_id`.
+    by_message: Agreeing<'a>,
+    copies: Agreeing<'a>,
+    /// For an attempt that has their `attempt_id`.
+    failures: Agreeing<'a>,
+    /// With no id in common, a failure settles only the last attempt before it.
+    failures_of_last: Agreeing<'a>,
+}
+
+impl<'a> Outcomes<'a> {
+    fn of(reports: &Reports<'a>) -> Self {
+        let [attempts, copies, failures] =
+            [EventType::DeliveryAttempted, EventType::Delivered, EventType::DeliveryFailed]
+                .map(|wanted| reports.of_type(wanted));
+        let reach = |it: &Report<'_>| it.matched_at.unwrap_or(it.at);
+        let attempts = LazyCell::new(|| Agreeing::of(attempts));
+        let of_last = failures.clone().filter_map(|failure| {
+            let last = attempts.latest_until(failure.agreeing(), failure.at)?;
+            (last <= reach(failure)).then_some((failure, last, failure.at))
+        });
+        Self {
+            failures_of_last: Agreeing::new(of_last),
+            by_message: Agreeing::of(copies.clone().chain(failures.clone())),
+            copies: Agreeing::new(copies.map(|it| (it, reach(it), it.at))),
+            failures: Agreeing::new(failures.map(|it| (it, reach(it), it.at))),
+        }
+    }
+
+    /// When the attempt's outcome became known.
+    fn settle(&self, attempt: &Report<'a>) -> Option<Timestamp> {
+        let (agreeing @ [.., attempt_id, message_id], at) = (attempt.agreeing(), attempt.at);
+        let same_message = attempt.placed_with(attempt_id, Want::Exactly(attempt.message_id));
+        let same_attempt = attempt.placed_with(Want::Exactly(attempt.attempt_id), message_id);
+        let times = [
+            attempt.message_id.and_then(|_| self.by_message.least_from(same_message, at)),
+            self.copies.least_from(agreeing, at),
+            attempt.attempt_id.and_then(|_| self.failures.least_from(same_attempt, at)),
+            self.failures_of_last.least_at(agreeing, at),
+        ];
+        times.into_iter().flatten().min()
     }
 }

@@ -30,6 +30,7 @@ pub struct Case {
     pub is_question: bool,
     pub may_retry: bool,
     pub copies_whole: bool,
+    pub confirmed: bool,
     pub dismissed: bool,
     /// When it finished, or else was last heard of.
     pub dated_at: Timestamp,
@@ -60,6 +61,7 @@ impl Case {
             is_question: facts.is_question,
             may_retry: facts.may_retry,
             copies_whole: facts.copies_whole,
+            confirmed: facts.confirmed_by.is_some(),
             dismissed: facts.dismissed_at.is_some(),
             dated_at: facts.finished_at.or(facts.last_heard_at).expect("a job has an event"),
             delivered_at: facts.delivered_at,

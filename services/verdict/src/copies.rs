@@ -2,126 +2,131 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lasthop_events::{Event, EventType, Field, Timestamp};
+use lasthop_events::{EventType, Timestamp};
 
-use crate::agreeing::Agreeing;
+use crate::agreeing::{Agreeing, Want};
 use crate::envelope::Address;
-use crate::of;
+use crate::report::{Report, Reports};
 
-pub(crate) struct Copy<'a> {
-    pub(crate) event: &'a Event,
-    pub(crate) stands: bool,
-    pub(crate) at_address: bool,
-    /// At the address, but with a hash that the job did not finish with.
-    pub(crate) wrong_content: bool,
-    /// At the address, but second-hand although the job is gated.
-    pub(crate) relayed: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fate {
+    Stands,
+    Withdrawn,
+    /// Withdrawn, but only by failures from before it.
+    WithdrawnBeforehand,
 }
 
-impl<'a> Copy<'a> {
-    pub(crate) fn surface(&self) -> Option<&'a str> {
-        self.event.text(Field::Surface)
+pub(crate) struct Copy<'a> {
+    pub(crate) report: Report<'a>,
+    pub(crate) fate: Fate,
+    pub(crate) at_address: bool,
+    /// At the address, but with a hash that the job did not finish with.
+    pub(crate) wrong: bool,
+    /// At the address, but second-hand although the job is gated.
+    pub(crate) relayed: bool,
+    /// At the address, but from an earlier try, and not known to be this one's result.
+    pub(crate) old: bool,
+}
+
+impl Copy<'_> {
+    pub(crate) fn stands(&self) -> bool {
+        self.fate == Fate::Stands
     }
 
     pub(crate) fn is_defective(&self) -> bool {
-        self.wrong_content || self.relayed
-    }
-
-    pub(crate) fn is_good(&self) -> bool {
-        self.stands && self.at_address && !self.is_defective()
+        self.wrong || self.relayed || self.old
     }
 }
 
-/// Sorted by time.
-pub(crate) struct Copies<'a>(Vec<Copy<'a>>);
+pub(crate) struct Copies<'a> {
+    /// Sorted by time.
+    all: Vec<Copy<'a>>,
+    /// The first moment at which the good copies were the whole result, unless they are in doubt.
+    pub(crate) whole_at: Option<Timestamp>,
+    pub(crate) in_doubt: bool,
+}
 
 impl<'a> Copies<'a> {
-    pub(crate) fn of(events: &[&'a Event], address: &Address<'_>, gated: bool) -> Self {
-        let failures = Failures::of(events);
-        let mut hashes: Vec<&str> =
-            of(events, EventType::JobFinished).filter_map(|e| e.text(Field::ContentHash)).collect();
-        hashes.sort_unstable();
-        let is_foreign = |hash: &str| !hashes.is_empty() && hashes.binary_search(&hash).is_err();
-        let copy = |event: &'a Event| {
-            let at_address = address.holds(event);
+    /// `hashes` are those that the job finished with, sorted.
+    pub(crate) fn of(
+        reports: &Reports<'a>,
+        address: &Address<'_>,
+        gated: bool,
+        hashes: &[&str],
+    ) -> Self {
+        let failures = reports.of_type(EventType::DeliveryFailed);
+        let withdrawing = Agreeing::of(failures.clone());
+        let copy = |report: &Report<'a>| {
+            let at_address = address.holds(report);
+            let is_result = report.content_hash.map(|hash| hashes.binary_search(&hash).is_ok());
             Copy {
-                event,
-                stands: !failures.withdraw(event),
+                report: *report,
+                fate: fate(report, &withdrawing),
                 at_address,
-                wrong_content: at_address && event.text(Field::ContentHash).is_some_and(is_foreign),
-                relayed: at_address && gated && event.get(Field::RelayedBy).is_some(),
+                wrong: at_address && is_result == Some(false) && !hashes.is_empty(),
+                relayed: at_address && gated && report.relayed_by.is_some(),
+                old: at_address && report.before_restart && is_result != Some(true),
             }
         };
-        let mut copies: Vec<_> = of(events, EventType::Delivered).map(copy).collect();
-        copies.sort_unstable_by_key(|copy| copy.event.occurred_at());
-        Self(copies)
+        let all = reports.of_type(EventType::Delivered).map(copy).collect();
+        let mut copies = Self { all, whole_at: None, in_doubt: false };
+        let (whole_at, last) = (copies.complete_at(), copies.good().last().map(|copy| copy.at));
+        let later = Agreeing::of(failures.filter(|it| Some(it.at) > last && address.holds(it)));
+        copies.in_doubt =
+            whole_at.is_some() && copies.good().any(|it| later.earliest(it.agreeing()).is_some());
+        copies.whole_at = whole_at.filter(|_| !copies.in_doubt);
+        copies
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Copy<'a>> {
-        self.0.iter()
+        self.all.iter()
     }
 
     pub(crate) fn standing(&self) -> impl Iterator<Item = &Copy<'a>> {
-        self.all().filter(|copy| copy.stands)
+        self.all().filter(|copy| copy.stands())
     }
 
-    fn good(&self) -> impl Iterator<Item = &'a Event> {
-        self.all().filter(|copy| copy.is_good()).map(|copy| copy.event)
+    pub(crate) fn good(&self) -> impl Iterator<Item = &Report<'a>> {
+        self.standing().filter(|it| it.at_address && !it.is_defective()).map(|copy| &copy.report)
     }
 
-    /// The first moment at which the good copies were the whole result.
-    pub(crate) fn whole_at(&self) -> Option<Timestamp> {
-        let mut covered = BTreeMap::<u16, BTreeSet<Option<u16>>>::new();
-        let completes = |copy: &&Event| {
-            copy.count(Field::Parts).is_none_or(|parts| {
+    fn complete_at(&self) -> Option<Timestamp> {
+        let mut covered = BTreeMap::<u16, BTreeSet<u16>>::new();
+        let completes = |copy: &&Report<'_>| {
+            copy.parts.is_none_or(|parts| {
                 let arrived = covered.entry(parts).or_default();
-                arrived.insert(copy.count(Field::Part));
+                arrived.extend(copy.part);
                 arrived.len() == usize::from(parts)
             })
         };
-        self.good().find(completes).map(Event::occurred_at)
+        self.good().find(completes).map(|copy| copy.at)
     }
 
     /// Whether one surface got one part in two messages. Edits of a message are one copy.
     pub(crate) fn duplicated(&self) -> bool {
         let mut first = BTreeMap::new();
-        self.0.len() > 1
+        self.all.len() > 1
             && self.good().any(|copy| {
-                let message = copy.text(Field::MessageId);
-                let key = (copy.text(Field::Surface), copy.count(Field::Part), message.is_some());
-                let id = message.or(copy.text(Field::AttemptId));
+                let key = (copy.surface, copy.part, copy.message_id.is_some());
+                let id = copy.message_id.or(copy.attempt_id);
                 id.is_some_and(|id| *first.entry(key).or_insert(id) != id)
             })
     }
 }
 
-/// The failures that can withdraw a copy. Each index holds only events that have its id, so
-/// agreeing on the id there means having the same one.
-struct Failures<'a> {
-    by_message: Agreeing<'a>,
-    by_attempt: Agreeing<'a>,
-    by_attempt_without_message: Agreeing<'a>,
-}
-
-impl<'a> Failures<'a> {
-    fn of(events: &[&'a Event]) -> Self {
-        let having = |id: Field| {
-            of(events, EventType::DeliveryFailed).filter(move |failure| failure.get(id).is_some())
-        };
-        let unnamed = having(Field::AttemptId).filter(|e| e.get(Field::MessageId).is_none());
-        Self {
-            by_message: Agreeing::on(Field::MessageId, having(Field::MessageId)),
-            by_attempt: Agreeing::on(Field::AttemptId, having(Field::AttemptId)),
-            by_attempt_without_message: Agreeing::on(Field::AttemptId, unnamed),
-        }
-    }
-
-    fn withdraw(&self, copy: &'a Event) -> bool {
-        let has_message = copy.get(Field::MessageId).is_some();
-        let of_attempt =
-            if has_message { &self.by_attempt_without_message } else { &self.by_attempt };
-        (has_message && self.by_message.earliest(copy, Timestamp(i64::MIN)).is_some())
-            || (copy.get(Field::AttemptId).is_some()
-                && of_attempt.earliest(copy, copy.occurred_at()).is_some())
+fn fate<'a>(copy: &Report<'a>, failures: &Agreeing<'a>) -> Fate {
+    let since = |pattern| failures.least_from(pattern, copy.at).is_some();
+    let (has_message, same_message) = (copy.message_id.is_some(), Want::Exactly(copy.message_id));
+    let no_two_messages = if has_message { Want::Exactly(None) } else { Want::Any };
+    let of_attempt = copy.placed_with(Want::Exactly(copy.attempt_id), no_two_messages);
+    let of_send = copy.placed_with(Want::agreeing_with(copy.attempt_id), same_message);
+    if has_message && since(copy.placed_with(Want::Any, same_message))
+        || copy.attempt_id.is_some() && since(of_attempt)
+    {
+        Fate::Withdrawn
+    } else if has_message && failures.earliest(of_send).is_some() {
+        Fate::WithdrawnBeforehand
+    } else {
+        Fate::Stands
     }
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use lasthop_events::{Event, EventType, Field, MAX_EVENT_BYTES, Text, Timestamp, Value};
 
 use crate::agree;
+use crate::report::Report;
+use crate::tries::Tries;
 
 /// These come together from one event, so that a worker cannot move the target that it was
 /// launched with. They tie in this order.
@@ -15,6 +17,10 @@ const ROUTE: [Field; 5] = [
     Field::FinalSurface,
     Field::FinalThread,
 ];
+
+const FAILURE_ROUTE: [Field; 2] = [Field::FailureSurface, Field::FailureThread];
+/// These are about one try's result, so a superseded finish does not give them.
+const OF_RESULT: [Field; 2] = [Field::Summary, Field::ResultRef];
 
 /// Starts before finishes, then by time.
 type Rank = (bool, Timestamp);
@@ -27,50 +33,80 @@ fn ranked<'a>(events: &[&'a Event]) -> impl Iterator<Item = (Rank, &'a Event)> {
     })
 }
 
+/// The values of these fields, from the first event that states any of them.
+fn together<'a, const N: usize>(events: &[&'a Event], fields: [Field; N]) -> [Option<&'a str>; N] {
+    let stated = ranked(events).map(|(rank, event)| (rank, fields.map(|field| event.text(field))));
+    let first = stated.filter(|(_, values)| values.iter().any(Option::is_some)).min();
+    first.map_or([None; N], |(_, values)| values)
+}
+
+/// The surface and the thread that a [`ROUTE`] leads to.
+fn destination(route: [Option<&str>; 5]) -> (Option<&str>, Option<&str>) {
+    let [origin, origin_thread, parent, final_surface, final_thread] = route;
+    let surface = final_surface.or(parent.map(|_| "agent")).or(origin);
+    let thread = final_thread
+        .or(parent.filter(|_| surface == Some("agent")))
+        .or(origin_thread.filter(|_| surface == origin));
+    (surface, thread)
+}
+
 /// Each field of the job's starts and finishes, from the first that states it.
-pub(crate) struct Envelope<'a>([Option<&'a Value>; Field::ALL.len()]);
+pub(crate) struct Envelope<'a> {
+    /// Those that come together are not to be read from here.
+    values: [Option<&'a Value>; Field::ALL.len()],
+    pub(crate) origin_surface: Option<&'a str>,
+    pub(crate) parent_id: Option<&'a str>,
+    /// Where a success is owed.
+    surface: Option<&'a str>,
+    thread: Option<&'a str>,
+}
 
 impl<'a> Envelope<'a> {
-    pub(crate) fn of(events: &[&'a Event]) -> Self {
+    pub(crate) fn of(events: &[&'a Event], tries: &Tries) -> Self {
         let mut values = [None; Field::ALL.len()];
         let mut ranks = [(false, Timestamp(0)); Field::ALL.len()];
         for (rank, event) in ranked(events) {
+            let superseded = tries.is_superseded(event);
             for (field, value) in event.fields() {
-                let slot = *field as usize;
-                if values[slot].is_none_or(|held| (rank, value) < (ranks[slot], held)) {
+                let (slot, counts) = (*field as usize, !(superseded && OF_RESULT.contains(field)));
+                if counts && values[slot].is_none_or(|held| (rank, value) < (ranks[slot], held)) {
                     (ranks[slot], values[slot]) = (rank, Some(value));
                 }
             }
         }
-        let route = ranked(events)
-            .map(|(rank, event)| (rank, ROUTE.map(|field| event.get(field))))
-            .filter(|(_, route)| route.iter().any(Option::is_some))
-            .min();
-        for (field, value) in ROUTE.into_iter().zip(route.map_or([None; 5], |(_, route)| route)) {
-            values[field as usize] = value;
-        }
-        Self(values)
+        let route @ [origin_surface, _, parent_id, ..] = together(events, ROUTE);
+        let (surface, thread) = destination(route);
+        let narrowing = ranked(events).filter_map(|(rank, event)| {
+            let (own_surface, thread) = destination(ROUTE.map(|field| event.text(field)));
+            Some((rank, thread.filter(|_| own_surface == surface)?))
+        });
+        let thread = thread.or_else(|| surface.and(narrowing.min()).map(|(_, thread)| thread));
+        Self { values, origin_surface, parent_id, surface, thread }
     }
 
     pub(crate) fn text(&self, field: Field) -> Option<&'a str> {
-        self.0[field as usize]?.text()
+        self.values[field as usize]?.text()
     }
 
     pub(crate) fn time(&self, field: Field) -> Option<Timestamp> {
-        self.0[field as usize]?.time()
+        self.values[field as usize]?.time()
     }
 
     pub(crate) fn flag(&self, field: Field) -> bool {
-        matches!(self.0[field as usize], Some(Value::Flag(true)))
+        matches!(self.values[field as usize], Some(Value::Flag(true)))
     }
 
-    pub(crate) fn address(&self) -> Address<'a> {
-        let (origin, parent) = (self.text(Field::OriginSurface), self.text(Field::ParentId));
-        let surface = self.text(Field::FinalSurface).or(parent.map(|_| "agent")).or(origin);
-        let thread = self
-            .text(Field::FinalThread)
-            .or(parent.filter(|_| surface == Some("agent")))
-            .or(self.text(Field::OriginThread).filter(|_| surface == origin));
+    /// Whether its parent waits for it, wherever a failure is to be told.
+    pub(crate) fn is_owed_to_parent(&self) -> bool {
+        self.parent_id.is_some() && self.surface == Some("agent") && self.thread == self.parent_id
+    }
+
+    /// `troubled` is whether the job ended failed or incomplete.
+    pub(crate) fn address(&self, events: &[&'a Event], troubled: bool) -> Address<'a> {
+        let (surface, thread) = match troubled.then(|| together(events, FAILURE_ROUTE)) {
+            None | Some([None, None]) => (self.surface, self.thread),
+            Some([surface, thread]) => (surface.or(self.surface), thread),
+        };
         let fallback = self.text(Field::FallbackSurface).filter(|other| Some(*other) != surface);
         Address { surface, thread, fallback }
     }
@@ -110,10 +146,13 @@ pub(crate) struct Address<'a> {
 }
 
 impl Address<'_> {
-    /// Whether the event is at the address.
-    pub(crate) fn holds(&self, event: &Event) -> bool {
-        let surface = event.text(Field::Surface);
-        (agree(surface, self.surface) && agree(event.text(Field::Thread), self.thread))
-            || (self.fallback.is_some() && surface == self.fallback)
+    /// Whether the report is at the address.
+    pub(crate) fn holds(&self, report: &Report<'_>) -> bool {
+        (agree(report.surface, self.surface) && agree(report.thread, self.thread))
+            || self.is_fallback(report)
+    }
+
+    pub(crate) fn is_fallback(&self, report: &Report<'_>) -> bool {
+        self.fallback.is_some() && report.surface == self.fallback
     }
 }

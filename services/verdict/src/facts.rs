@@ -63,6 +63,21 @@ impl Reason {
     }
 }
 
+/// Why nobody knows whether a result arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// A send began.
+    NoOutcome,
+    /// A provider took the message.
+    NoReceipt,
+    /// A failure that may be this message's followed its delivery.
+    NamelessFailure,
+    /// An earlier try sent something.
+    OldCopy,
+    /// A message was delivered after it had failed.
+    CopyAfterFailure,
+}
+
 /// In the order of their names. `LateDelivery` and `UncheckedHandoff` are added by judging, and never
 /// by the fold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
@@ -75,11 +90,12 @@ pub enum Finding {
     Leaked,
     RelayedApproval,
     UncheckedHandoff,
+    UncheckedThread,
     UndeclaredOutcome,
 }
 
 impl Finding {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::BlindResend,
         Self::DuplicateDelivery,
         Self::DuplicateWork,
@@ -87,6 +103,7 @@ impl Finding {
         Self::Leaked,
         Self::RelayedApproval,
         Self::UncheckedHandoff,
+        Self::UncheckedThread,
         Self::UndeclaredOutcome,
     ];
 
@@ -117,6 +134,8 @@ impl Findings {
 pub struct Facts<'a> {
     pub stage: Stage,
     pub reason: Option<Reason>,
+    /// Set when the reason is `Unknown`.
+    pub doubt: Option<Doubt>,
     pub findings: Findings,
     pub surface: &'a str,
     pub thread: Option<&'a str>,
@@ -135,14 +154,18 @@ pub struct Facts<'a> {
 
     pub is_question: bool,
     pub dry_run: bool,
+    /// Whether the policy allows a retry, and one could work.
     pub may_retry: bool,
+    pub failed_for_good: bool,
     /// Whether the job says which surface it is owed to; if not, its routing goes unchecked.
     pub has_address: bool,
+    pub owed_to_parent: bool,
     pub copies_whole: bool,
     /// Whether the result is known to have reached `surface`, in whichever thread.
     pub landed_home: bool,
     /// The other surfaces that have a standing copy, sorted, up to 100.
     pub strayed_to: Vec<&'a str>,
+    pub confirmed_by: Option<&'a str>,
 
     pub outcome: Option<&'a str>,
     pub parent_id: Option<&'a str>,

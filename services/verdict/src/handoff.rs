@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use lasthop_events::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::tries::is_trouble;
 use crate::{Facts, Finding, Stage};
 
 /// The times from which a job is sound, if it always is and if it never is.
@@ -50,7 +51,7 @@ pub struct Links<K> {
 
 impl<K: Copy + Ord> Links<K> {
     pub fn of(own: K, facts: &Facts<'_>, key: impl Fn(&str) -> K) -> Self {
-        let troubled = matches!(facts.outcome, Some("incomplete" | "failed"));
+        let troubled = is_trouble(facts.outcome);
         let undeclared = facts.findings.iter().any(|it| it == Finding::UndeclaredOutcome);
         let listed = (!facts.depends_on.is_empty()).then(|| {
             let ids = facts.depends_on.iter().filter(|id| !id.is_empty());
@@ -58,11 +59,11 @@ impl<K: Copy + Ord> Links<K> {
             keys.sort_unstable();
             keys
         });
-        let owed_to = |id: &&str| facts.surface == "agent" && facts.thread == Some(id);
+        let parent = facts.parent_id.filter(|_| facts.owed_to_parent);
         Self {
             listed,
             lists_too_many: facts.depends_on.first() == Some(&""),
-            parent: facts.parent_id.filter(owed_to).map(key).filter(|parent| *parent != own),
+            parent: parent.map(key).filter(|parent| *parent != own),
             sound_at: match facts.stage {
                 _ if troubled || undeclared => NEVER,
                 Stage::Exempt => ALWAYS,

@@ -1,24 +1,29 @@
-//! The rules of the verdict, with no I/O. [`fold`] turns the set of one job's events into its
-//! facts, [`Links`] applies the one rule across jobs, and [`Case::judge`] adds the settings and the
+//! The rules of the verdict, with no I/O. [`fold`] turns the set of one job's events and
+//! receipts into its facts, [`Links`] applies the one rule across jobs, and [`Case::judge`] adds the settings and the
 //! time. No rule depends on the order of the events or on repeats, and none is quadratic.
 
 mod agreeing;
 mod attempts;
 mod case;
 mod copies;
+mod delivery;
 mod envelope;
 mod facts;
 mod fold;
 mod handoff;
+mod receipts;
+mod report;
+mod tries;
 
 pub use case::{Case, Deadlines, Verdict};
-pub use facts::{Facts, Finding, Findings, Reason, Stage};
-pub use fold::{drop_superseded, fold};
+pub use facts::{Doubt, Facts, Finding, Findings, Reason, Stage};
+pub use fold::{drop_old_heartbeats, fold};
 pub use handoff::{Handoff, Links, Note};
+pub use receipts::Message;
 
 /// Raise this when the same events give other facts or notes, or are packed differently: stores
 /// then rebuild on opening.
-pub const FOLD_VERSION: u32 = 2;
+pub const FOLD_VERSION: u32 = 3;
 
 use lasthop_events::{Event, EventType};
 

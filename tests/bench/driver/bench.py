@@ -25,7 +25,7 @@ from driver.truth import Truth
 PARTITIONS = 4
 # The oldest job is six days old when it is made, and must stay within the seven-day window.
 TOPIC_LIFE_SECONDS = 20 * 3600
-AGENT_VARIANTS = ["agent", "agent-sorted", "agent-depends"]
+AGENT_VARIANTS = ["agent", "agent-sorted", "agent-depends", "agent-receipts"]
 # The harness reports a bad status, an exit or a hang of the service by an assertion.
 FAILURES = (MeasurementError, AssertionError, OSError, HTTPException, subprocess.TimeoutExpired)
 
@@ -167,10 +167,13 @@ class Bench:
         self.delete_topics(f"{prefix}-")
         now = time.time()
         name = self.broker.create_topic(f"{prefix}-{now:.0f}", PARTITIONS)
+        names = [name]
+        if workload == "agent-receipts":
+            names.append(self.broker.create_topic(f"{name}.receipts", PARTITIONS))
         where = ["--brokers", self.broker.address, "--topic", name]
         made = self.workload(workload, size, "produce", *where).answer
         events = made["events"]
-        if (stored := self._records(name)) != events:
+        if (stored := sum(map(self._records, names))) != events:
             raise BenchError(f"{name} holds {stored} of {events} events: see the broker's log")
         topic = Topic(name, workload, size, events, now, Truth.of(made))
         file.write_text(json.dumps(asdict(topic)))

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use lasthop_events::avro;
+use lasthop_events::{Field, avro};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
@@ -18,7 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 pub struct Topic {
     #[arg(long)]
     brokers: String,
-    /// A topic that exists
+    /// A topic that exists, as must NAME.receipts if the workload has any
     #[arg(long = "topic")]
     name: String,
 }
@@ -34,11 +34,16 @@ pub fn produce(topic: &Topic, mut workload: Workload) -> Result<Json> {
         .set("delivery.report.only.error", "true")
         .create()?;
     let (mut payload, mut events) = (Vec::new(), 0u64);
+    let receipts = format!("{}.receipts", topic.name);
     for event in &mut workload {
         events += 1;
         payload.clear();
         avro::write(&event, None, &mut payload);
-        let mut record = BaseRecord::to(&topic.name).key(event.job_id()).payload(&payload);
+        let (name, key) = match event.text(Field::MessageId).filter(|_| event.is_receipt()) {
+            Some(message_id) => (&receipts, message_id),
+            None => (&topic.name, event.job_id()),
+        };
+        let mut record = BaseRecord::to(name).key(key).payload(&payload);
         // The queue empties at the latest when its records time out.
         while let Err((error, unsent)) = producer.send(record) {
             if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {

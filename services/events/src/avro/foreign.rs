@@ -12,8 +12,8 @@ use crate::{Cause, CloudContext, Draft, EventType, Input, Rejection, Timestamp};
 #[derive(Debug)]
 pub struct WriterSchema {
     schema: Schema,
-    /// Set when this is exactly the schema that Lasthop writes that type with.
-    native: Option<EventType>,
+    /// Set when this is exactly one of Lasthop's own.
+    native: Option<native::Layout>,
 }
 
 impl WriterSchema {
@@ -28,12 +28,7 @@ impl WriterSchema {
 
     pub(super) fn new(schema: Schema) -> Self {
         limit_allocation();
-        // Canonical forms leave out logical types, which `==` compares; `==` may not weigh all
-        // else that decides the bytes. Together they do.
-        let same =
-            |ours: &Schema| *ours == schema && ours.canonical_form() == schema.canonical_form();
-        let native = EventType::ALL.into_iter().find(|of| same(schemas::current(*of)));
-        Self { schema, native }
+        Self { native: schemas::layout(&schema), schema }
     }
 
     pub(super) fn read(
@@ -42,7 +37,7 @@ impl WriterSchema {
         cloud: Option<&CloudContext>,
     ) -> Result<Draft, Rejection> {
         let ours = self.native.filter(|_| cloud.is_none());
-        if let Some(draft) = ours.and_then(|event_type| native::read(event_type, datum)) {
+        if let Some(draft) = ours.and_then(|layout| native::read(layout, datum)) {
             return Ok(draft);
         }
         let reader = GenericDatumReader::builder(&self.schema).build().map_err(malformed)?;
@@ -73,7 +68,8 @@ pub(super) fn draft(
         (Avro::Record(fields), _) => {
             let name = schema.name().map_or("", |name| name.name());
             let squeezed = |name: &str| name.replace('_', "").to_ascii_lowercase();
-            let named = EventType::ALL.into_iter().find(|of| squeezed(of.name()) == squeezed(name));
+            let named =
+                EventType::ALL.iter().copied().find(|of| squeezed(of.name()) == squeezed(name));
             let mut pairs = vec![("type".into(), name.into())];
             pairs.extend(cloud.map(CloudContext::defaults).transpose()?.unwrap_or_default());
             pairs.push(("type".into(), named.map(EventType::name).into()));

@@ -6,18 +6,25 @@ use apache_avro::writer::datum::GenericDatumWriter;
 use serde::ser::{Serialize, SerializeTuple, Serializer};
 
 use super::schemas::current;
-use crate::{Draft, Event, EventType, Input, Shape, Timestamp, Value};
+use crate::{Draft, Event, EventType, Field, Input, Shape, Timestamp, Value};
+
+/// What follows `job_id` and `occurred_at` in a datum.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Layout {
+    pub(super) event_type: EventType,
+    pub(super) fields: &'static [Field],
+}
 
 /// A shortcut for the datums that make up nearly all traffic. Most of their fields are null, which
 /// costs a byte's comparison here and a walk of the schema in apache-avro. `None` leaves anything
 /// unusual, and the wording of every error, to that library.
-pub(super) fn read(event_type: EventType, datum: &[u8]) -> Option<Draft> {
+pub(super) fn read(Layout { event_type, fields }: Layout, datum: &[u8]) -> Option<Draft> {
     let mut datum = Datum(datum);
     let mut draft = Draft::new(event_type, datum.string()?);
     if datum.is_present()? {
         draft.set_named("occurred_at", Timestamp(datum.long()?).into());
     }
-    for field in event_type.fields() {
+    for field in fields {
         if datum.is_present()? {
             draft.set(*field, datum.value(field.shape())?);
         }
@@ -79,10 +86,9 @@ impl<'a> Datum<'a> {
 }
 
 pub(super) fn write(event: &Event, out: &mut Vec<u8>) {
-    static WRITERS: LazyLock<[GenericDatumWriter<'static>; 8]> = LazyLock::new(|| {
-        EventType::ALL.map(|of| {
-            GenericDatumWriter::builder(current(of)).build().expect("the shipped schemas resolve")
-        })
+    static WRITERS: LazyLock<Vec<GenericDatumWriter<'static>>> = LazyLock::new(|| {
+        let writer = |of: &EventType| GenericDatumWriter::builder(current(*of)).build();
+        EventType::ALL.iter().map(|of| writer(of).expect("the shipped schemas resolve")).collect()
     });
     WRITERS[event.event_type() as usize]
         .write_ser(out, &Positional(event))

@@ -7,6 +7,7 @@ use apache_avro::rabin::Rabin;
 use serde_json::Value as Json;
 
 use super::WriterSchema;
+use super::native::Layout;
 use crate::EventType;
 
 /// Every schema ever released, one a line, so that old records stay readable.
@@ -28,20 +29,35 @@ pub fn schema_text(event_type: EventType) -> &'static str {
         EventType::DeliveryFailed => avsc!("delivery_failed"),
         EventType::Seen => avsc!("seen"),
         EventType::Dismissed => avsc!("dismissed"),
+        EventType::Reopened => avsc!("reopened"),
     }
 }
 
 /// The CRC-64-AVRO fingerprint of this type's schema, as the Avro specification defines it.
 pub fn fingerprint(event_type: EventType) -> u64 {
-    static FINGERPRINTS: LazyLock<[u64; 8]> =
-        LazyLock::new(|| EventType::ALL.map(|of| standard_fingerprint(schema_text(of))));
+    static FINGERPRINTS: LazyLock<Vec<u64>> = LazyLock::new(|| {
+        EventType::ALL.iter().map(|of| standard_fingerprint(schema_text(*of))).collect()
+    });
     FINGERPRINTS[event_type as usize]
 }
 
 pub(super) fn current(event_type: EventType) -> &'static Schema {
-    static SCHEMAS: LazyLock<[Schema; 8]> =
-        LazyLock::new(|| EventType::ALL.map(|of| shipped(schema_text(of))));
+    static SCHEMAS: LazyLock<Vec<Schema>> =
+        LazyLock::new(|| EventType::ALL.iter().map(|of| shipped(schema_text(*of))).collect());
     &SCHEMAS[event_type as usize]
+}
+
+/// The type and the optional fields of a schema that is exactly a released one. A new version only
+/// appends fields, so each has the first few of today's.
+pub(super) fn layout(schema: &Schema) -> Option<Layout> {
+    static SCHEMAS: LazyLock<Vec<Schema>> =
+        LazyLock::new(|| RELEASED.lines().map(shipped).collect());
+    // Canonical forms leave out logical types, which `==` compares; `==` may not weigh all else
+    // that decides the bytes. Together they do.
+    let same = |ours: &&Schema| *ours == schema && ours.canonical_form() == schema.canonical_form();
+    let Schema::Record(record) = SCHEMAS.iter().find(same)? else { return None };
+    let event_type = *EventType::ALL.iter().find(|of| current(**of).name() == schema.name())?;
+    Some(Layout { event_type, fields: &event_type.fields()[..record.fields.len() - 2] })
 }
 
 pub(super) fn released(fingerprint: u64) -> Option<&'static WriterSchema> {

@@ -33,6 +33,10 @@ pub(super) fn of_row<'a>(
         return Ok(vec![Draft::from_pairs(pairs.collect())?]);
     }
 
+    // Only an event may stand for a receipt.
+    if !values.contains_key("job_id") {
+        return Err(Cause::MissingField.because("job_id: missing"));
+    }
     let time = |name| if let Input::Time(time) = values.get(name)? { Some(*time) } else { None };
     let (delivered, failed) = (time("delivered_at"), time("failed_at"));
     // Ties the row's outcome to its own attempt, and its failure to its own copy.

@@ -71,7 +71,7 @@ impl Duck {
                 }
                 format!("FROM read_parquet({link}, hive_partitioning = false)")
             }
-            Format::Avro | Format::Sqlite => {
+            Format::Avro | Format::Sqlite | Format::MailLog => {
                 bail!("an Avro file is read only as events; give it as FILE, with no --from")
             }
         };

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use chrono::format::{Parsed, StrftimeItems, parse};
 use chrono::{FixedOffset, MappedLocalTime, NaiveDateTime, Offset, TimeZone};
 use chrono_tz::{TZ_VARIANTS, Tz};
+use lasthop_events::Timestamp;
 
 static BY_NAME: LazyLock<HashMap<String, Tz>> =
     LazyLock::new(|| TZ_VARIANTS.iter().map(|tz| (tz.name().to_ascii_lowercase(), *tz)).collect());
@@ -19,7 +20,7 @@ pub enum Zone {
 }
 
 impl Zone {
-    pub(super) const UTC: Self = Self::Fixed(FixedOffset::east_opt(0).unwrap());
+    pub(crate) const UTC: Self = Self::Fixed(FixedOffset::east_opt(0).unwrap());
 
     pub(super) fn named(name: &str) -> Option<Self> {
         BY_NAME.get(&name.to_ascii_lowercase()).copied().map(Self::Named)
@@ -38,6 +39,17 @@ impl Zone {
 
     pub(crate) fn is_utc(self) -> bool {
         [Self::UTC, Self::Named(Tz::UTC), Self::Named(Tz::Etc__UTC)].contains(&self)
+    }
+
+    /// When its clocks first showed this time, if they did.
+    pub(crate) fn earliest(self, local: NaiveDateTime) -> Option<Timestamp> {
+        let micros = match self {
+            Self::Fixed(offset) => {
+                offset.from_local_datetime(&local).earliest()?.timestamp_micros()
+            }
+            Self::Named(tz) => tz.from_local_datetime(&local).earliest()?.timestamp_micros(),
+        };
+        Some(Timestamp(micros))
     }
 
     /// The zone's offset when its clocks showed this time, or why there is not just one.

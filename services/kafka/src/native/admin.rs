@@ -19,10 +19,15 @@ const TIMEOUT_MS: i32 = 5_000;
 /// A client of its own, since a request would wait behind a fetch on the consumer's connection.
 pub(crate) struct Admin(BaseProducer<Logger>);
 
-pub(crate) struct Description {
-    /// `None` from brokers older than Kafka 2.8.
-    pub id: Option<String>,
-    pub partitions: usize,
+pub(crate) enum Description {
+    /// The id is `None` from brokers older than Kafka 2.8.
+    Found {
+        id: Option<String>,
+        partitions: usize,
+    },
+    Missing,
+    /// The client may not know whether it exists. This is the broker's error.
+    Refused(String),
 }
 
 #[derive(Clone, Copy)]
@@ -81,31 +86,45 @@ impl Admin {
         }
     }
 
-    /// `None` if there is no such topic.
+    /// In the order of `topics`.
     pub(crate) fn describe(
         &self,
-        topic: &str,
+        topics: &[String],
         stop: &AtomicBool,
-    ) -> Result<Option<Description>, String> {
-        let name = CString::new(topic).map_err(|error| error.to_string())?;
-        // SAFETY: the request copies the name, and all that is read belongs to the live answer.
+    ) -> Result<Vec<Description>, String> {
+        let names = topics.iter().map(|name| CString::new(name.as_str()));
+        let names = names.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
+        let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+        // SAFETY: the request copies the names, and all that is read belongs to the live answer.
         unsafe {
-            let names = rd_kafka_TopicCollection_of_topic_names([name.as_ptr()].as_mut_ptr(), 1);
+            let names = rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), names.len());
             let names = Owned(names, rd_kafka_TopicCollection_destroy);
             let request = self.request(|c, o, q| rd_kafka_DescribeTopics(c, names.0, o, q));
             let answer = request.wait(stop)?;
             let (result, mut count) = (rd_kafka_event_DescribeTopics_result(answer.0), 0);
-            let topics = rd_kafka_DescribeTopics_result_topics(result, &mut count);
-            let Some(&[described]) = items(topics, count) else { return Ok(None) };
-            match rd_kafka_error_code(rd_kafka_TopicDescription_error(described)).into() {
-                RDKafkaErrorCode::NoError => {}
-                RDKafkaErrorCode::UnknownTopicOrPartition => return Ok(None),
-                other => return Err(format!("topic {topic}: {other}")),
-            }
-            let id = rd_kafka_TopicDescription_topic_id(described);
-            let id = text(rd_kafka_Uuid_base64str(id)).filter(|id| id.bytes().any(|b| b != b'A'));
-            rd_kafka_TopicDescription_partitions(described, &mut count);
-            Ok(Some(Description { id, partitions: count }))
+            let all = rd_kafka_DescribeTopics_result_topics(result, &mut count);
+            let all = items(all, count).unwrap_or_default();
+            let describe = |topic: &String| {
+                let is_it =
+                    |it: &&_| text(rd_kafka_TopicDescription_name(**it)).as_ref() == Some(topic);
+                let Some(&described) = all.iter().find(is_it) else {
+                    return Ok(Description::Missing);
+                };
+                match rd_kafka_error_code(rd_kafka_TopicDescription_error(described)).into() {
+                    RDKafkaErrorCode::NoError => {}
+                    RDKafkaErrorCode::UnknownTopicOrPartition => return Ok(Description::Missing),
+                    refusal @ RDKafkaErrorCode::TopicAuthorizationFailed => {
+                        return Ok(Description::Refused(format!("topic {topic}: {refusal}")));
+                    }
+                    other => return Err(format!("topic {topic}: {other}")),
+                }
+                let id = rd_kafka_TopicDescription_topic_id(described);
+                let id =
+                    text(rd_kafka_Uuid_base64str(id)).filter(|id| id.bytes().any(|b| b != b'A'));
+                rd_kafka_TopicDescription_partitions(described, &mut count);
+                Ok(Description::Found { id, partitions: count })
+            };
+            topics.iter().map(describe).collect()
         }
     }
 
@@ -144,21 +163,23 @@ impl Admin {
         }
     }
 
-    /// The first offset, or the one after the last, of each of these partitions.
+    /// The first offset, or the one after the last, of each of these partitions, in their order.
     pub(crate) fn offsets(
         &self,
-        topic: &str,
-        partitions: &[i32],
+        partitions: &[(&str, i32)],
         edge: Edge,
         stop: &AtomicBool,
-    ) -> Result<BTreeMap<i32, i64>, String> {
+    ) -> Result<Vec<i64>, String> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
         // These have the same numbers as the protocol's "earliest" and "latest".
         let edge = match edge {
             Edge::Start => Offset::Beginning,
             Edge::End => Offset::End,
         };
         let mut list = TopicPartitionList::new();
-        for partition in partitions {
+        for (topic, partition) in partitions {
             list.add_partition_offset(topic, *partition, edge).map_err(|e| e.to_string())?;
         }
         let mut offsets = BTreeMap::new();
@@ -170,16 +191,20 @@ impl Admin {
             let infos = rd_kafka_ListOffsets_result_infos(result, &mut count);
             for info in items(infos, count).unwrap_or_default() {
                 let found = &*rd_kafka_ListOffsetsResultInfo_topic_partition(*info);
+                let topic = text(found.topic).unwrap_or_default();
                 match found.err.into() {
-                    RDKafkaErrorCode::NoError => offsets.insert(found.partition, found.offset),
+                    RDKafkaErrorCode::NoError => {
+                        offsets.insert((topic, found.partition), found.offset)
+                    }
                     other => return Err(format!("{topic}/{}: {other}", found.partition)),
                 };
             }
         }
-        match partitions.iter().find(|at| offsets.get(at).is_none_or(|offset| *offset < 0)) {
-            Some(partition) => Err(format!("{topic}/{partition}: the broker gave no offset")),
-            None => Ok(offsets),
-        }
+        let offset = |&(topic, partition): &(&str, i32)| {
+            let offset = offsets.get(&(topic.to_owned(), partition)).filter(|offset| **offset >= 0);
+            offset.copied().ok_or_else(|| format!("{topic}/{partition}: the broker gave no offset"))
+        };
+        partitions.iter().map(offset).collect()
     }
 
     /// Sets a group's offsets without joining it, and without waiting for the answer.

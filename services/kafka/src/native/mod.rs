@@ -6,7 +6,7 @@ mod fetch;
 
 use std::ffi::{CStr, c_char};
 
-pub(crate) use admin::{Admin, Edge};
+pub(crate) use admin::{Admin, Description, Edge};
 pub(crate) use fetch::{Fetched, Fetcher, Message, TopicHandle};
 
 /// A librdkafka object, with the function that frees it.

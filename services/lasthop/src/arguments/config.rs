@@ -1,23 +1,24 @@
 //! The options that say where a store is and how to judge it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
+use lasthop_providers::Hooks;
 use lasthop_store::{Reader, Settings, Store, StoreOptions};
 
 pub const DEFAULT_DATA: &str = "lasthop-data";
 
 /// Whether the command line itself has this option, which then outranks any variable.
 pub fn is_typed(option: &str) -> bool {
-    let mut arguments = std::env::args_os().map(|argument| argument.into_encoded_bytes());
+    let mut arguments = env::args_os().map(|argument| argument.into_encoded_bytes());
     arguments.any(|it| matches!(it.strip_prefix(option.as_bytes()), Some([] | [b'=', ..])))
 }
 
 #[derive(clap::Args)]
 pub struct ConfigArgs {
     /// A TOML file of settings: finish_within, deliver_within, see_within, window, retention,
-    /// expected_fields, and [surfaces.NAME] tables
+    /// expected_fields, public_url, and [surfaces.NAME] and [hooks.NAME] tables
     #[arg(long, env = "LASTHOP_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -25,10 +26,18 @@ pub struct ConfigArgs {
 impl ConfigArgs {
     /// `None` if no file was given.
     pub fn settings(&self) -> Result<Option<Settings>> {
+        self.read(|text| Ok(text.parse()?))
+    }
+
+    pub fn hooks(&self) -> Result<Hooks> {
+        let parse = |text: &str| Hooks::parse(text, |name| env::var(name).ok()).map_err(Error::msg);
+        Ok(self.read(parse)?.unwrap_or_default())
+    }
+
+    fn read<T>(&self, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
         let read = |path: &PathBuf| {
-            let parsed = fs::read_to_string(path)
-                .map_err(anyhow::Error::from)
-                .and_then(|text| Ok(text.parse()?));
+            let parsed =
+                fs::read_to_string(path).map_err(Error::from).and_then(|text| parse(&text));
             parsed.with_context(|| format!("cannot use the settings in {}", path.display()))
         };
         self.config.as_ref().map(read).transpose()

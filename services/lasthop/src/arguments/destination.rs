@@ -7,10 +7,11 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use lasthop_events::{Batch, Event, Warning};
-use lasthop_producer::{HttpProducer, KafkaProducer};
+use lasthop_producer::v2::{HttpProducer, KafkaProducer};
 
 use crate::arguments::kafka::KafkaArgs;
 use crate::client::{self, DEFAULT_URL};
+use crate::printing::doubts::subject;
 
 pub const HEADING: &str = "Destination";
 /// How many different warnings are printed. The service hears of them all.
@@ -99,9 +100,9 @@ impl Sender {
     pub fn send_batch(&mut self, mut batch: Batch) -> Result<()> {
         for (place, warning) in batch.warnings() {
             if self.told.len() < MAX_WARNINGS && self.told.insert(warning.clone()) {
-                let job_id = batch.events()[*place].event.job_id();
+                let subject = subject(batch.events()[*place].event.job_id());
                 // A closed standard error must not change a wrapped command's exit code.
-                let _ = writeln!(io::stderr(), "warning: job {job_id:?}: {warning}");
+                let _ = writeln!(io::stderr(), "warning: {subject}: {warning}");
             }
         }
         batch.drop_rejects();

@@ -10,7 +10,7 @@ pub fn option(field: Field) -> Arg {
     let option = Arg::new(name)
         .long(kept(name.replace('_', "-")))
         .env(kept(format!("LASTHOP_{}", name.to_uppercase())))
-        .help(help(field));
+        .help(field.about());
     match field.shape() {
         Shape::Surface => option.value_name("NAME"),
         // Telegram's groups have negative ids.
@@ -55,39 +55,4 @@ pub fn values(
         Ok((field, value))
     };
     fields.into_iter().map(value).collect()
-}
-
-fn help(field: Field) -> &'static str {
-    match field {
-        Field::JobName => "What sort of work it is, such as daily-report",
-        Field::Kind => "A question is started when asked, and finished when answered",
-        Field::OriginSurface => "The surface that the request came from",
-        Field::OriginThread => "The thread that the request came from",
-        Field::ParentId => "The job that delegated this one and waits for it",
-        Field::FinalSurface => "Where the result is expected, if not at the parent or the origin",
-        Field::FinalThread => "The thread in which the result is expected",
-        Field::WorkSurface => "Where the work runs, or where a question is put",
-        Field::FallbackSurface => "Another surface on which delivery counts",
-        Field::Notify => "Whether the result is owed; with if_news, a no_op is not",
-        Field::FailurePolicy => "Whether a send that failed may be repeated",
-        Field::DeliverBy => "When delivery is due",
-        Field::Gated => "Mark the job as an approval that must not be relayed",
-        Field::DryRun => "Label the job a rehearsal, which owes nothing. All else happens as usual",
-        Field::Surface => "The surface that the message really went to",
-        Field::Thread => "The thread that the message really went to",
-        Field::Worker => "Who does the work",
-        Field::Deadline => "When the job counts as abandoned, unless it is heard of again",
-        Field::Outcome => "How the job ended",
-        Field::Summary => "A short question, reason or note; never the result itself",
-        Field::ContentHash => "Any hash of the whole result, before formatting",
-        Field::ResultRef => "Where the result is kept",
-        Field::DependsOn => "A job whose result this one relied on; repeatable",
-        Field::AttemptId => "Names one send",
-        Field::MessageId => "The surface's own id for the message",
-        Field::Part => "Which part of a split result this is, from 1",
-        Field::Parts => "How many parts the result was split into",
-        Field::RelayedBy => "Who passed the result on, if it was not given directly",
-        Field::Actor => "Who did it",
-        Field::Labels => "A label for analysts; repeatable",
-    }
 }

@@ -13,6 +13,7 @@ use crate::printing::output::printable;
 
 /// Rejects past this many are counted and not named.
 const MAX_NAMED_REJECTS: u64 = 100;
+const POSTFIX: &str = "postfix";
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Input")]
@@ -38,9 +39,13 @@ pub struct Inputs {
     #[arg(long, env = "LASTHOP_DELIVERIES_SQL", value_name = "QUERY", allow_hyphen_values = true)]
     deliveries_sql: Option<String>,
 
-    /// Read each FILE as a runtime's log: openclaw-cron, or the path of your own mapping in SQL
+    /// Read each FILE as a log: openclaw-cron, postfix, or the path of your own mapping in SQL
     #[arg(long, env = "LASTHOP_FROM", value_name = "MAPPING")]
     from: Option<String>,
+
+    /// The surface of a mail log's receipts
+    #[arg(long, env = "LASTHOP_MAIL_SURFACE", value_name = "NAME", default_value = "email")]
+    mail_surface: String,
 
     /// The origin of the jobs in a table or log that name none
     #[arg(long, env = "LASTHOP_ORIGIN_SURFACE", value_name = "NAME")]
@@ -50,7 +55,7 @@ pub struct Inputs {
     #[arg(long, env = "LASTHOP_DATE_ORDER", value_name = "ORDER")]
     date_order: Option<DateOrder>,
 
-    /// The zone of a table's times that state none, or a name that zones share, such as CST:
+    /// The zone of a table's or a mail log's times that state none, or a name that zones share, such as CST:
     /// America/Chicago, or an offset such as -06:00 [default: UTC]
     #[arg(long, env = "LASTHOP_TIMEZONE", value_name = "ZONE", allow_hyphen_values = true)]
     timezone: Option<Zone>,
@@ -150,13 +155,18 @@ impl Inputs {
             .with(Field::OriginSurface, self.origin_surface.as_ref())
             .build()
             .context("cannot use --origin-surface")?;
+        Draft::receipt(EventType::Seen, &self.mail_surface, "any")
+            .build()
+            .context("cannot use --mail-surface")?;
+        let is_mail = self.from.as_ref().is_some_and(|from| from.eq_ignore_ascii_case(POSTFIX));
         Ok(Import {
             files,
             jobs: self.jobs.clone(),
             deliveries: self.deliveries.clone(),
             jobs_sql: self.jobs_sql.clone(),
             deliveries_sql: self.deliveries_sql.clone(),
-            mapping: self.from.as_deref().map(mapping).transpose()?,
+            mapping: self.from.as_deref().filter(|_| !is_mail).map(mapping).transpose()?,
+            mail_surface: is_mail.then(|| self.mail_surface.clone()),
             origin_surface: self.origin_surface.clone(),
             date_order: self.date_order,
             timezone: self.timezone,
@@ -178,7 +188,7 @@ fn mapping(name: &str) -> Result<String> {
         return Ok((*sql).to_owned());
     }
     let sql = fs::read_to_string(name).with_context(|| {
-        let known: Vec<_> = MAPPINGS.iter().map(|(known, _)| *known).collect();
+        let known: Vec<_> = MAPPINGS.iter().map(|(known, _)| *known).chain([POSTFIX]).collect();
         format!("--from takes {} or a file of SQL, and {name} cannot be read", known.join(", "))
     })?;
     Ok(sql.trim_start_matches('\u{feff}').to_owned())

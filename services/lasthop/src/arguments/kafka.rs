@@ -5,7 +5,8 @@ use std::{fmt, fs};
 
 use anyhow::{Context, Result};
 use lasthop_events::avro::{NoRegistry, SchemaSource};
-use lasthop_producer::{DEFAULT_TOPIC, KafkaConfig, KafkaProducer, Registry};
+use lasthop_producer::v2::KafkaProducer;
+use lasthop_producer::{DEFAULT_TOPIC, KafkaConfig, Registry};
 
 #[derive(clap::Args, Clone)]
 pub struct KafkaArgs {

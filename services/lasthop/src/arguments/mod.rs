@@ -1,6 +1,7 @@
 //! The options that several commands share, and what they open.
 
 pub mod config;
+pub mod decision;
 pub mod destination;
 pub mod fields;
 pub mod filters;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use lasthop_events::Timestamp;
+use lasthop_providers::Hooks;
 
 use self::traffic::{SETTINGS, Traffic};
 use crate::client;
@@ -44,7 +45,8 @@ impl Args {
 
     fn serve(&self, mut traffic: Traffic) -> Result<()> {
         let scratch = tempfile::Builder::new().prefix("lasthop-demo-").tempdir()?;
-        let mut service = self.service.open(scratch.path(), SETTINGS.parse()?, false)?;
+        let mut service =
+            self.service.open(scratch.path(), SETTINGS.parse()?, Hooks::default(), false)?;
         service.store.commit(traffic.until(Timestamp::now())?.into_iter().collect())?;
         let (url, stop) = (service.listening.url.clone(), service.listening.stop.clone());
         let mut trickle = None;

@@ -80,5 +80,7 @@ fn line(event: &Map<String, Value>) -> Vec<Value> {
         other => format!("{name}={other}"),
     });
     let column = |name: &str| event.get(name).cloned().unwrap_or_default();
-    vec![column("occurred_at"), column("type"), fields.collect::<Vec<_>>().join(" ").into()]
+    let kind = if event.contains_key("job_id") { "" } else { " (receipt)" };
+    let name = format!("{}{kind}", plain(&column("type")));
+    vec![column("occurred_at"), name.into(), fields.collect::<Vec<_>>().join(" ").into()]
 }

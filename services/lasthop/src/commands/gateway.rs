@@ -1,9 +1,10 @@
 //! `lasthop gateway`: HTTP in, Kafka out, and no state.
 
 use anyhow::{Context, Result};
-use lasthop_server::Ingest;
+use lasthop_server::{Ingest, Signed};
 
-use super::receipt::ReceiptArgs;
+use super::seen_token::SeenArgs;
+use crate::arguments::config::ConfigArgs;
 use crate::arguments::kafka::KafkaArgs;
 use crate::service::following::KafkaLog;
 use crate::service::listening::{ListenArgs, Offers};
@@ -21,17 +22,22 @@ pub struct Args {
     listen: ListenArgs,
 
     #[command(flatten)]
-    receipts: ReceiptArgs,
+    seen: SeenArgs,
+
+    #[command(flatten)]
+    config: ConfigArgs,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
         let producer =
             self.kafka.producer()?.context("a gateway writes to Kafka: give --brokers HOSTS")?;
-        let receipts = self.receipts.config()?;
+        let signed = Signed { seen: self.seen.config()?, hooks: self.config.hooks()? };
+        // It has no use for the other settings, but a misspelt table must not pass for no hooks.
+        self.config.settings()?;
         let listening = self.listen.bind(Offers::Writes)?;
         let ingest = Ingest::new(KafkaLog(producer));
-        let routes = lasthop_server::gateway(ingest, &listening.access, receipts);
+        let routes = lasthop_server::gateway(ingest, &listening.access, signed);
         listening.serve(routes)
     }
 }

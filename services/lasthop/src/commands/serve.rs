@@ -46,14 +46,15 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let settings = self.config.settings()?.unwrap_or_default();
+        let (hooks, settings) = (self.config.hooks()?, self.config.settings()?.unwrap_or_default());
         let (log, registry) =
             (self.subscription()?.zip(self.kafka.producer()?), self.kafka.registry()?);
-        let mut service = self.service.open(&self.data, settings, self.accept_loss)?;
+        let mut service = self.service.open(&self.data, settings, hooks, self.accept_loss)?;
         let follow = |(subscription, producer)| {
             let follower = Follower::new(subscription, service.store.ledger().following.clone())?;
             let shard = self.partitions.as_ref().map_or("all".to_owned(), ToString::to_string);
-            anyhow::Ok(Kafka { producer, follower, shard })
+            let tells_of_matches = self.partitions.as_ref().is_some_and(|it| !it.0.contains(&0));
+            anyhow::Ok(Kafka { producer, follower, shard, tells_of_matches })
         };
         let kafka = log.map(follow).transpose()?;
         let mode = if kafka.is_some() { Mode::Kafka } else { Mode::Embedded };

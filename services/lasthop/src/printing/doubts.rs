@@ -76,10 +76,8 @@ impl Doubts {
         let warnings =
             self.warnings.iter().map(|WarningCount { events, job_id, message, .. }| {
                 let look = if *events == 1 { "event looks" } else { "events look" };
-                printable(
-                    &format!("{events} {look} mistaken, as in job {job_id:?}: {message}"),
-                    false,
-                )
+                let example = subject(job_id);
+                printable(&format!("{events} {look} mistaken, as in {example}: {message}"), false)
             });
         rejected.into_iter().chain(skipped).chain(warnings).collect()
     }
@@ -91,4 +89,9 @@ impl Doubts {
 
 pub fn warn(warning: &str) {
     eprintln!("warning: {}", printable(warning, false));
+}
+
+/// What an event with this `job_id` is about.
+pub fn subject(job_id: &str) -> String {
+    if job_id.is_empty() { "a receipt".to_owned() } else { format!("job {job_id:?}") }
 }

@@ -1,12 +1,13 @@
 //! The report: the three counts per surface and, for a person, what they leave out.
 
+use std::array;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
 use lasthop_server::to_the_second;
 use lasthop_store::Rows;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::arguments::source::Source;
 use crate::printing::doubts::Doubts;
@@ -15,7 +16,7 @@ use crate::printing::output::{self, Format, FormatArgs, plain, table};
 const OLDEST_ORPHANS: u32 = 10;
 
 /// The counts of `summary` that get a line when they are not zero, for one job and for several.
-const NOTES: [(&str, &str, &str); 7] = [
+const NOTES: [(&str, &str, &str); 8] = [
     (
         "unjudged_handoffs",
         "job's handoff went unchecked, since this shard sees only one end of it",
@@ -36,8 +37,13 @@ const NOTES: [(&str, &str, &str); 7] = [
     ("unseen_overdue", "result is overdue to be seen", "results are overdue to be seen"),
     (
         "unmatched",
-        "job is unmatched: it has receipts, but no start or finish",
-        "jobs are unmatched: they have receipts, but no start or finish",
+        "job is unmatched: it has events, but no start or finish",
+        "jobs are unmatched: they have events, but no start or finish",
+    ),
+    (
+        "unmatched_receipts",
+        "receipt belongs to no job: see `lasthop query unmatched_receipts`",
+        "receipts belong to no job: see `lasthop query unmatched_receipts`",
     ),
 ];
 
@@ -82,12 +88,31 @@ pub fn print(source: &Source, format: FormatArgs) -> Result<()> {
     output::write(|out| writeln!(out, "{}", sections.join("\n\n").trim_end()))
 }
 
+/// The counts and their total, with the confirmed deliveries as a share.
 fn with_total(report: &Rows) -> Rows {
-    let sum = |column: usize| report.values().filter_map(|row| row[column].as_u64()).sum::<u64>();
-    let total =
-        ["total".into()].into_iter().chain((1..report.columns.len()).map(|c| sum(c).into()));
-    let columns: Vec<&str> = report.columns.iter().map(String::as_str).collect();
-    Rows::new(&columns, report.values().chain([total.collect()]))
+    let columns = [
+        "surface",
+        "finished",
+        "never_delivered",
+        "delivered_not_seen",
+        "seen",
+        "orphans",
+        "confirmed",
+    ];
+    let counts = |row: &Map<String, Value>| {
+        // An older service has no `confirmed`.
+        array::from_fn(|at| row.get(columns[at + 1]).and_then(Value::as_u64).unwrap_or_default())
+    };
+    let mut rows: Vec<(Value, [u64; 6])> =
+        report.objects().map(|row| (row["surface"].clone(), counts(&row))).collect();
+    rows.push(("total".into(), array::from_fn(|at| rows.iter().map(|(_, own)| own[at]).sum())));
+    let cells = |(surface, [counts @ .., confirmed]): (Value, [u64; 6])| {
+        let [_, _, unseen, seen, _] = counts;
+        // Rounded down, so that 100% is all.
+        let share = (100 * confirmed).checked_div(unseen + seen).map(|it| format!("{it}%"));
+        [surface].into_iter().chain(counts.map(Value::from)).chain([share.into()]).collect()
+    };
+    Rows::new(&columns, rows.into_iter().map(cells))
 }
 
 fn oldest_orphans(source: &Source, total: u64) -> Result<String> {

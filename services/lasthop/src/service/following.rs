@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fmt, panic};
 
 use anyhow::Result;
 use lasthop_events::{Batch, Following};
 use lasthop_kafka::{Follower, Lag, Progress, Sink};
-use lasthop_producer::KafkaProducer;
+use lasthop_producer::v2::KafkaProducer;
 use lasthop_server::{Appending, Log, Upstream, UpstreamStatus};
-use lasthop_store::{Reader, Writer};
-use tokio_util::sync::DropGuard;
+use lasthop_store::{Admin, Reader, Writer};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+const TELL_EVERY: Duration = Duration::from_millis(500);
 
 /// The partitions of a shard, sorted.
 #[derive(Clone)]
@@ -99,4 +101,32 @@ impl FollowerThread {
         self.progress.stop();
         self.thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
+}
+
+/// Has a shard tell the one that lists unmatched receipts which it has jobs for. What is not told
+/// by the time that the service stops is told after its next start.
+pub fn tell_of_matches(
+    store: Admin,
+    producer: KafkaProducer,
+    stop: CancellationToken,
+) -> JoinHandle<()> {
+    thread::spawn(move || {
+        let mut last_problem = None;
+        while !stop.is_cancelled() {
+            let mut sent = Ok(());
+            let more = store.tell_of_matches(|fingerprints| {
+                sent = producer.send_matches(fingerprints);
+                sent.is_ok()
+            });
+            let problem = sent.err().map(|it| it.to_string());
+            let problem = problem.or(more.as_ref().err().map(ToString::to_string));
+            if let (Some(problem), None) = (&problem, &last_problem) {
+                tracing::warn!("this shard's receipts are listed as unmatched for now: {problem}");
+            }
+            last_problem = problem;
+            if !more.unwrap_or(false) {
+                thread::sleep(TELL_EVERY);
+            }
+        }
+    })
 }

@@ -1,19 +1,25 @@
 //! Runs a store as a service: its writer, its counts and its routes.
 
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::Result;
 use lasthop_kafka::Follower;
-use lasthop_producer::{KafkaProducer, Registry};
-use lasthop_server::{Administration, Auditor, AuditorOptions, Ingest, ReceiptConfig, Schedule};
+use lasthop_producer::Registry;
+use lasthop_producer::v2::KafkaProducer;
+use lasthop_providers::Hooks;
+use lasthop_server::{Administration, Auditor, AuditorOptions, Ingest, Schedule, Signed};
 use lasthop_store::{Admin, Limits, Settings, Store, Writer};
 
 use crate::arguments::config::EngineArgs;
 use crate::arguments::kafka;
-use crate::commands::receipt::ReceiptArgs;
-use crate::service::following::{FollowerThread, KafkaLog, KafkaUpstream, StoreSink};
+use crate::commands::seen_token::SeenArgs;
+use crate::service::following::{
+    FollowerThread, KafkaLog, KafkaUpstream, StoreSink, tell_of_matches,
+};
 use crate::service::listening::{ListenArgs, Listening, Offers};
 
 /// What `serve` and `demo` share.
@@ -23,7 +29,7 @@ pub struct ServiceArgs {
     pub listen: ListenArgs,
 
     #[command(flatten)]
-    receipts: ReceiptArgs,
+    seen: SeenArgs,
 
     #[command(flatten)]
     engine: EngineArgs,
@@ -55,23 +61,31 @@ pub struct Kafka {
     pub follower: Follower,
     /// `all`, or the partitions that are followed.
     pub shard: String,
+    /// Whether it is a shard, and not the one that lists the unmatched receipts.
+    pub tells_of_matches: bool,
 }
 
 /// A service that has its port and its store, and does not answer yet.
 pub struct Service<'a> {
     pub store: Store,
     pub listening: Listening,
-    receipts: ReceiptConfig,
+    signed: Signed,
     args: &'a ServiceArgs,
 }
 
 impl ServiceArgs {
     /// Takes the port before the store, so that a wrong option changes nothing on disk.
-    pub fn open(&self, dir: &Path, settings: Settings, accept_loss: bool) -> Result<Service<'_>> {
-        let receipts = self.receipts.config()?;
+    pub fn open(
+        &self,
+        dir: &Path,
+        settings: Settings,
+        hooks: Hooks,
+        accept_loss: bool,
+    ) -> Result<Service<'_>> {
+        let signed = Signed { seen: self.seen.config()?, hooks };
         let listening = self.listen.bind(Offers::ReadsAndWrites)?;
         let store = self.engine.open_or_create(dir, settings, accept_loss)?;
-        Ok(Service { store, listening, receipts, args: self })
+        Ok(Service { store, listening, signed, args: self })
     }
 
     fn auditor_options(&self, kafka: Option<&Kafka>) -> AuditorOptions {
@@ -95,14 +109,17 @@ impl Service<'_> {
         registry: Option<Registry>,
         started: impl FnOnce(&Writer) -> Result<()>,
     ) -> Result<()> {
-        let Self { store, listening, receipts, args } = self;
+        let Self { store, listening, signed, args } = self;
         let (stop, reader) = (listening.stop.clone(), store.reader());
         let options = args.auditor_options(kafka.as_ref());
         let (auditor, background) = Auditor::start(reader.clone(), options, &stop);
         let (writer, writing) = Writer::start(store, stop.clone().drop_guard())?;
+        let (admin, mut telling) = (Admin { reader: reader.clone(), writer: writer.clone() }, None);
         let (ingest, following) = match kafka {
-            Some(Kafka { producer, follower, .. }) => {
-                let sink = StoreSink { writer: writer.clone(), reader: reader.clone() };
+            Some(Kafka { producer, follower, tells_of_matches, .. }) => {
+                let tell = || tell_of_matches(admin.clone(), producer.clone(), stop.clone());
+                telling = tells_of_matches.then(tell);
+                let sink = StoreSink { writer: writer.clone(), reader };
                 let following = FollowerThread::start(follower, sink, stop.drop_guard())?;
                 (Ingest::new(KafkaLog(producer)), Some(following))
             }
@@ -110,13 +127,14 @@ impl Service<'_> {
         };
         started(&writer)?;
         let administration = Administration {
-            store: Admin { reader, writer },
+            store: admin,
             schemas: Arc::new(move || kafka::schemas(registry.clone())),
         };
         let access = &listening.access;
-        let routes = lasthop_server::service(ingest, access, receipts, auditor, administration);
+        let routes = lasthop_server::service(ingest, access, signed, auditor, administration);
         listening.serve(routes)?;
         let followed = following.map_or(Ok(()), FollowerThread::finish);
+        telling.map(JoinHandle::join).transpose().unwrap_or_else(|it| resume_unwind(it));
         let counted = background.finish();
         writing.finish().and(counted)?;
         Ok(followed?)

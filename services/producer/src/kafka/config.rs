@@ -141,7 +141,7 @@ impl fmt::Debug for KafkaConfig {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::KafkaProducer;
+    use crate::v2::KafkaProducer;
 
     fn refusal(name: &str, value: &str) -> String {
         let config = KafkaConfig::new("127.0.0.1:1").property(name, value);

@@ -1,4 +1,5 @@
-//! Record headers that carry to the store what a gateway, which has none, found in its input.
+//! Record headers that carry to the store what a gateway, which has none, found in its input,
+//! and what one shard tells another.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +10,16 @@ use serde::{Deserialize, Serialize};
 pub const REJECTED: &str = "lasthop_rejected";
 /// A JSON object that counts the fields that were ignored in the record's event.
 pub const UNKNOWN_FIELDS: &str = "lasthop_unknown_fields";
+/// Marks a record whose value is the fingerprints of receipts that a shard has jobs for.
+pub const MATCHES: &str = "lasthop_matches";
+
+pub(super) fn write_matches(fingerprints: &[u64]) -> Vec<u8> {
+    fingerprints.iter().flat_map(|it| it.to_le_bytes()).collect()
+}
+
+pub fn read_matches(value: &[u8]) -> impl Iterator<Item = u64> {
+    value.as_chunks().0.iter().map(|bytes| u64::from_le_bytes(*bytes))
+}
 
 #[derive(Serialize, Deserialize)]
 struct Note {

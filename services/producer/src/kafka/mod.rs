@@ -4,11 +4,12 @@ mod config;
 pub mod headers;
 mod logger;
 mod pending;
-mod producer;
+pub(crate) mod producer;
 mod topic;
 
 pub use config::{DEFAULT_TOPIC, KafkaConfig};
 pub use logger::Logger;
 pub use pending::Pending;
-pub use producer::KafkaProducer;
-pub use topic::{create_topic, partition_of};
+pub use topic::{create_topic, partition_of, receipts_topic};
+
+pub use crate::v1::KafkaProducer;

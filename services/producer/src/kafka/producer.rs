@@ -1,11 +1,11 @@
-//! The producer: Avro records, keyed by job, each acknowledged by every in-sync replica.
+//! The producer: Avro records, keyed by job or by message, each acknowledged by every in-sync replica.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{fmt, mem, panic, thread};
 
-use lasthop_events::{Batch, Event, EventType, avro};
+use lasthop_events::{Batch, Event, EventType, Field, avro};
 use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
@@ -13,7 +13,7 @@ use rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
 use tokio::sync::Semaphore;
 
 use super::pending::Acknowledgements;
-use super::{KafkaConfig, Logger, Pending, create_topic, headers};
+use super::{KafkaConfig, Logger, Pending, create_topic, headers, receipts_topic};
 use crate::Error;
 
 const DEFAULTS: [(&str, &str); 5] = [
@@ -41,21 +41,28 @@ pub struct KafkaProducer(Arc<Connection>);
 struct Connection {
     config: Arc<KafkaConfig>,
     client: Mutex<Arc<Client>>,
-    topic_exists: AtomicBool,
     turns: Arc<Semaphore>,
+    events: Topic,
+    receipts: Topic,
+}
+
+struct Topic {
+    /// With this topic's name.
+    config: KafkaConfig,
+    exists: AtomicBool,
     schema_ids: [OnceLock<u32>; EventType::ALL.len()],
 }
 
 impl KafkaProducer {
     /// Checks the settings. The brokers need not be up until the first send, which creates the
-    /// topic if it is missing.
+    /// topic if it is missing. Receipts go to `TOPIC.receipts`, which the first of them creates.
     pub fn new(config: KafkaConfig) -> Result<Self, Error> {
         Ok(Self(Arc::new(Connection {
             client: Mutex::new(Arc::new(config.client(&DEFAULTS)?)),
-            config: Arc::new(config),
-            topic_exists: AtomicBool::new(false),
             turns: Arc::new(Semaphore::new(TURNS)),
-            schema_ids: Default::default(),
+            events: Topic::new(config.clone()),
+            receipts: Topic::new(config.clone().topic(receipts_topic(&config.topic))),
+            config: Arc::new(config),
         })))
     }
 
@@ -65,6 +72,7 @@ impl KafkaProducer {
     }
 
     /// Like [`send`](Self::send), for a batch's events, its rejects and its ignored fields.
+    #[doc(hidden)]
     pub fn send_batch(&self, batch: &Batch) -> Result<(), Error> {
         self.enqueue_batch(batch)?.wait()
     }
@@ -74,7 +82,8 @@ impl KafkaProducer {
         self.send_batch_async(events.into_iter().collect()).await
     }
 
-    /// Like [`send_batch`](Self::send_batch), within a Tokio runtime.
+    /// Like `send_batch`, within a Tokio runtime.
+    #[doc(hidden)]
     pub async fn send_batch_async(&self, batch: Batch) -> Result<(), Error> {
         let turn = tokio::time::timeout(TURN_TIMEOUT, Arc::clone(&self.0.turns).acquire_owned());
         let Ok(turn) = turn.await else {
@@ -103,6 +112,7 @@ impl KafkaProducer {
     }
 
     /// Like [`enqueue`](Self::enqueue), for a whole batch.
+    #[doc(hidden)]
     pub fn enqueue_batch(&self, batch: &Batch) -> Result<Pending, Error> {
         let (pending, mut sending) = self.begin()?;
         // What concerns a job goes to that job's partition, or its shard would never hear of it.
@@ -119,6 +129,7 @@ impl KafkaProducer {
             sending.header(headers::REJECTED, &headers::write_rejected(rejected));
             let (key, payload) = (rejected.job_ids.first(), &rejected.payload);
             sending.record(
+                &self.0.events,
                 key.map(|id| id.as_str()),
                 payload.get(..MAX_REJECT_BYTES).unwrap_or(payload),
             )?;
@@ -126,12 +137,19 @@ impl KafkaProducer {
         Ok(pending)
     }
 
+    /// Tells the other shards that this one has the jobs of these receipts.
+    #[doc(hidden)]
+    pub fn send_matches(&self, fingerprints: &[u64]) -> Result<(), Error> {
+        let (pending, mut sending) = self.begin()?;
+        sending.header(headers::MATCHES, b"1");
+        sending.record(&self.0.receipts, None, &headers::write_matches(fingerprints))?;
+        drop(sending);
+        pending.wait()
+    }
+
     fn begin(&self) -> Result<(Pending, Sending<'_>), Error> {
         let (connection, client) = (&*self.0, self.0.client()?);
-        if !connection.topic_exists.load(Ordering::Relaxed) {
-            connection.ensure_topic(&client)?;
-            connection.topic_exists.store(true, Ordering::Relaxed);
-        }
+        connection.events.ensure_it_exists(&client)?;
         let (pending, acknowledgements) = Pending::new(Arc::clone(&connection.config));
         Ok((
             pending,
@@ -156,18 +174,24 @@ impl Connection {
         }
         Ok(Arc::clone(&client))
     }
+}
+
+impl Topic {
+    fn new(config: KafkaConfig) -> Self {
+        Self { config, exists: AtomicBool::new(false), schema_ids: Default::default() }
+    }
 
     /// Looks before it creates, since many users may write to a topic but not make one.
-    fn ensure_topic(&self, client: &Client) -> Result<(), Error> {
-        let Self { config, .. } = self;
+    fn ensure_it_exists(&self, client: &Client) -> Result<(), Error> {
+        let Self { config, exists, .. } = self;
         let failure = |cause: String| config.failure("find", client.context().explain(cause));
         let mut created = None;
-        loop {
+        while !exists.load(Ordering::Relaxed) {
             let metadata = client.client().fetch_metadata(Some(&config.topic), TIMEOUT);
             let metadata = metadata.map_err(|error| failure(error.to_string()))?;
             let problem = metadata.topics().first().and_then(|topic| topic.error());
             match (problem.map(RDKafkaErrorCode::from), created) {
-                (None, _) => return Ok(()),
+                (None, _) => exists.store(true, Ordering::Relaxed),
                 (Some(RDKafkaErrorCode::UnknownTopicOrPartition), None) => {
                     create_topic(config)?;
                     created = Some(Instant::now());
@@ -179,6 +203,7 @@ impl Connection {
                 (Some(code), _) => return Err(failure(code.to_string())),
             }
         }
+        Ok(())
     }
 
     fn schema_id(&self, event_type: EventType) -> Result<Option<u32>, Error> {
@@ -216,14 +241,19 @@ impl Sending<'_> {
         }
         let mut bytes = mem::take(&mut self.bytes);
         bytes.clear();
-        avro::write(event, self.connection.schema_id(event.event_type())?, &mut bytes);
-        let sent = self.record(Some(event.job_id()), &bytes);
+        let (topic, key) = match event.is_receipt() {
+            true => (&self.connection.receipts, event.text(Field::MessageId)),
+            false => (&self.connection.events, Some(event.job_id())),
+        };
+        avro::write(event, topic.schema_id(event.event_type())?, &mut bytes);
+        let sent = self.record(topic, key, &bytes);
         self.bytes = bytes;
         sent
     }
 
-    fn record(&mut self, key: Option<&str>, payload: &[u8]) -> Result<(), Error> {
-        let config = &self.connection.config;
+    fn record(&mut self, topic: &Topic, key: Option<&str>, payload: &[u8]) -> Result<(), Error> {
+        topic.ensure_it_exists(&self.client)?;
+        let config = &topic.config;
         let record = BaseRecord::with_opaque_to(&config.topic, Arc::clone(&self.acknowledgements));
         let mut record =
             BaseRecord { key, headers: self.headers.take(), ..record.payload(payload) };

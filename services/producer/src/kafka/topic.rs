@@ -18,6 +18,12 @@ pub fn partition_of(job_id: &str, partitions: u32) -> u32 {
     (murmur2::murmur2(job_id.as_bytes(), murmur2::KAFKA_SEED) & 0x7fff_ffff) % partitions
 }
 
+/// Where the receipts go that belong with a topic of events. A receipt names no job, and so no
+/// partition: every shard reads all of this topic.
+pub fn receipts_topic(events_topic: &str) -> String {
+    format!("{events_topic}.receipts")
+}
+
 /// Creates the configured topic. It is no error if someone else just did.
 pub fn create_topic(config: &KafkaConfig) -> Result<(), Error> {
     let admin: AdminClient<Logger> = config.client(&[])?;

@@ -69,6 +69,11 @@ export function surfaceBars(rows, latencies) {
     },
     ...COUNT_COLUMNS,
     {
+      title: "Confirmed by a witness",
+      kind: "figure",
+      cell: (row) => percent(row.confirmed, row.delivered_not_seen + row.seen),
+    },
+    {
       title: "95% delivered in",
       kind: "figure",
       cell: ({ surface }) => {

@@ -10,7 +10,7 @@ import { banner, doubts } from "../states.js";
  * @returns {Screenful}
  */
 export function headline(summary, status, findings) {
-  const { abandoned, unseen_overdue, unmatched } = summary;
+  const { abandoned, unseen_overdue, unmatched, unmatched_receipts } = summary;
   const link = (/** @type {string} */ text, /** @type {Record<string, string>} */ to) =>
     h("a", { href: href(to) }, text);
   const concerns = [
@@ -22,7 +22,9 @@ export function headline(summary, status, findings) {
         state: "delivered_not_seen",
       }),
     findings > 0 && link(count(findings, "finding"), { view: "findings" }),
-    unmatched > 0 && `${count(unmatched, "job")} with receipts but no start or finish`,
+    unmatched > 0 && `${count(unmatched, "job")} with events but no start or finish`,
+    unmatched_receipts > 0 &&
+      link(`${count(unmatched_receipts, "receipt")} with no job`, { view: "unmatched_receipts" }),
   ].filter(Boolean);
   const owed = summary.owed - summary.outside_window;
   const [tone, title] = judge(

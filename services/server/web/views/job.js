@@ -98,6 +98,7 @@ function facts(job) {
     Finished: time(job.finished_at),
     Due: time(job.due_at),
     Delivered: time(job.delivered_at),
+    "Confirmed by": text(job.confirmed_by) ?? (job.delivered_at && "Only the sender"),
     Seen: time(job.seen_at),
     Dismissed: time(job.dismissed_at),
     // Never a link: a producer could make it point anywhere.

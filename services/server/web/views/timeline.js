@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { count, duration, number, utc } from "../format.js";
-import { jobLink, place, theirs } from "../parts.js";
+import { jobLink, place, tag, theirs } from "../parts.js";
 import { EVENT_WORDS, say } from "../words.js";
 
 const ENDS_SHOWN = 100;
@@ -56,7 +56,7 @@ function entry({ event, times }, start) {
   return h(
     "li",
     { "data-type": type },
-    h("p", {}, h("strong", {}, what), where),
+    h("p", {}, h("strong", {}, what), where, !event.job_id && [" ", tag("plain", "Receipt")]),
     h(
       "time.muted",
       { datetime: occurred_at },

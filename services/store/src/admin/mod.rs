@@ -1,6 +1,7 @@
 //! Changes that are not batches.
 
 mod compaction;
+mod matches;
 pub(crate) mod operator;
 pub(crate) mod rebuild;
 pub(crate) mod retention;

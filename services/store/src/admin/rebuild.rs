@@ -26,7 +26,8 @@ pub(crate) fn begin(db: &Connection, dir: &Path, ledger: &mut Ledger) -> Result<
     (ledger.history, ledger.dropped_events, ledger.stale) = Default::default();
     (ledger.fold_version, ledger.rebuild_from) = (FOLD_VERSION, Some(0));
     let transaction = db.unchecked_transaction().doing("begin the rebuild")?;
-    db.execute_batch("DELETE FROM job_rows").doing("clear the jobs' rows")?;
+    let clear = "DELETE FROM job_rows; DELETE FROM unmatched_rows; DELETE FROM matches_to_tell";
+    db.execute_batch(clear).doing("clear the derived rows")?;
     ledger.save(db)?;
     transaction.commit().doing("begin the rebuild")?;
     [INDEX_FILE, COUNTS_FILE].iter().try_for_each(|name| saved::remove(&dir.join(name)))?;
@@ -43,10 +44,12 @@ impl Store {
                 bytes < STEP_BYTES
             })?;
             let rebuild_from = step.last().map(|last| last.seq + 1).filter(|_| bytes >= STEP_BYTES);
+            let receipts: Vec<_> = step.extract_if(.., |it| it.event.is_receipt()).collect();
             let events = by_job(step.iter().collect(), |logged| logged.event.job_id());
             let jobs: Vec<_> =
                 events.chunk_by(|a, b| a.event.job_id() == b.event.job_id()).collect();
             let jobs = Refold::run(&self.shared, &self.ledger, jobs.len(), |refold| {
+                receipts.into_iter().try_for_each(|receipt| refold.receive(receipt))?;
                 jobs.into_iter().try_for_each(|job| refold.add(job[0].event.job_id(), job))
             })?;
             let ledger = Ledger { rebuild_from, ..self.ledger.clone() };

@@ -1,5 +1,5 @@
-//! Drops whole old jobs. They are searched for on a thread of their own, and the writer only
-//! deletes them, a few at a time between its commits.
+//! Drops whole old jobs, and old receipts that have none. Jobs are searched for on a thread of their
+//! own, and the writer only deletes them, a few at a time between its commits.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,8 @@ use crate::error::{Doing, Result};
 use crate::history::reading::Records;
 use crate::jobs::past;
 use crate::jobs::refold::Refold;
-use crate::{Admin, Ledger, Limits};
+use crate::tables::receipt_rows::Unmatched;
+use crate::{Admin, Limits, Store};
 
 const EXPIRED: &str = include_str!("../../../../queries/internal/expired.sql");
 const JOBS_PER_SEARCH: usize = 200_000;
@@ -43,10 +44,11 @@ impl Admin {
         }
     }
 
-    /// Drops the rejects and the jobs that are older than `cutoff`.
+    /// Drops the rejects, the unmatched receipts and the jobs that are older than `cutoff`.
     pub(crate) fn drop_expired(&self, cutoff: Timestamp) -> Result<()> {
         let old = format!("received_at < make_timestamptz({})", cutoff.0);
         self.writer.change(move |store| store.drop_rejects(&old))?;
+        while self.writer.change(move |store| store.drop_unmatched(cutoff))? {}
         let mut total = 0;
         loop {
             // A stale job's row may look older than the job is.
@@ -72,7 +74,9 @@ impl Admin {
             let (history, mut seqs) = (self.reader.shared.history(), Vec::new());
             let committed = history.up_to(history.committed_length());
             for job_id in step {
-                past::each_event(&committed, job_id, |logged| seqs.push(logged.seq))?;
+                past::each_event(&committed, job_id, |logged| {
+                    seqs.extend((!logged.event.is_receipt()).then_some(logged.seq));
+                })?;
             }
             let (jobs, watched) = (step.to_vec(), Arc::clone(&expired.watched));
             let next_seq = self.writer.change(move |store| {
@@ -80,11 +84,11 @@ impl Admin {
                 if has_news(&store.db, checked, &watched).doing("check the expired jobs")? {
                     return Ok(None);
                 }
-                let dropped_events = store.ledger.dropped_events + seqs.len() as u64;
-                let ledger = Ledger { dropped_events, ..store.ledger.clone() };
-                let jobs = Refold::run(&store.shared, &ledger, jobs.len(), |refold| {
+                let jobs = Refold::run(&store.shared, &store.ledger, jobs.len(), |refold| {
                     jobs.iter().try_for_each(|job_id| refold.remove(job_id))
                 })?;
+                let mut ledger = store.ledger.clone();
+                ledger.dropped_events += (seqs.len() + jobs.receipts.dropped.len()) as u64;
                 store.transact_with_jobs(ledger, jobs, |db| {
                     columns::change(db, "DELETE FROM event_log", "seq", &seqs).map(drop)
                 })?;
@@ -94,6 +98,28 @@ impl Admin {
             (dropped, checked) = (dropped + step.len(), next_seq);
         }
         Ok(dropped)
+    }
+}
+
+impl Store {
+    /// Drops some old unmatched receipts, and says whether there may be more.
+    fn drop_unmatched(&mut self, cutoff: Timestamp) -> Result<bool> {
+        let old = Unmatched::older_than(&self.db, cutoff, JOBS_PER_STEP)?;
+        if old.is_empty() && !self.ledger.is_shard() {
+            return Ok(false);
+        }
+        let jobs = Refold::run(&self.shared, &self.ledger, 0, |refold| {
+            old.iter().try_for_each(|receipt| refold.remove_unmatched(receipt))
+        })?;
+        let (mut ledger, more) = (self.ledger.clone(), old.len() == JOBS_PER_STEP);
+        ledger.dropped_events += old.len() as u64;
+        // What other shards said of them goes last, or they would show as unmatched meanwhile.
+        let forget = format!(
+            "DELETE FROM matched_elsewhere WHERE {} AND received_at < make_timestamptz({})",
+            !more, cutoff.0
+        );
+        let forget = |db: &Connection| db.execute_batch(&forget).doing("drop old matches");
+        self.transact_with_jobs(ledger, jobs, forget).map(|()| more)
     }
 }
 

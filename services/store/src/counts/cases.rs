@@ -53,8 +53,8 @@ pub(crate) fn changing(
     };
     let query = changes.iter().filter_map(select).collect::<Vec<_>>().join(" UNION ALL ");
     let mut handed = HashSet::default();
-    read(db, &query, |last_seq, case| {
-        if handed.insert(last_seq) {
+    read(db, &query, |row_number, case| {
+        if handed.insert(row_number) {
             each(case);
         }
     })
@@ -67,13 +67,14 @@ fn read(db: &Connection, query: &str, mut each: impl FnMut(i64, Case)) -> Result
 
 fn read_rows(rows: &RecordBatch, each: &mut impl FnMut(i64, Case)) -> Result<()> {
     let column = |name: &str| rows.column_by_name(name).expect("cases.sql has the column");
-    let last_seq = column("last_seq").as_primitive::<Int64Type>();
+    let row_number = column("row_number").as_primitive::<Int64Type>();
     let [surface, findings] = ["surface", "findings"].map(|it| column(it).as_string::<i32>());
     let [stage, reason] = ["stage", "reason"].map(|it| column(it).as_primitive::<UInt8Type>());
     let [needs_unsound, needs_missing, parent_missing] =
         ["needs_unsound", "needs_missing", "parent_missing"].map(|it| column(it).as_boolean());
-    let [is_question, may_retry, copies_whole, dismissed] =
-        ["is_question", "may_retry", "copies_whole", "dismissed"].map(|it| column(it).as_boolean());
+    let [is_question, may_retry, copies_whole, confirmed, dismissed] =
+        ["is_question", "may_retry", "copies_whole", "confirmed", "dismissed"]
+            .map(|it| column(it).as_boolean());
     let [dated_at, times @ ..] = ["dated_at", "delivered_at", "seen_at", "leased_at", "deadline"]
         .map(|it| column(it).as_primitive::<TimestampMicrosecondType>());
     for row in 0..rows.num_rows() {
@@ -98,6 +99,7 @@ fn read_rows(rows: &RecordBatch, each: &mut impl FnMut(i64, Case)) -> Result<()>
             is_question: is_question.value(row),
             may_retry: may_retry.value(row),
             copies_whole: copies_whole.value(row),
+            confirmed: confirmed.value(row),
             dismissed: dismissed.value(row),
             dated_at: Timestamp(dated_at.value(row)),
             delivered_at,
@@ -105,7 +107,7 @@ fn read_rows(rows: &RecordBatch, each: &mut impl FnMut(i64, Case)) -> Result<()>
             leased_at,
             deadline,
         };
-        each(last_seq.value(row), case);
+        each(row_number.value(row), case);
     }
     Ok(())
 }

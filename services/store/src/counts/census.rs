@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use crate::counts::cases;
 use crate::counts::labels::Labels;
+use crate::counts::receipts::UnmatchedCounts;
 use crate::counts::tally::{Rules, Sign, Tally};
 use crate::error::{Doing, Result};
 use crate::history::file::Extent;
@@ -46,6 +47,7 @@ pub(crate) struct Census {
     /// What each commit since the tally has changed; `None` if that was not kept. It is locked
     /// across a commit, so that it can be taken together with a snapshot that matches it.
     changes: Mutex<Option<Vec<Changes>>>,
+    receipts: Mutex<UnmatchedCounts>,
 }
 
 impl Census {
@@ -53,7 +55,8 @@ impl Census {
     pub(crate) fn resume(dir: &Path, history: Extent) -> Self {
         match saved::read::<(Extent, Tally)>(&dir.join(COUNTS_FILE)) {
             Some((counted, tally)) if counted == history => {
-                Self { tally: Mutex::new(Some(tally)), changes: Mutex::new(Some(Vec::new())) }
+                let (tally, changes) = (Mutex::new(Some(tally)), Mutex::new(Some(Vec::new())));
+                Self { tally, changes, ..Self::default() }
             }
             _ => Self::default(),
         }
@@ -87,7 +90,13 @@ impl Census {
             let _memory = shared.memory.reserve();
             self.update(None, shared)
         });
-        counted.map(|(new, cost)| tally.insert(new).counts(cost))
+        let counts = counted.map(|(new, cost)| tally.insert(new).counts(cost))?;
+        let mut receipts = self.receipts.lock();
+        let unmatched_receipts = receipts.get(shared).or_else(|_| {
+            let _memory = shared.memory.reserve();
+            receipts.get(shared)
+        })?;
+        Ok(Counts { unmatched_receipts, ..counts })
     }
 
     fn update(&self, tally: Option<Tally>, shared: &Shared) -> Result<(Tally, Duration)> {

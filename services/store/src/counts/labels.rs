@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::SurfaceCounts;
 
 /// Each surface is some sixty series, so the rest are summed as [`OTHER`].
-const MAX_SURFACES: usize = 200;
-const OTHER: &str = "other";
+pub(super) const MAX_SURFACES: usize = 200;
+pub(super) const OTHER: &str = "other";
 
 /// How much a surface needs its name. Of two surfaces, the greater comes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -105,6 +105,9 @@ impl SurfaceTally {
             sign.count(&mut counts.results[state]);
         }
         if let Some(delivered_at) = delivered_at {
+            if case.confirmed {
+                sign.count(&mut counts.confirmed);
+            }
             sign.observe(&mut counts.to_deliver, (delivered_at.0 - case.dated_at.0).max(0));
             match case.seen_at {
                 Some(seen_at) => sign.observe(&mut counts.to_see, seen_at.0 - delivered_at.0),
@@ -189,6 +192,7 @@ impl Tally {
             window: self.rules.window,
             surfaces: with_jobs.map(|(label, own)| (label.clone(), own.counts())).collect(),
             unmatched: self.unmatched,
+            unmatched_receipts: BTreeMap::new(),
             unjudged_handoffs: self.unjudged_handoffs,
             cost,
         }

@@ -21,6 +21,8 @@ pub struct Histogram {
 pub struct SurfaceCounts {
     /// In the order of [`Self::RESULT_STATES`].
     pub results: [u64; 3],
+    /// How many of the delivered results have a witness.
+    pub confirmed: u64,
     /// In the order of [`Reason::UNDELIVERED`].
     pub orphans: [u64; Reason::UNDELIVERED.len()],
     /// In the same order.
@@ -50,6 +52,8 @@ pub struct Counts {
     pub window: Duration,
     pub surfaces: BTreeMap<String, SurfaceCounts>,
     pub unmatched: u64,
+    /// By surface, within the window.
+    pub unmatched_receipts: BTreeMap<String, u64>,
     /// Jobs whose handoff this shard sees only one end of.
     pub unjudged_handoffs: u64,
     /// How long the counting took, less the wait for a commit to end.

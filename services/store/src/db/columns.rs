@@ -44,7 +44,7 @@ impl JobIds {
         Self { uuids: FixedSizeBinaryBuilder::with_capacity(rows, 16), texts: texts(rows) }
     }
 
-    /// Adds `rows` rows with this id.
+    /// Adds `rows` rows with this id, which is empty for receipts.
     pub(crate) fn push(&mut self, job_id: &str, rows: usize) -> Result<()> {
         // Only the spelling that DuckDB gives back: lower case, with hyphens.
         let canonical = job_id.len() == 36 && !job_id.bytes().any(|byte| byte.is_ascii_uppercase());
@@ -55,7 +55,8 @@ impl JobIds {
             }
             None => {
                 self.uuids.append_nulls(rows);
-                (0..rows).for_each(|_| self.texts.append_value(job_id));
+                let text = Some(job_id).filter(|id| !id.is_empty());
+                (0..rows).for_each(|_| self.texts.append_option(text));
                 Ok(())
             }
         }

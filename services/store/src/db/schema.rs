@@ -8,11 +8,12 @@ use crate::Ledger;
 use crate::error::{Doing, Error, Result};
 use crate::tables::rejects;
 
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 5] = [
     include_str!("../../../../queries/migrations/0001_log.sql"),
     include_str!("../../../../queries/migrations/0002_projections.sql"),
     include_str!("../../../../queries/migrations/0003_rejected_jobs.sql"),
     include_str!("../../../../queries/migrations/0004_job_rows.sql"),
+    include_str!("../../../../queries/migrations/0005_receipts.sql"),
 ];
 
 /// The migration that adds `rejected_jobs`, which SQL alone cannot fill.
@@ -117,7 +118,13 @@ mod tests {
     fn released_migrations_are_never_edited() {
         assert_eq!(
             MIGRATIONS.map(checksum),
-            ["f06c4fb895adb9a5", "8b2664b28e38b890", "ffab6d7918456048", "fd2b968893cb279c"]
+            [
+                "f06c4fb895adb9a5",
+                "8b2664b28e38b890",
+                "ffab6d7918456048",
+                "fd2b968893cb279c",
+                "250c304d3d381cfa"
+            ]
         );
     }
 }

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::error::{Doing, Error, Result};
 use crate::history::index::Index;
 use crate::history::reading::Records;
-use crate::history::record::{HEADER_BYTES, JobKey, Record};
+use crate::history::record::{HEADER_BYTES, Key, Record};
 use crate::saved;
 
 pub(crate) const HISTORY_FILE: &str = "lasthop.history";
@@ -137,7 +137,7 @@ impl History {
 }
 
 impl Records for History {
-    fn candidates(&self, key: JobKey) -> Vec<u64> {
+    fn candidates(&self, key: Key) -> Vec<u64> {
         self.index.read().candidates(key).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::history::record::JobKey;
+use crate::history::record::Key;
 
 const OFFSET_BITS: u32 = 48;
 const OFFSET_MASK: u64 = (1 << OFFSET_BITS) - 1;
@@ -12,7 +12,7 @@ const OFFSET_MASK: u64 = (1 << OFFSET_BITS) - 1;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Index(Vec<Vec<u64>>);
 
-fn bucket_and_tag(JobKey([a, b, c, d, ..]): JobKey) -> (usize, u64) {
+fn bucket_and_tag(Key([a, b, c, d, ..]): Key) -> (usize, u64) {
     (u16::from_le_bytes([a, b]).into(), u64::from(u16::from_le_bytes([c, d])) << OFFSET_BITS)
 }
 
@@ -22,7 +22,7 @@ impl Index {
     }
 
     /// The offsets of which one is this job's, if it has any. There is seldom more than one.
-    pub(crate) fn candidates(&self, key: JobKey) -> impl Iterator<Item = u64> {
+    pub(crate) fn candidates(&self, key: Key) -> impl Iterator<Item = u64> {
         let (bucket, tag) = bucket_and_tag(key);
         let entries = &self.0[bucket];
         entries[entries.partition_point(|entry| *entry < tag)..]
@@ -34,7 +34,7 @@ impl Index {
     /// Moves a job from one offset to another, where `None` is being absent. False if it was not
     /// at `from`.
     #[must_use]
-    pub(crate) fn replace(&mut self, key: JobKey, from: Option<u64>, to: Option<u64>) -> bool {
+    pub(crate) fn replace(&mut self, key: Key, from: Option<u64>, to: Option<u64>) -> bool {
         assert!(to <= Some(OFFSET_MASK), "the history is under 256 TiB");
         let (bucket, tag) = bucket_and_tag(key);
         let entries = &mut self.0[bucket];
@@ -69,7 +69,7 @@ mod tests {
         let (mut random, mut index) = (fastrand::Rng::with_seed(1), Index::new());
         let mut truth = BTreeMap::new();
         for offset in 0..20_000 {
-            let key = JobKey(std::array::from_fn(|at| if at < 6 { random.u8(..3) } else { 0 }));
+            let key = Key(std::array::from_fn(|at| if at < 6 { random.u8(..3) } else { 0 }));
             let to = (random.u8(..5) > 0).then_some(offset);
             assert!(index.replace(key, truth.remove(&key), to));
             truth.extend(to.map(|to| (key, to)));

@@ -1,11 +1,11 @@
 //! Follows one job's records back through the history.
 
 use crate::error::Result;
-use crate::history::record::{JobKey, Record};
+use crate::history::record::{Key, Record};
 
 pub(crate) trait Records: Sized {
     /// The offsets of which one is the job's latest record, if it has any.
-    fn candidates(&self, key: JobKey) -> Vec<u64>;
+    fn candidates(&self, key: Key) -> Vec<u64>;
 
     fn read<'b>(&self, offset: u64, buffer: &'b mut Vec<u8>) -> Result<Record<'b>>;
 
@@ -20,7 +20,7 @@ pub(crate) trait Records: Sized {
     }
 
     /// The offset of the job's latest record.
-    fn latest(&self, key: JobKey, buffer: &mut Vec<u8>) -> Result<Option<u64>> {
+    fn latest(&self, key: Key, buffer: &mut Vec<u8>) -> Result<Option<u64>> {
         self.walk(key, buffer, |_| Ok(false))
     }
 
@@ -28,7 +28,7 @@ pub(crate) trait Records: Sized {
     /// offset of the latest.
     fn walk(
         &self,
-        key: JobKey,
+        key: Key,
         buffer: &mut Vec<u8>,
         mut each: impl FnMut(&Record<'_>) -> Result<bool>,
     ) -> Result<Option<u64>> {
@@ -57,7 +57,7 @@ pub(crate) struct UpTo<'a, R> {
 }
 
 impl<R: Records> Records for UpTo<'_, R> {
-    fn candidates(&self, key: JobKey) -> Vec<u64> {
+    fn candidates(&self, key: Key) -> Vec<u64> {
         self.history.candidates(key)
     }
 

@@ -8,13 +8,26 @@ use xxhash_rust::xxh3::xxh3_64;
 pub(crate) const HEADER_BYTES: usize = 4 + 4 + 1 + 16 + 8;
 const NO_PREVIOUS: u64 = u64::MAX;
 
-/// Stands for a job's id. The hash is cryptographic so that nobody can make two jobs one.
+/// Stands for a job's id, or for a message. The hash is cryptographic so that nobody can make two
+/// jobs one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct JobKey(pub(crate) [u8; 16]);
+pub(crate) struct Key(pub(crate) [u8; 16]);
 
-impl JobKey {
-    pub(crate) fn of(job_id: &str) -> Self {
+impl Key {
+    pub(crate) fn of_job(job_id: &str) -> Self {
         let hash = Sha256::digest(job_id);
+        Self(std::array::from_fn(|at| hash[at]))
+    }
+
+    /// Two keys for a message. No text has the byte that parts its names, so neither is a job's.
+    pub(crate) fn of_message(surface: &str, message_id: &str) -> [Self; 2] {
+        let hash = Sha256::new_with_prefix(surface).chain_update([0xFF]).chain_update(message_id);
+        let hash = hash.finalize();
+        [0, 16].map(|half| Self(std::array::from_fn(|at| hash[half + at])))
+    }
+
+    pub(crate) fn child(self, branch: u8) -> Self {
+        let hash = Sha256::new_with_prefix([0xFE, branch]).chain_update(self.0).finalize();
         Self(std::array::from_fn(|at| hash[at]))
     }
 }
@@ -32,7 +45,7 @@ pub(crate) enum Kind {
 #[derive(Debug, PartialEq)]
 pub(crate) struct Record<'a> {
     pub(crate) kind: Kind,
-    pub(crate) key: JobKey,
+    pub(crate) key: Key,
     pub(crate) previous: Option<u64>,
     pub(crate) body: &'a [u8],
 }
@@ -65,7 +78,7 @@ impl<'a> Record<'a> {
         let (previous, body) = rest.split_first_chunk()?;
         (*checksum == checksum_of(checked)).then_some(Self {
             kind: *[Kind::Delta, Kind::Base, Kind::Reset].get(usize::from(*kind))?,
-            key: JobKey(*key),
+            key: Key(*key),
             previous: Some(u64::from_le_bytes(*previous)).filter(|at| *at != NO_PREVIOUS),
             body,
         })

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::error::{Doing, Result};
 use crate::history::file::{Extent, History, extent_of};
 use crate::history::reading::Records;
-use crate::history::record::{JobKey, Record};
+use crate::history::record::{Key, Record};
 
 const BUFFER_BYTES: usize = 1 << 20;
 
@@ -23,7 +23,7 @@ pub(crate) struct Tail<'a> {
     /// The offset at which `buffer` belongs.
     written: u64,
     buffer: Vec<u8>,
-    moved: HashMap<JobKey, Moved>,
+    moved: HashMap<Key, Moved>,
 }
 
 impl<'a> Tail<'a> {
@@ -69,7 +69,7 @@ impl<'a> Tail<'a> {
 }
 
 impl Records for Tail<'_> {
-    fn candidates(&self, key: JobKey) -> Vec<u64> {
+    fn candidates(&self, key: Key) -> Vec<u64> {
         match self.moved.get(&key) {
             Some(moved) => moved.to.into_iter().collect(),
             None => self.history.candidates(key),

@@ -8,10 +8,12 @@ pub(crate) mod stale;
 
 use foldhash::{HashMap, HashMapExt};
 
-/// Puts each job's items together, with the jobs in the order in which they first appear.
+/// Puts each job's items together, with the jobs in the order in which they first appear, and the
+/// receipts, whose id is empty, before them all.
 pub(crate) fn by_job<'a, T: Copy>(items: Vec<T>, job_id: impl Fn(T) -> &'a str) -> Vec<T> {
     let mut numbers = HashMap::<&str, usize>::with_capacity(items.len() / 2);
-    let mut counts = Vec::new();
+    numbers.insert("", 0);
+    let mut counts = vec![0];
     let number = |item: &T| {
         let number = *numbers.entry(job_id(*item)).or_insert(counts.len());
         counts.resize(counts.len().max(number + 1), 0);

@@ -1,14 +1,15 @@
 //! All that a job's verdict follows from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lasthop_events::{Event, Timestamp};
-use lasthop_verdict::{Facts, Note, drop_superseded, fold};
+use lasthop_verdict::{Facts, Note, drop_old_heartbeats, fold};
 
 use crate::error::Result;
 use crate::history::reading::Records;
-use crate::history::record::{JobKey, Kind};
+use crate::history::record::{Key, Kind};
 use crate::jobs::entries::{self, Entry, Logged};
+use crate::tables::job_rows::RowKey;
 
 /// Fetching a record takes about as long as unpacking this much.
 const RECORD_COST_BYTES: usize = 1024;
@@ -18,12 +19,16 @@ const CHEAP_BYTES: usize = if cfg!(test) { 1 << 10 } else { 16 << 10 };
 
 #[derive(Default)]
 pub(crate) struct Past {
-    /// Less those that are superseded. They have no `job_id`, which no rule reads.
+    /// Less the old heartbeats. They have no `job_id`, which no rule reads.
     pub(crate) events: Vec<Event>,
+    /// By `seq`.
+    pub(crate) receipts: BTreeMap<i64, Event>,
     /// The latest from each linked job.
-    pub(crate) notes: BTreeMap<JobKey, Note>,
-    /// Numbers the job's row. `None` if it has no events, and so no row.
-    pub(crate) last_seq: Option<i64>,
+    pub(crate) notes: BTreeMap<Key, Note>,
+    /// The number of its row. `None` if it has no events, and so no row.
+    pub(crate) row: Option<i64>,
+    /// Of its events and receipts.
+    pub(crate) last_seq: i64,
     /// The offset of its latest record.
     pub(crate) latest: Option<u64>,
     /// Of reading it, in bytes.
@@ -31,7 +36,7 @@ pub(crate) struct Past {
 }
 
 impl Past {
-    pub(crate) fn read(history: &impl Records, key: JobKey, buffer: &mut Vec<u8>) -> Result<Self> {
+    pub(crate) fn read(history: &impl Records, key: Key, buffer: &mut Vec<u8>) -> Result<Self> {
         Self::read_within(usize::MAX, history, key, buffer).map(Option::unwrap_or_default)
     }
 
@@ -39,7 +44,7 @@ impl Past {
     pub(crate) fn read_within(
         limit: usize,
         history: &impl Records,
-        key: JobKey,
+        key: Key,
         buffer: &mut Vec<u8>,
     ) -> Result<Option<Self>> {
         let (mut past, mut notes) = (Self::default(), BTreeMap::new());
@@ -50,34 +55,49 @@ impl Past {
             }
             entries::read("", record.body, |entry| match entry {
                 Entry::Event(Logged { seq, event, .. }) => {
-                    past.last_seq = past.last_seq.max(Some(seq));
+                    past.last_seq = past.last_seq.max(seq);
                     past.events.push(event);
                 }
+                Entry::Receipt(Logged { seq, event, .. }) => {
+                    past.last_seq = past.last_seq.max(seq);
+                    past.receipts.insert(seq, event);
+                }
+                Entry::Row(number) => past.row = past.row.max(Some(number)),
                 Entry::Note(from, note) => drop(notes.entry(from).or_insert(note)),
             })?;
             Ok(record.kind == Kind::Delta)
         })?;
-        drop_superseded(&mut past.events);
+        drop_old_heartbeats(&mut past.events);
         past.notes.extend(notes.into_iter().filter_map(|(from, note)| Some((from, note?))));
         Ok((past.cost <= limit).then_some(past))
     }
 
+    pub(crate) fn row_key(&self) -> Option<RowKey> {
+        self.row.map(|number| RowKey { number, last_seq: self.last_seq })
+    }
+
     /// It must have an event.
     pub(crate) fn facts(&self) -> Facts<'_> {
-        fold(&self.events.iter().collect::<Vec<_>>())
+        fold(&self.events.iter().collect::<Vec<_>>(), &self.receipts.values().collect::<Vec<_>>())
     }
 
     /// Whether one base record would be far quicker to read, as after many heartbeats.
     pub(crate) fn wants_base(&self) -> bool {
-        let events = || self.events.iter().map(Event::footprint).sum::<usize>();
+        let events = || {
+            self.events.iter().chain(self.receipts.values()).map(Event::footprint).sum::<usize>()
+        };
         self.cost > CHEAP_BYTES
             && self.cost > CHEAP_BYTES + 2 * (events() + NOTE_BYTES * self.notes.len())
     }
 
     /// Writes a body that reads back as this.
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        self.row.into_iter().for_each(|number| entries::write_row(number, out));
         for event in &self.events {
-            entries::write_event(self.last_seq.unwrap_or_default(), Timestamp(0), event, out);
+            entries::write_event(self.last_seq, Timestamp(0), event, out);
+        }
+        for (seq, receipt) in &self.receipts {
+            entries::write_receipt(*seq, Timestamp(0), receipt, out);
         }
         for (from, note) in &self.notes {
             entries::write_note(*from, Some(*note), out);
@@ -85,18 +105,20 @@ impl Past {
     }
 }
 
-/// Hands `each` every event of a job, in no promised order.
+/// Hands `each` every event and receipt of a job, in no promised order.
 pub(crate) fn each_event(
     history: &impl Records,
     job_id: &str,
     mut each: impl FnMut(Logged),
 ) -> Result<()> {
-    history.walk(JobKey::of(job_id), &mut Vec::new(), |record| {
+    // A stale job may have been given a receipt twice.
+    let mut receipts = BTreeSet::new();
+    history.walk(Key::of_job(job_id), &mut Vec::new(), |record| {
         if record.kind != Kind::Base {
-            entries::read(job_id, record.body, |entry| {
-                if let Entry::Event(logged) = entry {
-                    each(logged);
-                }
+            entries::read(job_id, record.body, |entry| match entry {
+                Entry::Event(logged) => each(logged),
+                Entry::Receipt(logged) if receipts.insert(logged.seq) => each(logged),
+                _ => {}
             })?;
         }
         Ok(true)

@@ -1,5 +1,5 @@
-//! Works out what a write changes: the touched jobs' histories, rows and cases, and through notes
-//! those of the jobs that they are linked to. It reads no other job.
+//! Works out what a write changes: the histories, rows and cases of the jobs that its events and
+//! receipts touch, and through notes those of the jobs that they are linked to. It reads no other.
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
@@ -12,48 +12,52 @@ use crate::Ledger;
 use crate::counts::census::Change;
 use crate::error::Result;
 use crate::history::reading::Records;
-use crate::history::record::{JobKey, Kind, Record};
+use crate::history::record::{Key, Kind, Record};
 use crate::history::tail::Tail;
 use crate::jobs::entries::{self, Logged};
 use crate::jobs::past::Past;
 use crate::jobs::refolded::{MAX_ROW_BYTES, Refolded};
 use crate::jobs::stale::{MAX_COST_BYTES, Stale};
+use crate::receipts::matching::Matching;
 use crate::shared::Shared;
-use crate::tables::job_rows::RowChanges;
+use crate::tables::job_rows::{RowChanges, RowKey};
+use crate::tables::receipt_rows::Unmatched;
 
 const MAX_LETTERS: usize = if cfg!(test) { 50 } else { 200_000 };
 /// A write of this many events is part of a backlog.
 const BACKLOG_EVENTS: usize = if cfg!(test) { 15 } else { 20_000 };
 
-type Notes = BTreeMap<JobKey, Note>;
+type Notes = BTreeMap<Key, Note>;
 
 struct Letter {
-    to: JobKey,
-    from: JobKey,
+    to: Key,
+    from: Key,
     note: Option<Note>,
 }
 
 /// What a fold concludes, less its text.
 pub(crate) struct Folded {
     pub(crate) case: Case,
-    links: Links<JobKey>,
+    links: Links<Key>,
 }
 
 impl Folded {
-    pub(crate) fn of(key: JobKey, facts: &Facts<'_>, notes: &Notes) -> Self {
-        let links = Links::of(key, facts, JobKey::of);
+    pub(crate) fn of(key: Key, facts: &Facts<'_>, notes: &Notes) -> Self {
+        let links = Links::of(key, facts, Key::of_job);
         Self { case: Case::of(facts, links.handoff(notes)), links }
     }
 
-    fn of_past(key: JobKey, past: &Past) -> Option<Self> {
-        past.last_seq.map(|_| Self::of(key, &past.facts(), &past.notes))
+    fn of_past(key: Key, past: &Past) -> Option<Self> {
+        past.row.map(|_| Self::of(key, &past.facts(), &past.notes))
     }
 }
 
 pub(crate) struct Refold<'a> {
     tail: Tail<'a>,
-    stale: BTreeMap<JobKey, Stale>,
+    stale: BTreeMap<Key, Stale>,
+    matching: Matching,
     events: usize,
+    next_row: i64,
     rows: RowChanges,
     more_rows: Vec<(Text, Handoff)>,
     mail: Vec<Letter>,
@@ -63,8 +67,8 @@ pub(crate) struct Refold<'a> {
 }
 
 impl Refold<'_> {
-    /// Writes what `revise` does to the history, which then counts on its being committed after the
-    /// ledger `before`. `jobs` is how many it revises.
+    /// Writes what `revise` does to the history, which then counts on its being committed after a
+    /// ledger whose history is as in `before`. `jobs` is about how many it revises.
     pub(crate) fn run(
         shared: &Shared,
         before: &Ledger,
@@ -75,7 +79,9 @@ impl Refold<'_> {
         let mut refold = Refold {
             tail: Tail::after(&history, before.history),
             stale: before.stale.iter().map(|stale| (stale.key, stale.clone())).collect(),
+            matching: Matching::new(before.tells_of_matches()),
             events: 0,
+            next_row: before.next_row,
             rows: RowChanges::with_capacity(jobs),
             more_rows: Vec::new(),
             mail: Vec::new(),
@@ -83,6 +89,9 @@ impl Refold<'_> {
             buffer: Vec::new(),
         };
         revise(&mut refold)?;
+        for job_id in refold.matching.jobs_with_receipts_due() {
+            refold.add(&job_id, &[] as &[Logged])?;
+        }
         refold.deliver_mail()?;
         let end = refold.tail.finish()?;
         shared.faults.after("append to the history")?;
@@ -91,44 +100,67 @@ impl Refold<'_> {
             is_backlog: refold.events >= BACKLOG_EVENTS,
             changes: refold.changes.into(),
             stale: refold.stale.into_values().collect(),
+            next_row: refold.next_row,
+            receipts: refold.matching.changes,
             rows: refold.rows.finish(),
             more_rows: refold.more_rows,
         })
     }
 
-    /// Adds events to one job, in the order of their `seq`.
+    /// Adds a receipt. A write's receipts come before its other events.
+    pub(crate) fn receive(&mut self, receipt: Logged) -> Result<()> {
+        self.events += 1;
+        self.matching.receive(&mut self.tail, receipt)
+    }
+
+    /// Adds events to one job, in the order of their `seq`, with the receipts that are due to it.
     pub(crate) fn add(&mut self, job_id: &str, new: &[impl Borrow<Logged>]) -> Result<()> {
-        let new = || new.iter().map(Borrow::<Logged>::borrow);
-        let Some((first, last)) = new().next().zip(new().next_back()) else { return Ok(()) };
+        let (key, new) = (Key::of_job(job_id), || new.iter().map(Borrow::<Logged>::borrow));
         self.events += new().len();
-        let key = JobKey::of(job_id);
+        let events = || new().map(|it| &it.event);
+        let mut receipts = self.matching.receipts_for(&mut self.tail, (key, job_id), events())?;
+        let (past, number) = (self.read_if_small(key)?, self.next_row);
+        self.next_row += 1;
+        receipts.retain(|it| past.as_ref().is_none_or(|past| !past.receipts.contains_key(&it.seq)));
+        receipts.sort_unstable_by_key(|it| it.seq);
+        receipts.dedup_by_key(|it| it.seq);
         let write = |body: &mut Vec<u8>| {
+            entries::write_row(number, body);
             new().for_each(|it| entries::write_event(it.seq, it.received_at, &it.event, body));
+            receipts
+                .iter()
+                .for_each(|it| entries::write_receipt(it.seq, it.received_at, &it.event, body));
         };
-        let Some(past) = self.read_if_small(key)? else {
-            return self.defer(key, Some(job_id), write);
-        };
-        assert!(past.last_seq < Some(first.seq), "a job's events come in the log's order");
-        let events: Vec<&Event> = past.events.iter().chain(new().map(|it| &it.event)).collect();
-        let facts = fold(&events);
+        let Some(past) = past else { return self.defer(key, Some(job_id), write) };
+        let seqs = new().map(|it| it.seq).chain(receipts.iter().map(|it| it.seq));
+        let row = RowKey { number, last_seq: seqs.fold(past.last_seq, i64::max) };
+        let all_receipts = past.receipts.values().chain(receipts.iter().map(|it| &it.event));
+        let all: Vec<&Event> = past.events.iter().chain(events()).collect();
+        let facts = fold(&all, &all_receipts.collect::<Vec<_>>());
         let after = Folded::of(key, &facts, &past.notes);
-        self.rows.remove(past.last_seq);
-        self.add_row(last.seq, job_id, &facts, after.case.handoff)?;
+        self.rows.remove(past.row);
+        self.add_row(row, job_id, &facts, after.case.handoff)?;
         self.change(key, [Folded::of_past(key, &past), Some(after)], [&past.notes; 2]);
         self.append(Kind::Delta, key, past.latest, write)?;
         self.deliver_mail_if_full()
     }
 
-    /// Takes away all of a job's events. The notes that it holds stay until they are taken back.
+    pub(crate) fn remove_unmatched(&mut self, receipt: &Unmatched) -> Result<()> {
+        self.matching.forget_receipt(&mut self.tail, receipt)
+    }
+
+    /// Takes away all of a job's events, and the receipts that no other job has. The notes that it
+    /// holds stay until they are taken back.
     pub(crate) fn remove(&mut self, job_id: &str) -> Result<()> {
-        let key = JobKey::of(job_id);
+        let key = Key::of_job(job_id);
         while let Some(stale) = self.stale.remove(&key) {
             self.settle_job(&stale).and_then(|()| self.deliver_mail())?;
         }
         let mut past = Past::read(&self.tail, key, &mut self.buffer)?;
-        self.rows.remove(past.last_seq);
+        self.rows.remove(past.row);
         self.change(key, [Folded::of_past(key, &past), None], [&past.notes; 2]);
-        past.events.clear();
+        self.matching.forget_job(&mut self.tail, key, &past.events)?;
+        (past.events, past.receipts, past.row) = Default::default();
         self.append(Kind::Reset, key, past.latest, |body| past.write(body))?;
         self.deliver_mail_if_full()
     }
@@ -141,19 +173,19 @@ impl Refold<'_> {
     fn settle_job(&mut self, &Stale { key, ref job_id, folded_to }: &Stale) -> Result<()> {
         let old = Past::read(&self.tail.up_to(folded_to), key, &mut self.buffer)?;
         let before = Folded::of_past(key, &old);
-        drop(old.events);
+        drop((old.events, old.receipts));
         let mut past = Past::read(&self.tail, key, &mut self.buffer)?;
         self.add_base(key, &mut past)?;
         let mut after = None;
-        if let Some(last_seq) = past.last_seq {
+        if let Some(row) = past.row_key() {
             let facts = past.facts();
             let handoff = after.insert(Folded::of(key, &facts, &past.notes)).case.handoff;
             match job_id {
                 Some(job_id) => {
-                    self.rows.remove(old.last_seq);
-                    self.add_row(last_seq, job_id, &facts, handoff)?;
+                    self.rows.remove(old.row);
+                    self.add_row(row, job_id, &facts, handoff)?;
                 }
-                None => self.rows.set_handoff(last_seq, handoff),
+                None => self.rows.set_handoff(row.number, handoff),
             }
         } else if past.notes.is_empty() {
             self.append(Kind::Reset, key, past.latest, |_| {})?;
@@ -164,25 +196,25 @@ impl Refold<'_> {
 
     fn add_row(
         &mut self,
-        seq: i64,
+        row: RowKey,
         job_id: &str,
         facts: &Facts<'_>,
         handoff: Handoff,
     ) -> Result<()> {
         if self.rows.bytes() < MAX_ROW_BYTES {
-            return self.rows.add(seq, job_id, facts, handoff);
+            return self.rows.add(row, job_id, facts, handoff);
         }
         self.more_rows.push((job_id.into(), handoff));
         Ok(())
     }
 
     /// Tells the counts and the linked jobs of a change. Each pair is before it, and after.
-    fn change(&mut self, key: JobKey, folded: [Option<Folded>; 2], notes: [&Notes; 2]) {
+    fn change(&mut self, key: Key, folded: [Option<Folded>; 2], notes: [&Notes; 2]) {
         let links = folded.each_ref().map(|folded| folded.as_ref().map(|it| &it.links));
         if links[0] != links[1] || notes[0] != notes[1] {
             let named = links.into_iter().flatten().flat_map(Links::named);
             let senders = notes.into_iter().flat_map(Notes::keys).copied();
-            let mut linked: Vec<JobKey> = named.chain(senders).collect();
+            let mut linked: Vec<Key> = named.chain(senders).collect();
             linked.sort_unstable();
             linked.dedup();
             for to in linked {
@@ -206,10 +238,10 @@ impl Refold<'_> {
             notes.remove(from);
             notes.extend(note.map(|note| (*from, note)));
         }
-        if let Some((before, last_seq)) = Folded::of_past(key, &past).zip(past.last_seq) {
+        if let Some((before, row)) = Folded::of_past(key, &past).zip(past.row) {
             let (links, handoff) = (before.links.clone(), before.links.handoff(&notes));
             if handoff != before.case.handoff {
-                self.rows.set_handoff(last_seq, handoff);
+                self.rows.set_handoff(row, handoff);
             }
             let after = Folded { case: Case { handoff, ..before.case.clone() }, links };
             self.change(key, [Some(before), Some(after)], [&past.notes, &notes]);
@@ -220,7 +252,7 @@ impl Refold<'_> {
     }
 
     /// `None` for a job that is stale, or is to be.
-    fn read_if_small(&mut self, key: JobKey) -> Result<Option<Past>> {
+    fn read_if_small(&mut self, key: Key) -> Result<Option<Past>> {
         if self.stale.contains_key(&key) {
             return Ok(None);
         }
@@ -232,7 +264,7 @@ impl Refold<'_> {
     /// Adds to a job's history, and leaves the job stale. `job_id` is for adding events.
     fn defer(
         &mut self,
-        key: JobKey,
+        key: Key,
         job_id: Option<&str>,
         write: impl FnOnce(&mut Vec<u8>),
     ) -> Result<()> {
@@ -243,7 +275,7 @@ impl Refold<'_> {
         self.append(Kind::Delta, key, latest, write).map(drop)
     }
 
-    fn add_base(&mut self, key: JobKey, past: &mut Past) -> Result<()> {
+    fn add_base(&mut self, key: Key, past: &mut Past) -> Result<()> {
         if past.wants_base() {
             past.latest = Some(self.append(Kind::Base, key, past.latest, |body| past.write(body))?);
         }
@@ -253,7 +285,7 @@ impl Refold<'_> {
     fn append(
         &mut self,
         kind: Kind,
-        key: JobKey,
+        key: Key,
         previous: Option<u64>,
         write: impl FnOnce(&mut Vec<u8>),
     ) -> Result<u64> {

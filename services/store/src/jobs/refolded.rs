@@ -11,10 +11,11 @@ use crate::counts::census::Changes;
 use crate::error::Result;
 use crate::history::file::Extent;
 use crate::history::reading::Records;
-use crate::history::record::JobKey;
+use crate::history::record::Key;
 use crate::jobs::past::Past;
 use crate::jobs::stale::Stale;
 use crate::tables::job_rows::{FinishedRows, RowChanges};
+use crate::tables::receipt_rows::ReceiptChanges;
 
 /// How much of rows is held at once, since a small event can change a large row.
 pub(super) const MAX_ROW_BYTES: usize = if cfg!(test) { 16 << 10 } else { 64 << 20 };
@@ -25,6 +26,8 @@ pub(crate) struct Refolded {
     pub(crate) is_backlog: bool,
     pub(crate) changes: Changes,
     pub(super) stale: Vec<Stale>,
+    pub(super) next_row: i64,
+    pub(crate) receipts: ReceiptChanges,
     pub(super) rows: FinishedRows,
     /// The jobs whose rows did not fit.
     pub(super) more_rows: Vec<(Text, Handoff)>,
@@ -32,7 +35,8 @@ pub(crate) struct Refolded {
 
 impl Refolded {
     pub(crate) fn note_in(&self, ledger: Ledger) -> Ledger {
-        Ledger { history: self.history.end, stale: self.stale.clone(), ..ledger }
+        let (history, next_row) = (self.history.end, self.next_row);
+        Ledger { history, next_row, stale: self.stale.clone(), ..ledger }
     }
 
     pub(crate) fn write_rows(&self, db: &Connection, history: &impl Records) -> Result<()> {
@@ -41,11 +45,13 @@ impl Refolded {
         while more.peek().is_some() {
             let mut rows = RowChanges::with_capacity(more.len());
             while let Some((job_id, handoff)) = more.next_if(|_| rows.bytes() < MAX_ROW_BYTES) {
-                let past = Past::read(&history, JobKey::of(job_id), &mut buffer)?;
-                rows.add(past.last_seq.unwrap_or_default(), job_id, &past.facts(), *handoff)?;
+                let past = Past::read(&history, Key::of_job(job_id), &mut buffer)?;
+                let row = past.row_key().expect("the job has an event");
+                rows.add(row, job_id, &past.facts(), *handoff)?;
             }
             rows.finish().apply(db)?;
         }
-        self.rows.apply(db)
+        self.rows.apply(db)?;
+        self.receipts.apply(db)
     }
 }

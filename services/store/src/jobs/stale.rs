@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Store;
 use crate::error::Result;
-use crate::history::record::JobKey;
+use crate::history::record::Key;
 use crate::jobs::refold::Refold;
 
 /// What a job may cost to read, and still be refolded at once: some 1,500 events or 5,000 notes.
@@ -19,7 +19,7 @@ const REST: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stale {
-    pub(super) key: JobKey,
+    pub(super) key: Key,
     /// `None` if only notes have come.
     pub(super) job_id: Option<String>,
     /// The length of the history that its row goes by.

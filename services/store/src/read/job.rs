@@ -1,12 +1,12 @@
 //! One job's verdict and story, from its history. Only its rejects need DuckDB.
 
 use duckdb::Connection;
-use lasthop_verdict::{Finding, Reason};
+use lasthop_verdict::{Doubt, Facts, Finding, Reason};
 use serde_json::{Map, Value, json};
 
 use crate::error::{Doing, Result};
 use crate::history::reading::Records;
-use crate::history::record::JobKey;
+use crate::history::record::Key;
 use crate::jobs::past::{self, Past};
 use crate::jobs::refold::Folded;
 use crate::read::query::fetch;
@@ -18,6 +18,9 @@ pub struct FoundJob {
     pub row: Map<String, Value>,
     /// How many rejects name no job, and so may be about this one.
     pub nameless_rejects: u64,
+    pub doubt: Option<Doubt>,
+    /// Whether a failure at its address is permanent.
+    pub failed_for_good: bool,
 }
 
 impl Reader {
@@ -29,7 +32,7 @@ impl Reader {
         // found as a reject or as its event.
         let with_length =
             |db: &Connection| Ok((rejects(db, job_id, limits)?, Ledger::load(db)?.history.length));
-        let (history, key) = (self.shared.history(), JobKey::of(job_id));
+        let (history, key) = (self.shared.history(), Key::of_job(job_id));
         let ((rejects, nameless_rejects), length) =
             if any_rejects { self.watched(limits, with_length)? } else { Default::default() };
         let history = history.up_to(length.max(history.committed_length()));
@@ -37,18 +40,23 @@ impl Reader {
         if past.events.is_empty() {
             return Ok(None);
         }
-        let (mut row, mut story) = (self.row(job_id, key, &past), Story::default());
+        let facts @ Facts { doubt, failed_for_good, .. } = &past.facts();
+        let (mut row, mut story) = (self.row(job_id, key, facts, &past), Story::default());
         past::each_event(&history, job_id, |logged| story.add(logged))?;
         row.insert("rejects".to_owned(), rejects.into());
         row.insert("events_total".to_owned(), story.total.into());
         row.insert("events".to_owned(), story.into_json().doing("encode the job's events")?);
-        Ok(Some(FoundJob { row, nameless_rejects }))
+        Ok(Some(FoundJob {
+            row,
+            nameless_rejects,
+            doubt: *doubt,
+            failed_for_good: *failed_for_good,
+        }))
     }
 
     /// As the view `jobs` has it, less `last_seq`.
-    fn row(&self, job_id: &str, key: JobKey, past: &Past) -> Map<String, Value> {
-        let facts = past.facts();
-        let case = Folded::of(key, &facts, &past.notes).case;
+    fn row(&self, job_id: &str, key: Key, facts: &Facts<'_>, past: &Past) -> Map<String, Value> {
+        let case = Folded::of(key, facts, &past.notes).case;
         let (settings, committed) = (&self.shared.settings, self.shared.committed.lock());
         let (now, is_shard) = (committed.now(), committed.ledger.is_shard());
         drop(committed);
@@ -83,6 +91,7 @@ impl Reader {
             "depends_on": Some(&facts.depends_on).filter(|ids| !ids.is_empty()),
             "orphan": verdict.orphan,
             "in_window": case.dated_at >= now - settings.window,
+            "confirmed_by": facts.confirmed_by,
         }) else {
             unreachable!("it is an object")
         };

@@ -41,6 +41,7 @@ impl NamedQuery {
         "routes",
         "summary",
         "unjudged_handoffs",
+        "unmatched_receipts",
         "waiting"
     ];
 

@@ -1,4 +1,4 @@
-//! Changes the `job_rows` table. A job's row is known by its `last_seq`.
+//! Changes the `job_rows` table. A job's row is known by its `row_number`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,17 +17,26 @@ use crate::tables::event_log;
 /// What a row takes besides its text.
 const FIXED_BYTES: usize = 160;
 
+#[derive(Clone, Copy)]
+pub(crate) struct RowKey {
+    /// Rises with each row that is written.
+    pub(crate) number: i64,
+    pub(crate) last_seq: i64,
+}
+
 /// Rows to delete, rows to append, and handoffs to set.
 pub(crate) struct RowChanges {
     obsolete: Vec<i64>,
     handoffs: HashMap<i64, Handoff>,
-    /// The new rows' `last_seq`, and their handoffs unless they were set again.
-    added: Vec<(i64, Handoff)>,
+    /// The new rows' keys, and their handoffs unless they were set again.
+    added: Vec<(RowKey, Handoff)>,
     job_ids: JobIds,
     /// In the order of the table.
     texts: [StringBuilder; 13],
     times: [TimestampMicrosecondBuilder; 8],
     traits: [BooleanBuilder; 7],
+    owed_to_parent: BooleanBuilder,
+    confirmed_by: StringBuilder,
     bytes: usize,
     buffer: Vec<u8>,
 }
@@ -42,27 +51,29 @@ impl RowChanges {
             texts: std::array::from_fn(|_| columns::texts(rows)),
             times: std::array::from_fn(|_| TimestampMicrosecondBuilder::with_capacity(rows)),
             traits: std::array::from_fn(|_| BooleanBuilder::with_capacity(rows)),
+            owed_to_parent: BooleanBuilder::with_capacity(rows),
+            confirmed_by: columns::texts(rows),
             bytes: 0,
             buffer: Vec::new(),
         }
     }
 
-    pub(crate) fn remove(&mut self, last_seq: Option<i64>) {
-        self.obsolete.extend(last_seq);
+    pub(crate) fn remove(&mut self, number: Option<i64>) {
+        self.obsolete.extend(number);
     }
 
-    pub(crate) fn set_handoff(&mut self, last_seq: i64, handoff: Handoff) {
-        self.handoffs.insert(last_seq, handoff);
+    pub(crate) fn set_handoff(&mut self, number: i64, handoff: Handoff) {
+        self.handoffs.insert(number, handoff);
     }
 
     pub(crate) fn add(
         &mut self,
-        last_seq: i64,
+        row: RowKey,
         job_id: &str,
         facts: &Facts<'_>,
         handoff: Handoff,
     ) -> Result<()> {
-        self.added.push((last_seq, handoff));
+        self.added.push((row, handoff));
         self.job_ids.push(job_id, 1)?;
         let names = || facts.findings.iter().map(Finding::name).collect::<Vec<_>>().join(",");
         let findings = (!facts.findings.is_empty()).then(names);
@@ -111,6 +122,8 @@ impl RowChanges {
             column.append_option(time.map(|time| time.0));
         }
         self.traits.iter_mut().zip(traits).for_each(|(column, holds)| column.append_value(holds));
+        self.owed_to_parent.append_value(facts.owed_to_parent);
+        self.confirmed_by.append_option(facts.confirmed_by);
         Ok(())
     }
 
@@ -119,13 +132,14 @@ impl RowChanges {
     }
 
     pub(crate) fn finish(mut self) -> FinishedRows {
-        for (last_seq, handoff) in &mut self.added {
-            *handoff = self.handoffs.remove(last_seq).unwrap_or(*handoff);
+        for (row, handoff) in &mut self.added {
+            *handoff = self.handoffs.remove(&row.number).unwrap_or(*handoff);
         }
-        for last_seq in &self.obsolete {
-            self.handoffs.remove(last_seq);
+        for number in &self.obsolete {
+            self.handoffs.remove(number);
         }
-        let last_seqs = Int64Array::from_iter_values(self.added.iter().map(|(seq, _)| *seq));
+        let last_seqs =
+            Int64Array::from_iter_values(self.added.iter().map(|(row, _)| row.last_seq));
         let mut rows: Vec<ArrayRef> = vec![Arc::new(last_seqs)];
         rows.extend(self.job_ids.finish());
         rows.extend(self.texts.map(finished));
@@ -135,8 +149,14 @@ impl RowChanges {
             let values = self.added.iter().map(|(_, handoff)| Some(flags(*handoff)[column]));
             rows.push(Arc::new(values.collect::<BooleanArray>()));
         }
+        let numbers = Int64Array::from_iter_values(self.added.iter().map(|(row, _)| row.number));
+        rows.extend([
+            Arc::new(numbers),
+            finished(self.owed_to_parent),
+            finished(self.confirmed_by),
+        ]);
         let mut handoffs = BTreeMap::<Handoff, Vec<i64>>::new();
-        self.handoffs.into_iter().for_each(|(seq, to)| handoffs.entry(to).or_default().push(seq));
+        self.handoffs.into_iter().for_each(|(row, to)| handoffs.entry(to).or_default().push(row));
         FinishedRows { obsolete: self.obsolete, rows, handoffs }
     }
 }
@@ -157,20 +177,20 @@ impl FinishedRows {
     pub(crate) fn apply(&self, db: &Connection) -> Result<()> {
         change_each(db, "DELETE FROM job_rows", &self.obsolete)?;
         columns::append(db, "job_rows", self.rows.clone())?;
-        self.handoffs.iter().try_for_each(|(handoff, last_seqs)| {
+        self.handoffs.iter().try_for_each(|(handoff, numbers)| {
             let pairs = HANDOFF_COLUMNS.iter().zip(flags(*handoff));
             let set: Vec<_> = pairs.map(|(column, holds)| format!("{column} = {holds}")).collect();
-            change_each(db, &format!("UPDATE job_rows SET {}", set.join(", ")), last_seqs)
+            change_each(db, &format!("UPDATE job_rows SET {}", set.join(", ")), numbers)
         })
     }
 }
 
 /// Every job in the history has exactly one row.
-fn change_each(db: &Connection, statement: &str, last_seqs: &[i64]) -> Result<()> {
-    match columns::change(db, statement, "last_seq", last_seqs)? {
-        rows if rows == last_seqs.len() => Ok(()),
+fn change_each(db: &Connection, statement: &str, numbers: &[i64]) -> Result<()> {
+    match columns::change(db, statement, "row_number", numbers)? {
+        rows if rows == numbers.len() => Ok(()),
         rows => {
-            let jobs = last_seqs.len();
+            let jobs = numbers.len();
             let cause = format!("the store has {rows} rows for {jobs} jobs: run `lasthop rebuild`");
             Err(Error::Failed { doing: "change the jobs' rows".to_owned(), cause: cause.into() })
         }

@@ -39,6 +39,7 @@ pub struct Ledger {
     /// Every topic that an event came from. The log names one by its place here.
     pub(crate) topics: Vec<String>,
     pub(crate) next_seq: i64,
+    pub(crate) next_row: i64,
     pub(crate) next_reject_id: i64,
     /// The history that goes with this commit, and how many dropped events still take room in it.
     pub(crate) history: Extent,
@@ -76,6 +77,12 @@ impl Ledger {
         self.following.as_ref().is_some_and(|following| following.partitions.is_some())
     }
 
+    /// Whether it is a shard that has to tell the one with partition 0 which receipts it has jobs for.
+    pub(crate) fn tells_of_matches(&self) -> bool {
+        let partitions = self.following.as_ref().and_then(|it| it.partitions.as_ref());
+        partitions.is_some_and(|ours| !ours.contains(&0))
+    }
+
     pub(crate) fn topic_number(&self, topic: &str) -> Option<i32> {
         self.topics.iter().position(|known| known == topic).map(|place| place as i32)
     }
@@ -93,7 +100,7 @@ impl Ledger {
                 self.topics.push(topic.to_string());
             }
         }
-        for (event_type, count) in EventType::ALL.into_iter().zip(by_type).filter(|(_, n)| *n > 0) {
+        for (event_type, count) in EventType::ALL.iter().zip(by_type).filter(|(_, n)| *n > 0) {
             *self.events.entry(event_type.name().to_owned()).or_default() += count;
         }
         for rejected in batch.rejects() {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use duckdb::{Connection, params};
 use lasthop_verdict::Deadlines;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use crate::Ledger;
@@ -146,6 +147,11 @@ struct File {
     expected_fields: BTreeSet<String>,
     #[serde(default, alias = "surface")]
     surfaces: BTreeMap<String, Section>,
+    /// These are the listening commands' to read.
+    #[serde(rename = "public_url")]
+    _public_url: Option<IgnoredAny>,
+    #[serde(rename = "hooks")]
+    _hooks: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]

@@ -6,7 +6,7 @@ use lasthop_events::Timestamp;
 use lasthop_verdict::{Finding, Reason};
 use serde_json::Value;
 
-use super::objects;
+use super::{objects, oracle};
 use crate::{Counts, LATENCY_BOUNDS, Limits, Reader, SurfaceCounts};
 
 pub const EVERYTHING: &str = "SELECT * EXCLUDE (last_seq) FROM jobs ORDER BY id";
@@ -33,6 +33,7 @@ fn counted(counts: &Counts) -> Figures {
         add("findings", &Finding::ALL.map(Finding::name), &own.findings);
         add("task", &SurfaceCounts::UNFINISHED_STATES, &own.unfinished[0]);
         add("question", &SurfaceCounts::UNFINISHED_STATES, &own.unfinished[1]);
+        add("confirmed", &["results"], &[own.confirmed]);
         add("unseen", &["overdue"], &[own.unseen_overdue]);
         for (step, histogram) in [("deliver", &own.to_deliver), ("see", &own.to_see)] {
             add(step, &buckets, &histogram.buckets);
@@ -68,6 +69,10 @@ fn defined(jobs: &[Value], now: Timestamp) -> Figures {
                 format!("{} {state}", text("kind")),
             ),
             (state == "delivered_not_seen" && overdue && in_window, "unseen overdue".to_owned()),
+            (
+                state.contains("seen") && in_window && !job["confirmed_by"].is_null(),
+                "confirmed results".to_owned(),
+            ),
             (state == "unmatched" && in_window && open, "unmatched".to_owned()),
         ];
         let findings = job["findings"].as_array().unwrap().iter().filter_map(Value::as_str);
@@ -107,4 +112,17 @@ pub fn assert_agrees_with_the_views(reader: &Reader, case: &str) -> Vec<Value> {
         assert_eq!(Value::Object(found).to_string(), job.to_string(), "{case}");
     }
     jobs
+}
+
+pub fn assert_lists_the_unmatched(reader: &Reader, events: &[Value], case: &str) {
+    let rows = sql(reader, "FROM unmatched_receipts");
+    let mut listed: Vec<_> = rows.iter().map(oracle::receipt_row).collect();
+    listed.sort();
+    assert_eq!(listed, Vec::from_iter(oracle::unmatched(events)), "{case}");
+    let counted = reader.count().unwrap().unmatched_receipts.into_values().sum::<u64>();
+    assert_eq!(
+        counted,
+        rows.iter().filter(|row| row["in_window"] == true).count() as u64,
+        "{case}"
+    );
 }

@@ -25,7 +25,7 @@ fn id(job: usize) -> String {
 
 pub fn events(random: &mut Rng, jobs: usize) -> Vec<Value> {
     use EventType::*;
-    const TYPES: [EventType; 16] = [
+    const TYPES: [EventType; 19] = [
         JobStarted,
         JobStarted,
         Heartbeat,
@@ -40,15 +40,23 @@ pub fn events(random: &mut Rng, jobs: usize) -> Vec<Value> {
         Delivered,
         DeliveryFailed,
         DeliveryFailed,
+        DeliveryAttempted,
+        JobFinished,
         Seen,
         Dismissed,
+        Reopened,
     ];
     let mut events = Vec::new();
     for job in 0..jobs {
         // Seconds before `as_of`: at and around the window's edge and each deadline.
         let began = *random.choice(&[21_600, 18_000, 7_200, 3_600, 600, 300]).unwrap();
-        let sparseness = random.u32(2..6);
-        for _ in 0..random.usize(1..11) {
+        let (sparseness, usual) = (random.u32(2..6), random.choice(["panel", "mail"]));
+        // Neighbours share messages, and now and then any two jobs do.
+        let message = |random: &mut Rng| match random.u8(..60) {
+            0 => json!("common"),
+            _ => json!(format!("m{}", job / 2 * 2 + random.usize(..2))),
+        };
+        for _ in 0..random.usize(1..13) {
             let event_type = *random.choice(&TYPES).unwrap();
             let time = |random: &mut Rng| {
                 let after = random.choice([0, 0, 1, 60, 61, 300, 301]).unwrap();
@@ -64,6 +72,8 @@ pub fn events(random: &mut Rng, jobs: usize) -> Vec<Value> {
                         | Field::Notify
                         | Field::FinalSurface
                         | Field::FinalThread
+                        | Field::FailureSurface
+                        | Field::FailureThread
                         | Field::DependsOn
                 );
                 if random.u32(..if rare { 4 * sparseness } else { sparseness }) > 0 {
@@ -71,6 +81,7 @@ pub fn events(random: &mut Rng, jobs: usize) -> Vec<Value> {
                 }
                 event[field.name()] = match (field, field.shape()) {
                     (Field::ParentId, _) => near(random).into(),
+                    (Field::MessageId, _) => message(random),
                     (_, Shape::Surface) => random.choice(["panel", "agent", "mail"]).into(),
                     (_, Shape::Id | Shape::Text) => random.choice(["a", "b", "c"]).into(),
                     (_, Shape::Time) => time(random),
@@ -81,7 +92,13 @@ pub fn events(random: &mut Rng, jobs: usize) -> Vec<Value> {
                     (_, Shape::Labels) => json!({ "team": random.choice(["x", "y"]) }),
                 };
             }
-            if event_type == Delivered {
+            if event_type.fields().contains(&Field::MessageId) && random.bool() {
+                (event["surface"], event["message_id"]) = (usual.into(), message(random));
+                if event_type.may_be_receipt() && random.bool() {
+                    event["job_id"] = Value::Null;
+                }
+            }
+            if event_type == Delivered || event["parts"].is_u64() && event["part"].is_u64() {
                 event["parts"] =
                     event["part"].as_u64().map(|part| part.max(random.u64(1..3))).into();
             }

@@ -53,8 +53,11 @@ fn parameters_filter_and_stay_text() {
         let rows = reader.query(query, &arguments, Page::default(), Limits::NONE);
         rows.map(|rows| objects(&rows).iter().map(|row| row["job_id"].clone()).collect::<Value>())
     };
-    assert_eq!(ids("orphans", "surface", " Email").unwrap(), Value::from(["bounced"]));
-    assert_eq!(ids("orphans", "reason", "Partial").unwrap(), Value::from(["lost-tail"]));
+    assert_eq!(ids("overdue", "surface", " SMS").unwrap().as_array().unwrap().len(), 5);
+    assert_eq!(
+        ids("orphans", "reason", "Partial").unwrap(),
+        Value::from(["half-confirmed", "half-read", "lost-tail"])
+    );
     assert_eq!(
         ids("waiting", "work_surface", "discord").unwrap(),
         Value::from(["q-open", "q-unanswered"])

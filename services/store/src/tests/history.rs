@@ -11,7 +11,7 @@ use super::agreement::assert_agrees_with_the_views;
 use super::{Scratch, as_of, event, generate};
 use crate::history::file::HISTORY_FILE;
 use crate::history::reading::Records;
-use crate::history::record::{JobKey, Kind};
+use crate::history::record::{Key, Kind};
 use crate::write::commit::Prepared;
 use crate::{Ledger, Limits, Store};
 
@@ -43,7 +43,7 @@ fn what_a_history_is_read_by_changes_only_with_the_fold_version() {
     pinned.extend(format!("{:?}{:?}", EventType::ALL, Field::ALL).bytes());
     assert_eq!(
         (lasthop_verdict::FOLD_VERSION, xxhash_rust::xxh3::xxh3_64(&pinned)),
-        (2, 10_790_090_161_940_666_262)
+        (3, 2_753_762_579_983_965_212)
     );
 }
 
@@ -64,10 +64,11 @@ fn a_damaged_record_gives_no_verdict_but_a_way_out() {
         bytes[40] ^= 1;
         fs::write(path, bytes).unwrap();
     };
-    let mut scratch = reopened(Scratch::of_scenarios(), flip);
-    let first = scratch.sql("SELECT job_id FROM events ORDER BY seq LIMIT 1")[0]["job_id"].take();
-    let look_up =
-        |scratch: &Scratch| scratch.store.reader().job(first.as_str().unwrap(), Limits::NONE);
+    let mut scratch = Scratch::new("");
+    // The end of the file is checked at once.
+    scratch.commit(&[json!({"type": "job_started", "job_id": "j", "summary": "x".repeat(4_200)})]);
+    let scratch = reopened(scratch, flip);
+    let look_up = |scratch: &Scratch| scratch.store.reader().job("j", Limits::NONE);
     let refusal = look_up(&scratch).err().unwrap().to_string();
     assert!(
         refusal.contains("lasthop.history is damaged: stop the service and delete"),
@@ -85,7 +86,7 @@ fn a_job_of_many_heartbeats_is_folded_from_a_few_records() {
         scratch.commit(&[json!({"type": "heartbeat", "job_id": "j", "occurred_at": at})]);
     }
     let (history, mut read) = (scratch.store.shared.history(), 0);
-    let until_a_base = history.walk(JobKey::of("j"), &mut Vec::new(), |record| {
+    let until_a_base = history.walk(Key::of_job("j"), &mut Vec::new(), |record| {
         read += 1;
         Ok(record.kind != Kind::Base)
     });

@@ -7,6 +7,7 @@ mod history;
 mod lifecycle;
 mod oracle;
 mod properties;
+mod receipts;
 mod retention;
 mod sandbox;
 mod simulation;
@@ -42,7 +43,8 @@ fn scenarios(kind: &str) -> Vec<Value> {
         std::fs::read_to_string(repository().join(format!("schemas/examples/{name}.{kind}.jsonl")))
     };
     let files =
-        ["handoffs", "last-hop", "lost-answers", "silent-thread"].map(|name| read(name).unwrap());
+        ["handoffs", "last-hop", "lost-answers", "receipts", "second-tries", "silent-thread"]
+            .map(|name| read(name).unwrap());
     files.iter().flat_map(|file| file.lines()).map(|line| line.parse().unwrap()).collect()
 }
 

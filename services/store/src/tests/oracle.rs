@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::Settings;
 
 pub const COLUMNS: &str = "id, surface, thread, state, reason, next_action, overdue, findings, \
-                           finished_at, delivered_at, seen_at, due_at, dismissed_at";
+                           finished_at, delivered_at, seen_at, due_at, dismissed_at, confirmed_by";
 const MINUTE: i64 = 60_000_000;
 
 fn time(value: &Value) -> Option<i64> {
@@ -28,6 +28,22 @@ fn same_place(a: &Value, b: &Value) -> bool {
     agree(&a["surface"], &b["surface"]) && agree(&a["thread"], &b["thread"])
 }
 
+fn same_send(a: &Value, b: &Value) -> bool {
+    same_place(a, b)
+        && agree(&a["attempt_id"], &b["attempt_id"])
+        && agree(&a["message_id"], &b["message_id"])
+}
+
+fn share(a: &Value, b: &Value, field: &str) -> bool {
+    !a[field].is_null() && a[field] == b[field]
+}
+
+fn values(event: &Value, fields: &[&str]) -> Vec<(Option<bool>, Option<u64>, Option<String>)> {
+    let ordered =
+        |value: &Value| (value.as_bool(), value.as_u64(), value.as_str().map(String::from));
+    fields.iter().map(|field| ordered(&event[field])).collect()
+}
+
 fn both(a: &Value, b: &Value) -> bool {
     !a.is_null() && !b.is_null()
 }
@@ -38,6 +54,7 @@ fn or(a: Value, b: Value) -> Value {
 
 struct Judged {
     row: Value,
+    /// If it is owed to that.
     parent: Value,
     listed: Vec<Value>,
     bad_end: bool,
@@ -45,15 +62,64 @@ struct Judged {
     findings: BTreeSet<&'static str>,
 }
 
+fn is_about(receipt: &Value, event: &Value) -> bool {
+    !event["job_id"].is_null()
+        && (event["type"] == "delivery_attempted" || event["type"] == "delivered")
+        && share(receipt, event, "message_id")
+        && share(receipt, event, "surface")
+        && agree(&receipt["thread"], &event["thread"])
+}
+
+/// The receipts that belong to the job that has these events.
+pub fn receipts_of<'a>(own: &[&Value], all: impl Iterator<Item = &'a Value>) -> Vec<&'a Value> {
+    all.filter(|it| it["job_id"].is_null() && own.iter().any(|e| is_about(it, e))).collect()
+}
+
+/// The rows of `unmatched_receipts`.
+pub fn unmatched(events: &[Value]) -> BTreeSet<String> {
+    let alone = |it: &&Value| it["job_id"].is_null() && !events.iter().any(|e| is_about(it, e));
+    events.iter().filter(alone).map(receipt_row).collect()
+}
+
+pub fn receipt_row(receipt: &Value) -> String {
+    let columns = ["type", "surface", "thread", "message_id", "witness", "occurred_at"];
+    json!(columns.map(|column| &receipt[column])).to_string()
+}
+
+/// What a receipt counts as, with its match's time as `match`.
+fn as_own(receipt: &Value, own: &[&Value]) -> Vec<Value> {
+    let taken = ["thread", "attempt_id", "part", "parts", "content_hash", "relayed_by"];
+    let such = || own.iter().filter(|e| is_about(receipt, e));
+    let latest =
+        such().filter(|e| at(e) <= at(receipt)).min_by_key(|e| (-at(e), values(e, &taken)));
+    let matched = latest.or(such().min_by_key(|e| (at(e), values(e, &taken)))).unwrap();
+    let mut event = receipt.clone();
+    taken.iter().for_each(|f| event[f] = or(receipt[f].clone(), matched[f].clone()));
+    event["occurred_at"] = json!(Timestamp(at(receipt).max(at(matched))));
+    event["match"] = matched["occurred_at"].clone();
+    let mut copy = event.clone();
+    copy["type"] = "delivered".into();
+    if receipt["type"] == "seen" { vec![event, copy] } else { vec![event] }
+}
+
 pub fn verdicts(events: &[Value], settings: &Settings, now: Timestamp) -> Vec<Value> {
     let mut by_job = BTreeMap::<&str, Vec<&Value>>::new();
-    events.iter().for_each(|e| by_job.entry(e["job_id"].as_str().unwrap()).or_default().push(e));
-    let jobs: BTreeMap<_, _> =
-        by_job.iter().map(|(id, own)| (*id, judge(own, settings, now.0))).collect();
+    for event in events {
+        by_job.entry(event["job_id"].as_str().unwrap_or_default()).or_default().push(event);
+    }
+    let mut by_message = BTreeMap::<Option<&str>, Vec<&Value>>::new();
+    for receipt in by_job.remove("").unwrap_or_default() {
+        by_message.entry(receipt["message_id"].as_str()).or_default().push(receipt);
+    }
+    let with_receipts = |own: &[&Value]| {
+        let named: BTreeSet<_> = own.iter().map(|e| e["message_id"].as_str()).collect();
+        let near = named.iter().filter_map(|id| by_message.get(id)).flatten().copied();
+        let got: Vec<_> = receipts_of(own, near).iter().flat_map(|it| as_own(it, own)).collect();
+        judge(&own.iter().copied().chain(&got).collect::<Vec<_>>(), settings, now.0)
+    };
+    let jobs: BTreeMap<_, _> = by_job.iter().map(|(id, own)| (*id, with_receipts(own))).collect();
     let finish = |(id, job): (&&str, &Judged)| {
-        let is_child = |other: &Judged| {
-            other.parent == *id && other.row["surface"] == "agent" && other.row["thread"] == *id
-        };
+        let is_child = |other: &Judged| other.parent == *id;
         let needs: Vec<&str> = match &job.listed[..] {
             [] => jobs.iter().filter(|(_, other)| is_child(other)).map(|(id, _)| *id).collect(),
             listed => listed.iter().filter_map(Value::as_str).collect(),
@@ -80,20 +146,33 @@ pub fn verdicts(events: &[Value], settings: &Settings, now: Timestamp) -> Vec<Va
 fn judge(events: &[&Value], settings: &Settings, now: i64) -> Judged {
     let of =
         |wanted: &str| events.iter().copied().filter(|e| e["type"] == wanted).collect::<Vec<_>>();
-    let [starts, beats, finishes, attempts, copies, failures, seens, dismissals] =
-        lasthop_events::EventType::ALL.map(|event_type| of(event_type.name()));
+    let [starts, beats, all_finishes] = ["job_started", "heartbeat", "job_finished"].map(of);
+    let [attempts, copies, failures] =
+        ["delivery_attempted", "delivered", "delivery_failed"].map(of);
+
+    let is_bad = |e: &Value| e["outcome"] == "failed" || e["outcome"] == "incomplete";
+    let successes: Vec<_> = all_finishes.iter().filter(|e| !is_bad(e)).map(|e| at(e)).collect();
+    let restarts = starts.iter().filter(|e| starts.iter().any(|other| at(other) < at(e)));
+    let new_tries: Vec<_> =
+        restarts.map(|e| at(e)).chain(successes.iter().copied().min()).collect();
+    let (superseded, finishes): (Vec<&Value>, Vec<&Value>) = all_finishes.iter().partition(|e| {
+        is_bad(e) && new_tries.iter().any(|t| at(e) < *t) && successes.iter().all(|s| at(e) < *s)
+    });
+    let later = |t: &i64| !superseded.is_empty() && superseded.iter().all(|e| at(e) < *t);
+    let restart = new_tries.iter().copied().filter(later).min();
+    let early = |e: &Value| restart.is_some_and(|r| time(&e["match"]).unwrap_or(at(e)) < r);
+    let [seens, dismissals] = ["seen", "dismissed"]
+        .map(|it| of(it).into_iter().filter(|e| !early(e)).collect::<Vec<_>>());
+    let finished_at = finishes.iter().map(|e| at(e)).min();
+    let declared = |outcome: &&str| finishes.iter().any(|e| e["outcome"] == *outcome);
+    let outcome = ["failed", "incomplete", "complete", "no_op"].into_iter().find(declared);
+    let bad_end = matches!(outcome, Some("failed" | "incomplete"));
+
+    let (ranked, rank) =
+        (|| starts.iter().chain(&all_finishes), |e: &Value| (e["type"] == "job_finished", at(e)));
     let first_stating = |fields: &[&str]| {
-        let stating =
-            starts.iter().chain(&finishes).filter(|e| fields.iter().any(|f| !e[f].is_null()));
-        let values = |e: &Value| {
-            fields
-                .iter()
-                .map(|f| (e[f].as_bool(), e[f].as_str().map(String::from)))
-                .collect::<Vec<_>>()
-        };
-        stating
-            .min_by_key(|e| (e["type"] == "job_finished", at(e), values(e)))
-            .map_or(json!({}), |e| (*e).clone())
+        let stating = ranked().filter(|e| fields.iter().any(|f| !e[f].is_null()));
+        stating.min_by_key(|e| (rank(e), values(e, fields))).map_or(json!({}), |e| (*e).clone())
     };
     let envelope = |field: &str| first_stating(&[field])[field].clone();
     let route = first_stating(&[
@@ -104,37 +183,43 @@ fn judge(events: &[&Value], settings: &Settings, now: i64) -> Judged {
         "final_thread",
     ]);
     let only = |holds: bool, value: &Value| if holds { value.clone() } else { Value::Null };
-    let parent = route["parent_id"].clone();
-    let owed = or(
-        route["final_surface"].clone(),
-        or(only(!parent.is_null(), &json!("agent")), route["origin_surface"].clone()),
-    );
-    let thread = or(
-        route["final_thread"].clone(),
-        or(
-            only(owed == "agent", &parent),
-            only(owed == route["origin_surface"], &route["origin_thread"]),
-        ),
-    );
+    let address_by = |route: &Value| {
+        let (parent, origin) = (&route["parent_id"], &route["origin_surface"]);
+        let owed = or(only(!parent.is_null(), &json!("agent")), origin.clone());
+        let owed = or(route["final_surface"].clone(), owed);
+        let thread =
+            or(only(owed == "agent", parent), only(owed == *origin, &route["origin_thread"]));
+        (owed, or(route["final_thread"].clone(), thread))
+    };
+    let (parent, (mut owed, mut thread)) = (route["parent_id"].clone(), address_by(&route));
+    if !owed.is_null() && thread.is_null() {
+        let same = ranked().filter(|e| address_by(e).0 == owed);
+        let threads = same.filter_map(|e| Some((rank(e), address_by(e).1.as_str()?.to_owned())));
+        thread = threads.min().map(|(_, thread)| thread).into();
+    }
+    let waiting_parent = only(owed == "agent" && thread == parent, &parent);
+    let failure_route = first_stating(&["failure_surface", "failure_thread"]);
+    if bad_end && failure_route != json!({}) {
+        owed = or(failure_route["failure_surface"].clone(), owed);
+        thread = failure_route["failure_thread"].clone();
+    }
     let fallback = envelope("fallback_surface");
-    let addressed = |e: &Value| {
-        agree(&e["surface"], &owed) && agree(&e["thread"], &thread)
-            || !fallback.is_null() && e["surface"] == fallback && fallback != owed
-    };
-    let finished_at = finishes.iter().map(|e| at(e)).min();
-    let declared = |outcome: &&str| finishes.iter().any(|e| e["outcome"] == *outcome);
-    let outcome = ["failed", "incomplete", "complete", "no_op"].into_iter().find(declared);
+    let on_fallback =
+        |e: &Value| !fallback.is_null() && e["surface"] == fallback && fallback != owed;
+    let addressed =
+        |e: &Value| agree(&e["surface"], &owed) && agree(&e["thread"], &thread) || on_fallback(e);
 
-    let stands = |copy: &Value| {
-        !failures.iter().filter(|failure| same_place(failure, copy)).any(|failure| {
-            if both(&failure["message_id"], &copy["message_id"]) {
-                return failure["message_id"] == copy["message_id"];
+    let withdraws = |failure: &Value, copy: &Value| {
+        same_place(failure, copy)
+            && if both(&failure["message_id"], &copy["message_id"]) {
+                share(failure, copy, "message_id")
+                    && (at(copy) <= at(failure)
+                        || agree(&copy["attempt_id"], &failure["attempt_id"]))
+            } else {
+                share(failure, copy, "attempt_id") && at(failure) >= at(copy)
             }
-            !copy["attempt_id"].is_null()
-                && failure["attempt_id"] == copy["attempt_id"]
-                && at(failure) >= at(copy)
-        })
     };
+    let stands = |copy: &Value| !failures.iter().any(|failure| withdraws(failure, copy));
     let hashes: Vec<_> =
         finishes.iter().map(|e| &e["content_hash"]).filter(|h| !h.is_null()).collect();
     let wrong = |c: &Value| {
@@ -145,9 +230,10 @@ fn judge(events: &[&Value], settings: &Settings, now: i64) -> Judged {
     };
     let relayed =
         |c: &Value| addressed(c) && envelope("gated") == true && !c["relayed_by"].is_null();
+    let old = |c: &Value| addressed(c) && early(c) && !hashes.contains(&&c["content_hash"]);
+    let defective = |c: &Value| wrong(c) || relayed(c) || old(c);
     let standing: Vec<_> = copies.iter().copied().filter(|c| stands(c)).collect();
-    let good: Vec<_> =
-        standing.iter().copied().filter(|c| addressed(c) && !wrong(c) && !relayed(c)).collect();
+    let good: Vec<_> = standing.iter().copied().filter(|c| addressed(c) && !defective(c)).collect();
     let completes = |copy: &&&Value| {
         let has = |part: u64| {
             good.iter()
@@ -156,27 +242,41 @@ fn judge(events: &[&Value], settings: &Settings, now: i64) -> Judged {
         copy["parts"].as_u64().is_none_or(|parts| (1..=parts).all(has))
     };
     let whole_at = good.iter().filter(completes).map(|c| at(c)).min();
-    let settled_by = |attempt: &Value, moment: i64| {
-        copies.iter().chain(&failures).any(|e| {
-            (at(attempt)..=moment).contains(&at(e))
-                && same_place(e, attempt)
-                && agree(&e["attempt_id"], &attempt["attempt_id"])
-        })
+    let in_doubt = whole_at.is_some()
+        && failures.iter().any(|f| {
+            addressed(f)
+                && good.iter().all(|c| at(f) > at(c))
+                && good.iter().any(|c| same_send(f, c))
+        });
+    let whole_at = whole_at.filter(|_| !in_doubt);
+    let settles = |e: &Value, attempt: &Value| {
+        let named = share(e, attempt, "attempt_id") || share(e, attempt, "message_id");
+        let overtaken = |a: &&Value| at(a) > at(attempt) && same_send(a, e) && at(a) <= at(e);
+        let after_match = time(&e["match"]).is_some_and(|matched| at(attempt) > matched);
+        at(e) >= at(attempt)
+            && same_send(e, attempt)
+            && (e["type"] == "delivered" || named || !attempts.iter().any(overtaken))
+            && (!after_match || share(e, attempt, "message_id"))
     };
-    let attempts: Vec<_> = attempts.into_iter().filter(|a| addressed(a)).collect();
+    let settled_by = |attempt: &Value, moment: i64| {
+        copies.iter().chain(&failures).any(|e| at(e) <= moment && settles(e, attempt))
+    };
+    let attempts: Vec<_> = attempts.iter().copied().filter(|a| addressed(a)).collect();
 
     let sightings: Vec<_> = seens
         .iter()
         .filter(|s| addressed(s) && finished_at.is_some_and(|f| at(s) >= f - MINUTE))
         .collect();
-    let doubtful =
-        copies.iter().any(|c| addressed(c) && (wrong(c) || relayed(c) || !c["parts"].is_null()))
-            || sightings.iter().all(|s| s["thread"].is_null())
-                && standing.iter().any(|c| !addressed(c) && agree(&c["surface"], &owed));
+    let doubtful = copies.iter().any(|c| addressed(c) && (defective(c) || !c["parts"].is_null()))
+        || sightings.iter().all(|s| s["thread"].is_null())
+            && standing.iter().any(|c| !addressed(c) && agree(&c["surface"], &owed));
     let delivered =
         finished_at.is_some() && (whole_at.is_some() || !sightings.is_empty() && !doubtful);
     let seen_at = sightings.iter().map(|s| at(s)).min().filter(|_| delivered);
     let delivered_at = whole_at.into_iter().chain(seen_at).min().filter(|_| delivered);
+
+    let evidence = || good.iter().chain(sightings.iter().copied());
+    let confirmed_by = evidence().filter_map(|e| Some((at(e), e["witness"].as_str()?))).min();
 
     let earliest = |among: &[&Value]| {
         among
@@ -198,15 +298,23 @@ fn judge(events: &[&Value], settings: &Settings, now: i64) -> Judged {
     let deliver_by = time(&envelope("deliver_by"))
         .or(finished_at.map(|f| f + own.deliver_within.as_micros() as i64));
     let (dry_run, notify) = (envelope("dry_run") == true, envelope("notify"));
+    let undone = |c: &&Value| {
+        addressed(c) && !stands(c) && failures.iter().all(|f| !withdraws(f, c) || at(c) > at(f))
+    };
+    let unknown = attempts.iter().any(|a| !settled_by(a, i64::MAX))
+        || in_doubt
+        || standing.iter().any(|c| old(c) && !wrong(c))
+        || copies.iter().any(undone);
+    let for_good = failures.iter().any(|f| addressed(f) && f["permanent"] == true);
     let why = [
-        ("unknown", "reconcile", attempts.iter().any(|a| !settled_by(a, i64::MAX))),
-        ("partial", "escalate", good.iter().any(|c| !c["part"].is_null())),
+        ("unknown", "reconcile", unknown),
+        ("partial", "escalate", !good.is_empty()),
         ("relayed_approval", "ask_directly", standing.iter().any(|c| relayed(c))),
-        ("wrong_content", "escalate", standing.iter().any(|c| wrong(c))),
-        ("misrouted", "deliver", standing.iter().chain(&seens).any(|e| !addressed(e))),
+        ("wrong_content", "escalate", standing.iter().any(|c| wrong(c) && !old(c))),
+        ("misrouted", "deliver", standing.iter().chain(&seens).any(|e| !early(e) && !addressed(e))),
         (
             "send_failed",
-            if envelope("failure_policy") == "retry" { "retry" } else { "escalate" },
+            if envelope("failure_policy") == "retry" && !for_good { "retry" } else { "escalate" },
             failures.iter().any(|f| addressed(f))
                 || copies.iter().any(|c| addressed(c) && !stands(c)),
         ),
@@ -218,6 +326,9 @@ fn judge(events: &[&Value], settings: &Settings, now: i64) -> Judged {
         () if dry_run => ("exempt", Some("dry_run"), None),
         () if finished_at.is_some() && notify == "never" => ("exempt", Some("private"), None),
         () if notify == "if_news" && outcome == Some("no_op") => ("exempt", Some("no_news"), None),
+        () if finished_at.is_some() && notify == "on_failure" && !bad_end => {
+            ("exempt", Some("no_news"), None)
+        }
         () if finished_at.is_none() && Some(now) > lease_end => ("abandoned", None, lease_end),
         () if finished_at.is_none() => ("running", None, lease_end),
         () if seen_at.is_some() => ("seen", None, None),
@@ -228,8 +339,9 @@ fn judge(events: &[&Value], settings: &Settings, now: i64) -> Judged {
         ),
         () => ("never_delivered", Some(undelivered), deliver_by),
     };
-    let dismissed_at =
-        dismissals.iter().map(|e| at(e)).filter(|d| finished_at.is_none_or(|f| *d >= f)).min();
+    let dismisses =
+        |d: &i64| finished_at.is_none_or(|f| *d >= f) && of("reopened").iter().all(|r| *d > at(r));
+    let dismissed_at = dismissals.iter().map(|e| at(e)).filter(dismisses).min();
     let overdue = due_at.is_some_and(|due| now > due) && dismissed_at.is_none();
     let next_action = match (state, overdue) {
         _ if dismissed_at.is_some() => "none",
@@ -252,6 +364,7 @@ fn judge(events: &[&Value], settings: &Settings, now: i64) -> Judged {
                 a["part"] == b["part"]
                     && differ(a, b, "attempt_id")
                     && at(b) > at(a)
+                    && early(a) == early(b)
                     && !settled_by(a, at(b))
             }),
         ),
@@ -279,6 +392,13 @@ fn judge(events: &[&Value], settings: &Settings, now: i64) -> Judged {
         ),
         ("relayed_approval", standing.iter().any(|c| relayed(c))),
         (
+            "unchecked_thread",
+            state.contains("seen")
+                && !thread.is_null()
+                && thread != parent
+                && evidence().all(|e| e["thread"].is_null() && !on_fallback(e)),
+        ),
+        (
             "undeclared_outcome",
             finished_at.is_some()
                 && envelope("kind") != "question"
@@ -294,16 +414,16 @@ fn judge(events: &[&Value], settings: &Settings, now: i64) -> Judged {
             "id": events[0]["job_id"], "surface": surface, "thread": thread, "state": state, "reason": reason,
             "next_action": next_action, "overdue": overdue, "finished_at": stamp(finished_at),
             "delivered_at": stamp(delivered_at), "seen_at": stamp(seen_at), "due_at": stamp(due_at),
-            "dismissed_at": stamp(dismissed_at),
+            "dismissed_at": stamp(dismissed_at), "confirmed_by": confirmed_by.map(|(_, witness)| witness),
         }),
-        parent,
+        parent: waiting_parent,
         listed: finishes
             .iter()
             .filter_map(|e| e["depends_on"].as_array())
             .flatten()
             .cloned()
             .collect(),
-        bad_end: matches!(outcome, Some("failed" | "incomplete")),
+        bad_end,
         dry_run,
         findings: findings
             .into_iter()

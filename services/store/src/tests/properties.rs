@@ -6,7 +6,7 @@ use fastrand::Rng;
 use lasthop_events::{Batch, Following, Timestamp};
 use serde_json::{Value, json};
 
-use super::agreement::{EVERYTHING, assert_agrees_with_the_views};
+use super::agreement::{EVERYTHING, assert_agrees_with_the_views, assert_lists_the_unmatched};
 use super::{Scratch, as_of, event, generate, objects, oracle};
 use crate::write::commit::Prepared;
 use crate::{Limits, SurfaceCounts};
@@ -14,9 +14,12 @@ use crate::{Limits, SurfaceCounts};
 pub fn assert_same(actual: &[Value], expected: &[Value], events: &[Value], case: &str) {
     assert_eq!(actual.len(), expected.len(), "{case}");
     for (actual, expected) in actual.iter().zip(expected) {
-        let story =
-            || events.iter().filter(|e| e["job_id"] == expected["id"]).map(|e| format!("{e}\n"));
-        assert_eq!(actual, expected, "{case}:\n{}", story().collect::<String>());
+        let story = || {
+            let mut own: Vec<_> = events.iter().filter(|e| e["job_id"] == expected["id"]).collect();
+            own.extend(oracle::receipts_of(&own, events.iter()));
+            own.iter().map(|e| format!("{e}\n")).collect::<String>()
+        };
+        assert_eq!(actual, expected, "{case}:\n{}", story());
     }
 }
 
@@ -37,15 +40,17 @@ fn verdicts_are_those_of_the_rules_as_written() {
     };
     assert_eq!(
         ["state", "reason", "next_action", "findings"].map(distinct),
-        [7, 10, 9, 8],
+        [7, 10, 9, 9],
         "coverage"
     );
 }
 
-/// Commits in a way that no verdict should notice: as several batches, and with gaps in `seq` that
+/// Commits in a way that no verdict should notice: as several batches, and with gaps in their numbers that
 /// spread a few rows over many scans.
 fn commit_awkwardly(scratch: &mut Scratch, random: &mut Rng, events: &[Value]) {
-    scratch.store.ledger.next_seq += random.choice([0, 0, 131_000, 600_000]).unwrap();
+    let gap = random.choice([0, 0, 131_000, 600_000]).unwrap();
+    scratch.store.ledger.next_seq += gap;
+    scratch.store.ledger.next_row += gap;
     let batch = |events: &[Value]| events.iter().map(event).collect::<Batch>().into();
     let batches: Vec<_> = events.chunks(random.choice([7, 400]).unwrap()).map(batch).collect();
     let prepared = Prepared::of(&batches, &scratch.store.shared, &scratch.store.ledger).unwrap();
@@ -77,10 +82,12 @@ fn order_repeats_batches_restarts_and_rebuilds_change_no_verdict() {
 
         let reader = scratch.store.reader();
         assert_agrees_with_the_views(&reader, &format!("seed {seed}"));
+        assert_lists_the_unmatched(&reader, &events, &format!("seed {seed}"));
         for job in expected.iter().step_by(40) {
             let found = reader.job(job["id"].as_str().unwrap(), Limits::NONE).unwrap().unwrap().row;
-            let own = events.iter().filter(|event| event["job_id"] == job["id"]);
-            assert_eq!(found["events_total"], own.count());
+            let own: Vec<_> = events.iter().filter(|event| event["job_id"] == job["id"]).collect();
+            let receipts = oracle::receipts_of(&own, events.iter());
+            assert_eq!(found["events_total"], own.len() + receipts.len());
         }
         drop(reader);
         let rebuilt = scratch.rebuilt().sql(EVERYTHING);
@@ -106,13 +113,18 @@ fn the_metrics_the_report_and_the_join_agree_as_events_come_and_time_passes() {
 
             let joined = objects(&scratch.query("orphan_join"));
             let mut report = objects(&scratch.query("report"));
+            let counts = reader.count().unwrap();
+            for row in report.iter_mut().filter_map(Value::as_object_mut) {
+                let confirmed = counts.surfaces[row["surface"].as_str().unwrap()].confirmed;
+                assert_eq!(row.remove("confirmed"), Some(confirmed.into()));
+                row.remove("confirmed_share");
+            }
             let orphans = report
                 .iter_mut()
                 .filter_map(|row| row.as_object_mut()?.remove("orphans")?.as_u64());
             assert_eq!(orphans.sum::<u64>(), scratch.query("orphans").len() as u64);
             report.retain(|row| row["finished"] != 0);
             assert_eq!(report, joined);
-            let counts = reader.count().unwrap();
             for row in &joined {
                 let results = counts.surfaces[row["surface"].as_str().unwrap()].results;
                 assert_eq!(
@@ -127,7 +139,7 @@ fn the_metrics_the_report_and_the_join_agree_as_events_come_and_time_passes() {
 #[test]
 fn a_shard_counts_and_looks_up_as_its_views_do() {
     let mut events = generate::events(&mut Rng::with_seed(1), 400);
-    events.retain(|event| event["job_id"].as_str().unwrap().len() < 36);
+    events.retain(|event| event["job_id"].as_str().is_none_or(|id| id.len() < 36));
     let (mut scratch, mut batch) = (Scratch::new(""), events.iter().map(event).collect::<Batch>());
     batch.following = Some(Following { partitions: Some(vec![0]), ..Following::default() });
     scratch.store.commit(batch).and_then(|()| scratch.store.settle()).unwrap();

@@ -9,7 +9,7 @@ use super::{Scratch, as_of, event, ids, scenarios};
 use crate::{Admin, Store, Writer};
 
 /// A store that received each event when it occurred.
-fn live(events: &[Value]) -> Scratch {
+pub fn live(events: &[Value]) -> Scratch {
     let (mut scratch, mut events) =
         (Scratch::new(""), events.iter().map(event).collect::<Vec<_>>());
     events.sort();
@@ -22,7 +22,7 @@ fn live(events: &[Value]) -> Scratch {
     scratch
 }
 
-fn keep_only(hours: u64, scratch: Scratch) -> Scratch {
+pub fn keep_only(hours: u64, scratch: Scratch) -> Scratch {
     let Scratch { store, options, dir } = scratch;
     let reader = store.reader();
     let (writer, thread) = Writer::start(store, ()).unwrap();
@@ -47,7 +47,7 @@ fn whole_closed_jobs_go_and_no_other_verdict_changes() {
     let mut scratch = keep_only(3, scratch);
 
     let kept = ids(&mut scratch, "jobs");
-    assert_eq!(ids(&mut scratch, "events"), kept);
+    assert_eq!(ids(&mut scratch, "events WHERE job_id IS NOT NULL"), kept);
     let kept = |id: &Value| kept.as_array().unwrap().contains(id);
     for job in &jobs {
         let open = job["next_action"] != "none" && job["state"] != "unmatched";
@@ -95,8 +95,8 @@ fn the_history_shrinks_to_the_jobs_that_are_kept() {
         |scratch: &Scratch| scratch.dir.path().join("lasthop.history").metadata().unwrap().len();
     let mut scratch = keep_only(5, live(&all));
     assert_eq!(ids(&mut scratch, "jobs"), json!(["kept"]));
-    // Each of its two events has a `seq` that is a byte longer.
-    assert_eq!(size(&scratch), size(&live(&kept)) + 2);
+    // Each of its two events has a `seq` and a row number that are a byte longer.
+    assert_eq!(size(&scratch), size(&live(&kept)) + 4);
 }
 
 #[test]

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::agreement::{EVERYTHING, assert_agrees_with_the_views, sql};
+use super::agreement::{EVERYTHING, assert_agrees_with_the_views, assert_lists_the_unmatched, sql};
 use super::properties::assert_same;
 use super::{as_of, event, generate, oracle};
 use crate::counts::census::COUNTS_FILE;
@@ -158,6 +158,7 @@ impl World {
         let expected = oracle::verdicts(&events, &store.shared.settings, now);
         assert_same(&verdicts, &expected, &events, &case);
         let jobs = assert_agrees_with_the_views(&reader, &case);
+        assert_lists_the_unmatched(&reader, &events, &case);
 
         let copy = TempDir::new().unwrap();
         for name in
@@ -167,6 +168,7 @@ impl World {
         }
         let rebuilt = Store::open(copy.path(), &self.options).unwrap();
         assert_same(&sql(&rebuilt.reader(), EVERYTHING), &jobs, &events, &case);
+        assert_lists_the_unmatched(&rebuilt.reader(), &events, &case);
         next
     }
 

@@ -11,6 +11,7 @@ use crate::jobs::refold::Refold;
 use crate::jobs::refolded::Refolded;
 use crate::shared::Shared;
 use crate::tables::event_log::LogRows;
+use crate::tables::receipt_rows;
 use crate::tables::rejects::{self, RejectRows};
 use crate::write::packed::{PackedBatch, PackedEvent};
 use crate::{Ledger, Store};
@@ -21,6 +22,7 @@ pub(crate) struct Prepared {
     pub(crate) ledger: Ledger,
     events: Vec<ArrayRef>,
     rejects: RejectRows,
+    matched_elsewhere: Vec<u64>,
     jobs: Refolded,
 }
 
@@ -32,24 +34,33 @@ impl Prepared {
             by_job(batches.iter().flat_map(PackedBatch::events).collect(), PackedEvent::job_id);
         let (mut log, mut new) = (LogRows::with_capacity(packed.len(), &ledger), Vec::new());
         let mut seqs = before.next_seq..;
-        let jobs: Vec<_> = packed.chunk_by(|a, b| a.job_id() == b.job_id()).collect();
-        let jobs = Refold::run(shared, before, jobs.len(), |refold| {
-            for job in jobs {
+        let (receipts, packed) =
+            packed.split_at(packed.partition_point(|it| it.job_id().is_empty()));
+        let jobs = packed.chunk_by(|a, b| a.job_id() == b.job_id());
+        let groups: Vec<_> = receipts.chunks(1).chain(jobs).collect();
+        let jobs = Refold::run(shared, &ledger, groups.len(), |refold| {
+            for group in groups {
+                let job_id = group[0].job_id();
                 new.clear();
-                new.extend(job.iter().zip(&mut seqs).map(|(it, seq)| Logged {
+                new.extend(group.iter().zip(&mut seqs).map(|(it, seq)| Logged {
                     seq,
                     received_at: it.received_at(),
                     event: it.unpack(),
                 }));
-                log.add(job[0].job_id(), new.iter().zip(job.iter().map(|it| it.position())))?;
-                refold.add(job[0].job_id(), &new)?;
+                log.add(job_id, new.iter().zip(group.iter().map(|it| it.position())))?;
+                match job_id {
+                    "" => new.drain(..).try_for_each(|receipt| refold.receive(receipt))?,
+                    _ => refold.add(job_id, &new)?,
+                }
             }
             Ok(())
         })?;
         assert_eq!(seqs.start, ledger.next_seq, "the events are numbered without a gap");
         let rejected: Vec<_> = batches.iter().flat_map(|batch| batch.rest.rejects()).collect();
         let (events, rejects) = (log.finish(), RejectRows::new(before.next_reject_id, &rejected));
-        Ok(Self { ledger: jobs.note_in(ledger), events, rejects, jobs })
+        let heard = batches.iter().flat_map(|batch| &batch.rest.matched_elsewhere);
+        let matched_elsewhere = heard.copied().collect();
+        Ok(Self { ledger: jobs.note_in(ledger), events, rejects, matched_elsewhere, jobs })
     }
 
     pub(crate) fn is_backlog(&self) -> bool {
@@ -65,10 +76,11 @@ impl Store {
 
     /// `replayed` are the ids of rejects that the events replace.
     pub(crate) fn commit_prepared(&mut self, prepared: Prepared, replayed: &[i64]) -> Result<()> {
-        let Prepared { mut ledger, events, rejects, jobs } = prepared;
+        let Prepared { mut ledger, events, rejects, matched_elsewhere, jobs } = prepared;
         ledger.rejects_kept -= replayed.len() as u64;
         self.transact_with_jobs(ledger, jobs, |db| {
             columns::append(db, "event_log", events.clone())?;
+            receipt_rows::note_matched_elsewhere(db, &matched_elsewhere)?;
             rejects.append(db)?;
             rejects::delete(db, replayed)
         })

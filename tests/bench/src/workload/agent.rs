@@ -3,17 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use lasthop_events::EventType::{Delivered, JobFinished, JobStarted, Seen};
+use lasthop_events::EventType::{Delivered, DeliveryAttempted, JobFinished, JobStarted, Seen};
 use lasthop_events::{Draft, Event, EventType, Field, Timestamp};
 use serde_json::Value as Json;
 
 use super::agent_jobs::{Job, Jobs};
 use super::{AGE, Kind, Stream};
 
-const TYPES: [EventType; 4] = [JobStarted, JobFinished, Delivered, Seen];
+const TYPES: [EventType; 5] = [JobStarted, JobFinished, DeliveryAttempted, Delivered, Seen];
 
 pub struct Agent {
     jobs: Jobs,
+    with_receipts: bool,
     start: i64,
     /// The types that each remaining pass over the jobs sends. The last is under way.
     passes: Vec<&'static [EventType]>,
@@ -27,6 +28,7 @@ impl Agent {
         let types_a_pass = if kind == Kind::AgentSorted { 1 } else { TYPES.len() };
         Self {
             jobs: Jobs { count, seed, with_depends_on: kind == Kind::AgentDepends },
+            with_receipts: kind == Kind::AgentReceipts,
             start: now.0 - AGE,
             passes: TYPES.chunks(types_a_pass).rev().collect(),
             next_job: 0,
@@ -40,7 +42,8 @@ impl Agent {
             && self.planned.peek().is_none_or(|next| next.0.0 >= self.jobs.earliest(self.next_job))
         {
             let job = self.jobs.get(self.next_job);
-            let times = [Some(job.started), Some(job.finished), job.delivered, job.seen];
+            let sent = job.delivered.filter(|_| self.with_receipts).map(|_| job.finished + 1);
+            let times = [Some(job.started), Some(job.finished), sent, job.delivered, job.seen];
             for (event_type, at) in TYPES.into_iter().zip(times) {
                 if let Some(at) = at.filter(|_| types.contains(&event_type)) {
                     self.planned.push(Reverse((at, job.number, event_type)));
@@ -60,7 +63,15 @@ impl Agent {
         ]);
         let draft = Draft::new(event_type, jobs.id(job.number)).with(Field::Labels, labels);
         let (surface, thread) = jobs.address(job);
+        let message_id = || format!("SM{:016x}{:016x}", jobs.bits(job.number, 5), job.number);
         let draft = match event_type {
+            DeliveryAttempted => draft
+                .with(Field::Surface, surface)
+                .with(Field::Thread, thread)
+                .with(Field::MessageId, message_id()),
+            Delivered | Seen if self.with_receipts => {
+                Draft::receipt(event_type, surface, message_id()).with(Field::Witness, "carrier")
+            }
             JobStarted => {
                 let (ticket, name) = (bits >> 40, job.number % 50);
                 let summary = format!("Look into ticket {ticket} and report what has changed");
@@ -157,5 +168,7 @@ mod tests {
         by_type.sort_by_key(Event::event_type);
         assert!(by_type == events(Kind::AgentSorted, 1));
         assert!((930..1_070).contains(&having(&events(Kind::AgentDepends, 1), Field::DependsOn)));
+        let receipts = events(Kind::AgentReceipts, 1).iter().filter(|it| it.is_receipt()).count();
+        assert_eq!(receipts, having(&by_type, Field::Surface));
     }
 }

@@ -32,6 +32,8 @@ pub enum Kind {
     AgentSorted,
     /// The same jobs, half of them with a `depends_on`
     AgentDepends,
+    /// The same jobs, each with an attempt, and its delivery and sighting as receipts
+    AgentReceipts,
 }
 
 #[derive(clap::Args)]

@@ -98,15 +98,23 @@ impl Traffic {
         let thread = format!("t-{}", self.random.u32(100..140));
         let finished = self.random.f64().powi(2) * 90.0 + 1.0;
         let delivered = finished + self.random.f64().powi(4) * 25.0 + 0.2;
+        let place = format!(r#""surface":"{surface}","thread":"{thread}""#);
         let mut script = format!(
             r#"0 job_started "job_name":"{work}","origin_surface":"{surface}","origin_thread":"{thread}"
-            {finished} job_finished "outcome":"complete"
-            {delivered} delivered "surface":"{surface}","thread":"{thread}""#
+            {finished} job_finished "outcome":"complete""#
         );
+        script += &match *surface {
+            "email" => format!(
+                r#"
+                {finished} delivery_attempted {place},"message_id":"m-$"
+                {delivered} delivered {place},"message_id":"m-$","witness":"postfix""#
+            ),
+            _ => format!("\n{delivered} delivered {place}"),
+        };
         if self.random.f64() < *seen_share {
             let wait = if *surface == "agent" { 5.0 } else { 7200.0 };
             let seen = delivered + self.random.f64().powi(4) * wait + 0.5;
-            script += &format!("\n{seen} seen \"surface\":\"{surface}\",\"thread\":\"{thread}\"");
+            script += &format!("\n{seen} seen {place}");
         }
         self.play(&script, &job_id, start)
     }
@@ -117,6 +125,7 @@ impl Traffic {
             let mut word = || words.next().unwrap_or_default();
             let time = start + Duration::from_secs_f64(word().parse()?);
             let (event_type, fields) = (word(), format!("{{{}}}", word().replace('$', job_id)));
+            let job_id = Some(job_id).filter(|_| !fields.contains("\"witness\""));
             let mut pairs =
                 vec![("type".into(), Input::from(event_type)), ("job_id".into(), job_id.into())];
             pairs.extend(json::pairs(fields.as_bytes())?);

@@ -33,7 +33,7 @@ fn about(event_type: EventType) -> (&'static str, &'static str) {
             ("Say that a result exists", " --origin-surface slack --outcome complete")
         }
         EventType::DeliveryAttempted => {
-            ("Say that a send began", " --surface slack --attempt-id 1")
+            ("Say that a send began, or that a provider took it", " --surface slack --attempt-id 1")
         }
         EventType::Delivered => ("Say that the surface confirmed the result", " --surface slack"),
         EventType::DeliveryFailed => (
@@ -42,6 +42,8 @@ fn about(event_type: EventType) -> (&'static str, &'static str) {
         ),
         EventType::Seen => ("Say that the recipient looked at the result", " --surface slack"),
         EventType::Dismissed => ("Close the matter", " --summary 'no longer needed'"),
+        EventType::Reopened => ("Take a dismissal back", ""),
+        _ => ("", ""),
     }
 }
 
@@ -52,8 +54,14 @@ fn subcommand(event_type: EventType) -> Command {
         .env("LASTHOP_JOB_ID")
         .value_name("ID")
         .allow_negative_numbers(true)
-        .required(true)
         .help("The job. Inside `lasthop run` it is already set");
+    let job_id = match event_type.may_be_receipt() {
+        true => job_id.required_unless_present("message_id").help(
+            "The job. Inside `lasthop run` it is already set. Without it, this is a receipt for \
+             --surface and --message-id",
+        ),
+        false => job_id.required(true),
+    };
     let occurred_at = Arg::new("occurred_at")
         .long("occurred-at")
         .env("LASTHOP_OCCURRED_AT")
@@ -69,7 +77,7 @@ fn subcommand(event_type: EventType) -> Command {
 
 impl Subcommand for One {
     fn augment_subcommands(command: Command) -> Command {
-        command.subcommands(EventType::ALL.map(subcommand))
+        command.subcommands(EventType::ALL.iter().copied().map(subcommand))
     }
 
     fn augment_subcommands_for_update(command: Command) -> Command {

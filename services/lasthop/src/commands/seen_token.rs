@@ -1,13 +1,13 @@
-//! `lasthop receipt`, and the options with which a service takes receipts.
+//! `lasthop receipt`, and the options with which a service takes tokens.
 
 use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use lasthop_events::Timestamp;
-use lasthop_server::{Origin, ReceiptConfig, ReceiptKey};
+use lasthop_server::{Origin, SeenConfig, SeenKey};
 
-/// Sign a receipt, with which a browser can mark one result seen
+/// Sign a seen token, with which a browser can mark one result seen
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   export LASTHOP_RECEIPT_SECRET=$(openssl rand -hex 32)   # the service needs the same
@@ -25,7 +25,7 @@ pub struct Args {
     /// Who is shown it
     #[arg(long, env = "LASTHOP_ACTOR")]
     actor: Option<String>,
-    /// How long the receipt lasts
+    /// How long the token lasts
     #[arg(long, env = "LASTHOP_EXPIRES_IN", value_name = "DURATION", default_value = "24h")]
     expires_in: humantime::Duration,
     /// When it expires, instead
@@ -38,7 +38,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let key = self.secret.key()?.context(
-            "cannot sign a receipt: set LASTHOP_RECEIPT_SECRET to the secret that the service has",
+            "cannot sign a token: set LASTHOP_RECEIPT_SECRET to the secret that the service has",
         )?;
         let expiry = self.expires_at.unwrap_or(Timestamp::now() + Duration::from(self.expires_in));
         let mut claims = serde_json::json!({ "job_id": self.job_id, "surface": self.surface });
@@ -48,42 +48,42 @@ impl Args {
             }
         }
         claims["exp"] = (expiry.seconds() as i64).into();
-        let receipt = key.sign(&claims).context("cannot sign a receipt")?;
-        writeln!(std::io::stdout(), "{receipt}").context("cannot print the receipt")
+        let token = key.sign(&claims).context("cannot sign a token")?;
+        writeln!(std::io::stdout(), "{token}").context("cannot print the token")
     }
 }
 
 #[derive(clap::Args)]
 struct Secret {
-    /// Signs seen receipts; at least 32 bytes. Prefer the variable: others can read arguments
+    /// Signs seen tokens; at least 32 bytes. Prefer the variable: others can read arguments
     #[arg(long, env = "LASTHOP_RECEIPT_SECRET", value_name = "SECRET", hide_env_values = true)]
     receipt_secret: Option<String>,
 }
 
 impl Secret {
     /// Checked here and not by clap, whose errors quote the value. An empty variable is unset.
-    fn key(&self) -> anyhow::Result<Option<ReceiptKey>> {
+    fn key(&self) -> anyhow::Result<Option<SeenKey>> {
         let secret = self.receipt_secret.as_deref().filter(|secret| !secret.is_empty());
-        secret.map(ReceiptKey::new).transpose().context("cannot use LASTHOP_RECEIPT_SECRET")
+        secret.map(SeenKey::new).transpose().context("cannot use LASTHOP_RECEIPT_SECRET")
     }
 }
 
 #[derive(clap::Args)]
-pub struct ReceiptArgs {
+pub struct SeenArgs {
     #[command(flatten)]
     secret: Secret,
-    /// A site whose pages may post seen receipts, such as https://app.example.com; repeatable
+    /// A site whose pages may post seen tokens, such as https://app.example.com; repeatable
     #[arg(long, env = "LASTHOP_RECEIPT_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
     receipt_origin: Vec<Origin>,
 }
 
-impl ReceiptArgs {
-    pub fn config(&self) -> anyhow::Result<ReceiptConfig> {
+impl SeenArgs {
+    pub fn config(&self) -> anyhow::Result<SeenConfig> {
         let key = self.secret.key()?;
         ensure!(
             key.is_some() || self.receipt_origin.is_empty(),
             "--receipt-origin needs a secret: set LASTHOP_RECEIPT_SECRET"
         );
-        Ok(ReceiptConfig { key, origins: self.receipt_origin.clone() })
+        Ok(SeenConfig { key, origins: self.receipt_origin.clone() })
     }
 }

@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from harness.browser import Tabs
 from harness.lasthop import ROOT, Service, environment, free_port, wait_for
-from harness.receipts import SECRET, delivered, receipt
+from harness.seen import SECRET, delivered, receipt
 from playwright.sync_api import expect
 
 pytest_plugins = ["harness.browser"]

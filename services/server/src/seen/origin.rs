@@ -1,4 +1,4 @@
-//! A site whose pages may post receipts.
+//! A site whose pages may post seen tokens.
 
 use std::str::FromStr;
 

@@ -1,4 +1,4 @@
-//! The form of a receipt: a JSON Web Token signed with HS256, so that any JWT library can make one.
+//! The form of a token: a JSON Web Token signed with HS256, so that any JWT library can make one.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
@@ -7,41 +7,39 @@ use lasthop_events::{Draft, Event, EventType, Field, Input, Timestamp, json};
 use sha2::Sha256;
 
 const HEADER: &str = r#"{"alg":"HS256","typ":"JWT"}"#;
-/// Everyone who is shown a receipt can try guesses against it, so a short secret would not last.
+/// Everyone who is shown a token can try guesses against it, so a short secret would not last.
 const LEAST_SECRET_BYTES: usize = 32;
 /// The year 5138. A later `exp` is in milliseconds by mistake, and would never pass.
 const LATEST_EXPIRY: f64 = 1e11;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ReceiptError {
+pub enum TokenError {
     #[error("the secret is under 32 bytes: make one with `openssl rand -hex 32`")]
     ShortSecret,
-    #[error("not a valid receipt: {0}")]
+    #[error("not a valid token: {0}")]
     Invalid(String),
-    #[error("the receipt is not signed with this service's LASTHOP_RECEIPT_SECRET, using HS256")]
+    #[error("the token is not signed with this service's LASTHOP_RECEIPT_SECRET, using HS256")]
     Signature,
-    #[error("the receipt has expired: sign a new one each time that the result is shown")]
+    #[error("the token has expired: sign a new one each time that the result is shown")]
     Expired,
 }
 
-fn invalid(cause: impl ToString) -> ReceiptError {
-    ReceiptError::Invalid(cause.to_string())
+fn invalid(cause: impl ToString) -> TokenError {
+    TokenError::Invalid(cause.to_string())
 }
 
-/// Signs and checks receipts. It has no `Debug`, so that it cannot reach a log.
+/// Signs and checks tokens. It has no `Debug`, so that it cannot reach a log.
 #[derive(Clone)]
-pub struct ReceiptKey(Hmac<Sha256>);
+pub struct SeenKey(Hmac<Sha256>);
 
-impl ReceiptKey {
-    pub fn new(secret: &str) -> Result<Self, ReceiptError> {
+impl SeenKey {
+    pub fn new(secret: &str) -> Result<Self, TokenError> {
         let mac = Hmac::new_from_slice(secret.as_bytes()).ok();
-        mac.filter(|_| secret.len() >= LEAST_SECRET_BYTES)
-            .map(Self)
-            .ok_or(ReceiptError::ShortSecret)
+        mac.filter(|_| secret.len() >= LEAST_SECRET_BYTES).map(Self).ok_or(TokenError::ShortSecret)
     }
 
     /// Refuses claims that the service would refuse, so that the fault shows where it is made.
-    pub fn sign(&self, claims: &serde_json::Value) -> Result<String, ReceiptError> {
+    pub fn sign(&self, claims: &serde_json::Value) -> Result<String, TokenError> {
         let claims = claims.to_string();
         read_claims(claims.as_bytes())?;
         let signed = format!("{}.{}", BASE64.encode(HEADER), BASE64.encode(claims));
@@ -49,24 +47,24 @@ impl ReceiptKey {
         Ok(format!("{signed}.{}", BASE64.encode(signature)))
     }
 
-    /// The `seen` event that a receipt stands for. The header is signed but never read, so it
+    /// The `seen` event that a token stands for. The header is signed but never read, so it
     /// cannot choose another algorithm.
-    pub(super) fn verify(&self, receipt: &str, now: Timestamp) -> Result<Event, ReceiptError> {
+    pub(super) fn verify(&self, token: &str, now: Timestamp) -> Result<Event, TokenError> {
         let shape = || invalid("expected a JSON Web Token, which has three parts joined by dots");
-        let (signed, signature) = receipt.rsplit_once('.').ok_or_else(shape)?;
+        let (signed, signature) = token.rsplit_once('.').ok_or_else(shape)?;
         let (_, claims) = signed.split_once('.').ok_or_else(shape)?;
         let signature = BASE64.decode(signature).map_err(invalid)?;
         let mac = self.0.clone().chain_update(signed);
-        mac.verify_slice(&signature).map_err(|_| ReceiptError::Signature)?;
+        mac.verify_slice(&signature).map_err(|_| TokenError::Signature)?;
 
         let (sighting, expiry) = read_claims(&BASE64.decode(claims).map_err(invalid)?)?;
-        if now.seconds() < expiry { Ok(sighting) } else { Err(ReceiptError::Expired) }
+        if now.seconds() < expiry { Ok(sighting) } else { Err(TokenError::Expired) }
     }
 }
 
 /// The sighting that the claims describe, and when they expire. It takes the service's time,
 /// since a browser that could choose the time could hide a late delivery.
-fn read_claims(claims: &[u8]) -> Result<(Event, f64), ReceiptError> {
+fn read_claims(claims: &[u8]) -> Result<(Event, f64), TokenError> {
     let mut draft = Draft::new(EventType::Seen, Input::Null);
     let mut expiry = None;
     for (name, value) in json::pairs(claims).map_err(invalid)? {
@@ -92,29 +90,29 @@ mod tests {
     const EXPIRY: Timestamp = Timestamp(1_790_000_000_000_000);
     const JUST_BEFORE: Timestamp = Timestamp(EXPIRY.0 - 1_000);
 
-    fn signed() -> (ReceiptKey, String) {
-        let key = ReceiptKey::new(&"k".repeat(32)).unwrap();
+    fn signed() -> (SeenKey, String) {
+        let key = SeenKey::new(&"k".repeat(32)).unwrap();
         let claims = json!({"job_id": "r-1", "surface": "panel", "exp": 1_790_000_000});
-        let receipt = key.sign(&claims).unwrap();
-        (key, receipt)
+        let token = key.sign(&claims).unwrap();
+        (key, token)
     }
 
     #[test]
     fn a_receipt_holds_until_its_expiry_and_no_longer() {
-        let (key, receipt) = signed();
-        assert_eq!(key.verify(&receipt, JUST_BEFORE).unwrap().job_id(), "r-1");
-        assert_eq!(key.verify(&receipt, EXPIRY), Err(ReceiptError::Expired));
+        let (key, token) = signed();
+        assert_eq!(key.verify(&token, JUST_BEFORE).unwrap().job_id(), "r-1");
+        assert_eq!(key.verify(&token, EXPIRY), Err(TokenError::Expired));
     }
 
     #[test]
     fn no_character_of_a_receipt_can_be_changed_or_cut() {
-        let (key, receipt) = signed();
-        for at in 0..receipt.len() {
-            let (before, after) = (&receipt[..at], &receipt[at + 1..]);
+        let (key, token) = signed();
+        for at in 0..token.len() {
+            let (before, after) = (&token[..at], &token[at + 1..]);
             assert!(key.verify(before, JUST_BEFORE).is_err(), "{before}");
             for other in ['A', 'B', '.', 'é'] {
                 let changed = format!("{before}{other}{after}");
-                assert_eq!(key.verify(&changed, JUST_BEFORE).is_ok(), changed == receipt);
+                assert_eq!(key.verify(&changed, JUST_BEFORE).is_ok(), changed == token);
             }
         }
     }

@@ -1,0 +1,154 @@
+//! The `[hooks.NAME]` settings, and a request's way from its signature to a batch.
+
+use std::collections::BTreeMap;
+
+use http::HeaderMap;
+use lasthop_events::{Arrival, Draft, EventType, Record, Rejected, Rejection};
+use serde::Deserialize;
+
+use crate::Receipts;
+use crate::redact::redact;
+use crate::webhooks::{PROVIDERS, Provider, Setup};
+
+pub struct Request<'a> {
+    /// The path and the query, as they came.
+    pub target: &'a str,
+    pub headers: &'a HeaderMap,
+    pub body: &'a [u8],
+    pub arrival: Arrival,
+}
+
+impl Request<'_> {
+    /// Empty if it is absent.
+    pub(crate) fn header(&self, name: &str) -> &str {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+}
+
+/// It has no `Debug`, so that its secret cannot reach a log.
+pub struct Hook {
+    name: String,
+    witness: &'static str,
+    surface: String,
+    opens_are_seen: bool,
+    provider: Box<dyn Provider>,
+}
+
+impl Hook {
+    /// The error says why the request is not believed to be the provider's.
+    pub fn read(&self, request: &Request<'_>) -> Result<Receipts, String> {
+        self.provider.verify(request)?;
+        let mut receipts = Receipts::new(self.witness, &self.surface, request.arrival);
+        receipts.opens_are_seen = self.opens_are_seen;
+        let mut reading = Reading { hook: self, receipts };
+        if let Err(rejection) = self.provider.read(request.body, &mut reading) {
+            reading.reject(rejection, request.body);
+        }
+        Ok(reading.receipts)
+    }
+
+    /// The answer to a GET with this query, by which a provider checks the address.
+    pub fn handshake(&self, query: &str) -> Result<String, String> {
+        self.provider.handshake(query)
+    }
+}
+
+/// Takes what a provider finds in one request.
+pub(crate) struct Reading<'a> {
+    hook: &'a Hook,
+    pub(crate) receipts: Receipts,
+}
+
+impl Reading<'_> {
+    /// Reads one of a payload's items. If that fails, the item is kept, and the others still count.
+    pub(crate) fn item(
+        &mut self,
+        item: &serde_json::Value,
+        read: impl FnOnce(&mut Receipts) -> Result<(), Rejection>,
+    ) {
+        if let Err(rejection) = read(&mut self.receipts) {
+            self.reject(rejection, item.to_string().as_bytes());
+        }
+    }
+
+    fn reject(&mut self, rejection: Rejection, payload: &[u8]) {
+        let payload = redact(payload, self.hook.provider.harmless_fields());
+        let (record, name) = (Record::new(&payload, self.receipts.arrival), &self.hook.name);
+        self.receipts.batch.reject(Rejected::new(rejection, record, format!("hook {name}")));
+    }
+}
+
+/// The file's other settings are the store's.
+#[derive(Deserialize)]
+struct File {
+    public_url: Option<String>,
+    #[serde(default)]
+    hooks: BTreeMap<String, Section>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Section {
+    provider: String,
+    surface: String,
+    secret_env: String,
+    verify_token_env: Option<String>,
+    #[serde(default)]
+    opens_are_seen: bool,
+}
+
+/// By name.
+#[derive(Default)]
+pub struct Hooks(pub BTreeMap<String, Hook>);
+
+impl Hooks {
+    /// `variable` looks one up in the environment.
+    pub fn parse(toml: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
+        // The error's own text would quote the line, which may hold a secret by mistake.
+        let file: File = toml::from_str(toml).map_err(|error: toml::de::Error| {
+            let before = error.span().and_then(|span| toml.get(..span.start)).unwrap_or_default();
+            format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+        })?;
+        let public_url = file.public_url.as_deref().map(|url| url.trim().trim_end_matches('/'));
+        let hook = |(name, section): (String, Section)| {
+            let hook = section.hook(&name, public_url, &variable);
+            hook.map(|hook| (name.clone(), hook)).map_err(|why| format!("[hooks.{name}]: {why}"))
+        };
+        file.hooks.into_iter().map(hook).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Section {
+    fn hook(
+        self,
+        name: &str,
+        public_url: Option<&str>,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Hook, String> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        if name.is_empty() || !name.bytes().all(is_plain) {
+            return Err("a hook's name is part of a URL: use letters, digits, - and _".to_owned());
+        }
+        let wanted = self.provider.trim().to_lowercase();
+        let Some((witness, make)) = PROVIDERS.iter().find(|(known, _)| *known == wanted) else {
+            let known = PROVIDERS.map(|(known, _)| known).join(", ");
+            return Err(format!("provider: {:?} is not one of {known}", self.provider));
+        };
+        let example = Draft::receipt(EventType::Seen, &self.surface, "any").build();
+        example.map_err(|_| "surface: give a name of 1 to 64 bytes")?;
+        // The variable is not named, since a secret may have been put in place of its name.
+        let secret = |setting: &str, name: &str| {
+            let value = variable(name.trim()).map(|value| value.trim().to_owned());
+            let unset = || format!("the variable that {setting} names is not set, or is empty");
+            value.filter(|value| !value.is_empty()).ok_or_else(unset)
+        };
+        let verify_token = self.verify_token_env.map(|name| secret("verify_token_env", &name));
+        let setup = Setup {
+            secret: secret("secret_env", &self.secret_env)?,
+            verify_token: verify_token.transpose()?,
+            public_url,
+        };
+        let (surface, opens_are_seen) = (self.surface, self.opens_are_seen);
+        Ok(Hook { name: name.to_owned(), witness, surface, opens_are_seen, provider: make(setup)? })
+    }
+}

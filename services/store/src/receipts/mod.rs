@@ -1,0 +1,4 @@
+//! Brings receipts and the jobs that sent their messages together, whichever comes first.
+
+pub(crate) mod matching;
+mod tree;

@@ -1,0 +1,109 @@
+//! Whether a job's result arrived and was seen, on whose word, and if not, why.
+
+use std::time::Duration;
+
+use lasthop_events::{EventType, Timestamp};
+
+use crate::attempts::Attempts;
+use crate::copies::{Copies, Copy, Fate};
+use crate::envelope::Address;
+use crate::report::{Report, Reports};
+use crate::{Doubt, Reason, agree};
+
+/// How far two producers' clocks may differ before the difference means something.
+pub(crate) const CLOCK_SKEW: Duration = Duration::from_secs(60);
+
+pub(crate) struct Delivery<'a> {
+    pub(crate) address: Address<'a>,
+    pub(crate) reports: Reports<'a>,
+    pub(crate) copies: Copies<'a>,
+    pub(crate) attempts: Attempts<'a>,
+    pub(crate) finished_at: Option<Timestamp>,
+}
+
+impl<'a> Delivery<'a> {
+    /// Each `seen` that is about this try.
+    pub(crate) fn looks(&self) -> impl Iterator<Item = &Report<'a>> {
+        self.reports.of_type(EventType::Seen).filter(|seen| !seen.before_restart)
+    }
+
+    fn sightings(&self) -> impl Iterator<Item = &Report<'a>> {
+        let in_time = |at| self.finished_at.is_some_and(|finished| at >= finished - CLOCK_SKEW);
+        self.looks().filter(move |seen| self.address.holds(seen) && in_time(seen.at))
+    }
+
+    /// The reports that speak for the result having reached the address.
+    fn evidence(&self) -> impl Iterator<Item = &Report<'a>> {
+        self.copies.good().chain(self.sightings())
+    }
+
+    fn failures(&self) -> impl Iterator<Item = &Report<'a>> {
+        self.reports.of_type(EventType::DeliveryFailed).filter(|it| self.address.holds(it))
+    }
+
+    pub(crate) fn delivered_and_seen(&self) -> (Option<Timestamp>, Option<Timestamp>) {
+        let (whole_at, seen_at) = (self.copies.whole_at, self.sightings().next().map(|it| it.at));
+        let names_thread = self.sightings().any(|seen| seen.thread.is_some());
+        let may_be_seen_instead = |copy: &Copy<'_>| {
+            if copy.at_address {
+                copy.is_defective() || copy.report.parts.is_some()
+            } else {
+                !names_thread && copy.stands() && agree(copy.report.surface, self.address.surface)
+            }
+        };
+        if self.finished_at.is_none()
+            || (whole_at.is_none() && self.copies.all().any(may_be_seen_instead))
+        {
+            return (None, None);
+        }
+        (whole_at.into_iter().chain(seen_at).min(), seen_at)
+    }
+
+    pub(crate) fn confirmed_by(&self) -> Option<&'a str> {
+        let witnessed = self.evidence().filter_map(|it| Some((it.at, it.witness?)));
+        witnessed.min().map(|(_, witness)| witness)
+    }
+
+    /// Whether anything shows that the result did not just land somewhere on the surface.
+    pub(crate) fn shows_thread(&self) -> bool {
+        self.evidence().any(|it| it.thread.is_some() || self.address.is_fallback(it))
+    }
+
+    pub(crate) fn failed_for_good(&self) -> bool {
+        self.failures().any(|failure| failure.permanent)
+    }
+
+    pub(crate) fn doubt(&self) -> Option<Doubt> {
+        let undone = |it: &Copy<'_>| it.at_address && it.fate == Fate::WithdrawnBeforehand;
+        match self.attempts.unsettled().max() {
+            Some(true) => Some(Doubt::NoReceipt),
+            Some(false) => Some(Doubt::NoOutcome),
+            None if self.copies.in_doubt => Some(Doubt::NamelessFailure),
+            None if self.copies.standing().any(|it| it.old && !it.wrong) => Some(Doubt::OldCopy),
+            None => self.copies.all().any(undone).then_some(Doubt::CopyAfterFailure),
+        }
+    }
+
+    pub(crate) fn why_undelivered(&self) -> Reason {
+        let Self { address, copies, .. } = self;
+        if self.doubt().is_some() {
+            Reason::Unknown
+        } else if copies.good().next().is_some() {
+            Reason::Partial
+        } else if copies.standing().any(|copy| copy.relayed) {
+            Reason::RelayedApproval
+        } else if copies.standing().any(|copy| copy.wrong && !copy.old) {
+            Reason::WrongContent
+        } else if copies.standing().any(|copy| !copy.at_address && !copy.report.before_restart)
+            || self.looks().any(|seen| !address.holds(seen))
+        {
+            Reason::Misrouted
+        } else if self.failures().next().is_some()
+            || copies.all().any(|copy| copy.at_address && !copy.stands())
+        {
+            Reason::SendFailed
+        } else {
+            Reason::NotAttempted
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What is said of a job's sends, by its own events and by receipts, in one form.
+
+use lasthop_events::{Event, EventType, Field, Timestamp};
+
+use crate::receipts::Matches;
+use crate::tries::Tries;
+
+/// A `delivery_attempted`, `delivered`, `delivery_failed` or `seen`.
+#[derive(Clone, Copy)]
+pub(crate) struct Report<'a> {
+    pub(crate) event_type: EventType,
+    pub(crate) at: Timestamp,
+    /// For a receipt, the time of its match.
+    pub(crate) matched_at: Option<Timestamp>,
+    pub(crate) before_restart: bool,
+    pub(crate) surface: Option<&'a str>,
+    pub(crate) thread: Option<&'a str>,
+    pub(crate) attempt_id: Option<&'a str>,
+    pub(crate) message_id: Option<&'a str>,
+    pub(crate) part: Option<u16>,
+    pub(crate) parts: Option<u16>,
+    pub(crate) content_hash: Option<&'a str>,
+    pub(crate) relayed_by: Option<&'a str>,
+    pub(crate) witness: Option<&'a str>,
+    pub(crate) permanent: bool,
+}
+
+impl<'a> Report<'a> {
+    fn of(event: &'a Event, tries: &Tries) -> Option<Self> {
+        let event_type = event.event_type();
+        let is_report = event_type == EventType::DeliveryAttempted || event_type.may_be_receipt();
+        is_report.then(|| Self {
+            event_type,
+            at: event.occurred_at(),
+            matched_at: None,
+            before_restart: tries.is_before_restart(event.occurred_at()),
+            surface: event.text(Field::Surface),
+            thread: event.text(Field::Thread),
+            attempt_id: event.text(Field::AttemptId),
+            message_id: event.text(Field::MessageId),
+            part: event.count(Field::Part),
+            parts: event.count(Field::Parts),
+            content_hash: event.text(Field::ContentHash),
+            relayed_by: event.text(Field::RelayedBy),
+            witness: event.text(Field::Witness),
+            permanent: event.flag(Field::Permanent),
+        })
+    }
+}
+
+/// A job's reports, sorted by time.
+pub(crate) struct Reports<'a>(Vec<Report<'a>>);
+
+impl<'a> Reports<'a> {
+    /// Receipts that do not belong to the job are left out.
+    pub(crate) fn of(events: &[&'a Event], receipts: &[&'a Event], tries: &Tries) -> Self {
+        let mut all: Vec<_> = events.iter().filter_map(|event| Report::of(event, tries)).collect();
+        if !receipts.is_empty() {
+            let matches = Matches::among(&all);
+            let given = receipts.iter().filter_map(|receipt| Report::of(receipt, tries));
+            for receipt in given.filter_map(|receipt| matches.complete(receipt)) {
+                all.push(receipt);
+                if receipt.event_type == EventType::Seen {
+                    all.push(Report { event_type: EventType::Delivered, ..receipt });
+                }
+            }
+        }
+        all.sort_unstable_by_key(|report| report.at);
+        Self(all)
+    }
+
+    pub(crate) fn all(&self) -> &[Report<'a>] {
+        &self.0
+    }
+
+    pub(crate) fn of_type(&self, wanted: EventType) -> impl Iterator<Item = &Report<'a>> + Clone {
+        self.0.iter().filter(move |report| report.event_type == wanted)
+    }
+}

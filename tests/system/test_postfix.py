@@ -1,0 +1,197 @@
+"""Postfix's log as receipts: a real one's, and lines that are hard to make one write."""
+
+import gzip
+import json
+import os
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+from harness import postfix
+from harness.audit import AS_OF, audit, rows, write_lines
+from harness.hooks import accepted, outcome
+from harness.lasthop import BINARY, Service, ago, environment, lasthop, wait_for
+from harness.records import post
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="Postfix starts only as root")
+ZONE = ["--from", "postfix", "--timezone", "Asia/Tokyo"]
+
+
+def job(name, message_id=None):
+    events = accepted(name, "email", message_id or f"<{name}@example.com>", f"{name}@example.com")
+    events[1]["occurred_at"] = ago(seconds=2)
+    return events
+
+
+@needs_root
+def test_a_real_log_through_a_pipe_and_as_a_file(tmp_path):
+    shared = "<shared@example.com>"
+    events = [*job("ann", shared), *job("gone", shared), *job("banned", shared)]
+    events += job("slow") + job("void")
+    events[3]["type"] = "delivered"
+    expected = dict.fromkeys(["ann", "slow"], "delivered_not_seen")
+    expected |= dict.fromkeys(["gone", "banned", "void"], "escalate")
+    with ExitStack() as stack:
+        relay = stack.enter_context(postfix.running())
+        service = stack.enter_context(Service("serve", "--data", tmp_path / "data"))
+        post(service, events)
+        assert [outcome(service, it) for it in ["ann", "gone"]] == [
+            "reconcile",
+            "delivered_not_seen",
+        ]
+        tail = subprocess.Popen(["tail", "-n+1", "-F", relay.log], stdout=subprocess.PIPE)
+        command = [BINARY, "emit", "--url", service.url, *ZONE]
+        emit = subprocess.Popen(command, stdin=tail.stdout, env=environment())
+        stack.callback(emit.wait)
+        stack.callback(tail.kill)
+
+        relay.send(shared, [f"{name}@example.com" for name in ["ann", "gone", "banned"]])
+        for name in ["slow", "void"]:
+            relay.send(f"<{name}@example.com>", [f"{name}@example.com"])
+        wait_for(lambda: relay.log.read_text().count(": removed") == 4, "the queue to empty")
+        wait_for(
+            lambda: {name: outcome(service, name) for name in expected} == expected, "verdicts"
+        )
+        log = relay.log.read_text()
+        assert "status=deferred" in log and "to=<reports@example.com>" in log
+        assert service.job("slow")["confirmed_by"] == "postfix"
+        assert service.sql("SELECT count(*) AS n FROM events WHERE job_id IS NULL") == [{"n": 5}]
+        assert service.query("unmatched_receipts") == [] and service.status()["warnings"] == []
+
+        jobs = write_lines(tmp_path / "jobs.jsonl", events)
+        sql = ["--format", "json", "--sql", "SELECT id, state, next_action FROM jobs ORDER BY id"]
+        assert json.loads(lasthop("audit", *ZONE, relay.log, jobs, *sql).stdout) == service.sql(
+            sql[-1]
+        )
+
+
+@needs_root
+def test_mail_that_expires_fails_only_for_those_still_waiting(tmp_path):
+    shared = "<shared@example.com>"
+    with postfix.running({"maximal_queue_lifetime": "1s", "bounce_queue_lifetime": "1s"}) as relay:
+        jobs = write_lines(tmp_path / "jobs.jsonl", job("ann", shared) + job("full", shared))
+        relay.send(shared, ["ann@example.com", "full@example.com"])
+        wait_for(lambda: "status=expired" in relay.log.read_text(), "the mail to expire")
+        sql = "SELECT id, next_action FROM jobs ORDER BY id"
+        found = lasthop("audit", *ZONE, jobs, relay.log, "--format", "csv", "--sql", sql).stdout
+    assert found.split()[1:] == ["ann,none", "full,retry"]
+
+
+def line(program, text, stamp="2026-09-01T10:00:00.5+02:00"):
+    return f"{stamp} mx postfix/{program}[7]: {text}\n"
+
+
+def tried(queue_id, status, to="to=<a@x>", program="smtp", reply="250 ok", **more):
+    dsn = "5.1.1" if status == "bounced" else "2.0.0"
+    details = f"relay=mx[192.0.2.1]:25, delay=1, delays=0/0/0/1, dsn={dsn}"
+    return line(program, f"{queue_id}: {to}, {details}, status={status} ({reply})", **more)
+
+
+def named(queue_id, name, **more):
+    return line("cleanup", f"{queue_id}: message-id=<{name}>", **more)
+
+
+def receipts(*args, code=0):
+    sql = "SELECT concat_ws(' ', type, message_id, thread, summary) AS it FROM events ORDER BY seq"
+    return [row["it"] for row in rows(sql, "--from", "postfix", *args, code=code)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        pytest.param(
+            [named("A1", "one"), tried("A1", "sent"), named("A1", "two"), tried("A1", "bounced")],
+            ["delivered <one> a@x", "delivery_failed <two> a@x bounced 5.1.1"],
+            id="a queue id recurs",
+        ),
+        pytest.param(
+            [named("A1", "one"), line("qmgr", "A1: removed"), tried("A1", "bounced")],
+            ["delivery_failed queue:A1 a@x bounced 5.1.1"],
+            id="its Message-ID is not in the log",
+        ),
+        pytest.param(
+            [
+                named("A1", "one"),
+                named("B2", "one"),
+                tried("A1", "sent", reply="250 2.0.0 from MTA: 250 Ok: queued as B2"),
+                tried("B2", "deferred"),
+            ],
+            [],
+            id="a content filter's hop",
+        ),
+        pytest.param(
+            [
+                named("A1", "one"),
+                tried("A1", "sent", "to=<b@y>, orig_to=<a@x>", reply="queued as Z9"),
+            ],
+            ["delivered <one> a@x"],
+            id="an alias",
+        ),
+        pytest.param(
+            [named("A1", "one"), tried("A1", "sent", program="local", reply="to file: /dev/null")],
+            ["delivery_failed <one> a@x discarded"],
+            id="an alias for nowhere",
+        ),
+        pytest.param(
+            [named("A1", "one"), tried("A1", "deferred"), line("postsuper", "A1: removed")],
+            ["delivery_failed <one> a@x deleted"],
+            id="deleted by hand",
+        ),
+        pytest.param(
+            [
+                named("A1", "one"),
+                line("cleanup", "A1: reject: header Subject: hush from x[::1]; to=<a@x>: 5.7.1 no"),
+                line(
+                    "smtpd", "B2: reject: RCPT from x[::1]: 450 4.7.1 wait; from=<b@x> to=<a@x> x"
+                ),
+                named("B2", "two"),
+            ],
+            ["delivery_failed <one> rejected 5.7.1"],
+            id="refused for good, and for now",
+        ),
+        pytest.param(
+            [
+                "Sep  1 10:00:00 mx dovecot: imap-login: " + tried("A1", "sent")[:60] + "\n\n",
+                named("A1", "one", stamp="Sep  1 10:00:00"),
+                tried("A1", "deliverable"),
+                "x" * 200_000 + "\n",
+                tried("A1", "sent", program="relay/smtp", stamp="2026-09-01T10:00:00+0000"),
+            ],
+            ["delivered <one> a@x"],
+            id="other programs, probes and stamps",
+        ),
+    ],
+)
+def test_lines(tmp_path, lines, expected):
+    (log := tmp_path / "mail.log").write_text("".join(lines))
+    assert receipts(log) == expected
+
+
+def test_a_rotated_log_is_one_log(tmp_path):
+    (old := tmp_path / "mail.log.1.gz").write_bytes(gzip.compress(named("A1", "one").encode()))
+    (new := tmp_path / "mail.log").write_text(
+        tried("A1", "sent") + tried("A1", "novel"), newline="\r\n"
+    )
+    assert receipts(old, new) == ["delivered <one> a@x"]
+    notes = audit("--from", "postfix", new).stderr
+    assert "give the file before it too" in notes and '{"novel"}' in notes
+    times = rows(
+        "SELECT occurred_at, surface FROM events",
+        "--from",
+        "postfix",
+        "--mail-surface",
+        "Mail",
+        new,
+    )
+    assert times == [{"occurred_at": "2026-09-01T08:00:00.500Z", "surface": "mail"}]
+
+
+def test_what_is_not_such_a_log_says_so(tmp_path):
+    (log := tmp_path / "mail.log").write_text("hello\n")
+    assert "no line of Postfix's" in audit("--from", "postfix", log).stderr
+    log.write_text(tried("A1", "bounced", stamp=""))
+    assert (
+        "mail.log:1: a line of Postfix's should" in audit("--from", "postfix", log, code=2).stderr
+    )
+    log.write_text(tried("A1", "bounced", stamp=f"{AS_OF[:10]} 10:00:00"))
+    assert "see --timezone" in audit("--from", "postfix", log).stderr
