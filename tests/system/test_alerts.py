@@ -4,7 +4,8 @@ import re
 import urllib.parse
 
 import pytest
-from harness.lasthop import Service, ago, lasthop, wait_for
+from harness import hooks
+from harness.lasthop import Service, ago, free_port, lasthop, wait_for
 from harness.prometheus import PROMETHEUS, TOKENS, Monitoring, load, tool
 
 
@@ -172,7 +173,17 @@ def test_promtool_accepts_the_metrics_of_an_empty_store(tmp_path):
     tool("promtool", "check", "metrics", stdin=metrics)
 
 
-def test_promtool_accepts_the_metrics_of_the_demo_and_they_have_all_that_the_rules_read():
+def test_promtool_accepts_the_metrics_of_the_demo_and_they_have_all_that_the_rules_read(tmp_path):
+    gateway = [
+        "gateway",
+        "--brokers",
+        f"127.0.0.1:{free_port()}",
+        "--config",
+        hooks.settings(tmp_path),
+    ]
+    with Service(*gateway, env=hooks.SECRETS) as hooked:
+        of_hooks = hooked.request("/metrics").text
+    tool("promtool", "check", "metrics", stdin=of_hooks)
     with Service("demo") as demo:
         wait_for(lambda: demo.metric("lasthop_orphans"), "the demo's orphans")
         assert demo.post([{"type": "job_started", "job_id": "odd", "thread_ts": "1"}]).status == 200
@@ -181,5 +192,5 @@ def test_promtool_accepts_the_metrics_of_the_demo_and_they_have_all_that_the_rul
     tool("promtool", "check", "metrics", stdin=metrics)
     groups = [group for file in PROMETHEUS.glob("rules/*.yml") for group in load(file)["groups"]]
     queries = " ".join(rule["expr"] for group in groups for rule in group["rules"])
-    exported = set(re.findall(r"^lasthop_\w+", metrics, re.M))
+    exported = set(re.findall(r"^lasthop_\w+", metrics + of_hooks, re.M))
     assert set(re.findall(r"lasthop_\w+", queries)) <= exported

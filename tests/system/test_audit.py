@@ -75,8 +75,8 @@ def test_files_and_standard_input_make_one_report(tmp_path):
     path = write_lines(tmp_path / "a.jsonl", [HEALTHY[0], ORPHAN])
     done = audit(path, "-", "--format", "csv", stdin=json.dumps(HEALTHY[1]))
     assert done.stdout.splitlines() == [
-        "surface,finished,never_delivered,delivered_not_seen,seen,orphans",
-        "panel,2,1,1,0,1",
+        "surface,finished,never_delivered,delivered_not_seen,seen,orphans,confirmed,confirmed_share",
+        "panel,2,1,1,0,1,0,0.0",
     ]
 
 

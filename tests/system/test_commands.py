@@ -25,9 +25,10 @@ def ids(*args):
 
 def test_reading(source):
     panel = {"never_delivered": 3, "delivered_not_seen": 2, "seen": 2, "orphans": 2}
+    panel |= {"confirmed": 0, "confirmed_share": 0}
     assert {"surface": "panel", "finished": 7} | panel in rows("report", *source)
     table = lasthop("report", *source).stdout
-    assert re.search(r"total +41 +19 +16 +6 +16", table)
+    assert re.search(r"total +64 +33 +22 +9 +30 +12%", table)
     for part in ("closed-tab", "escalate", "unchecked_handoff", "2 jobs name no origin"):
         assert part in table
     assert ids("orphans", "--surface", "panel", *source) == ["closed-tab", "looked-too-soon"]
@@ -114,7 +115,7 @@ def test_the_demo_is_mostly_healthy_and_has_every_failure():
                 count(DISTINCT reason) FILTER (orphan) AS reasons,
                 list_unique(flatten(list(findings))) AS findings FROM jobs"""
         )
-        assert kinds == {"states": 6, "reasons": 7, "findings": 8}
+        assert kinds == {"states": 6, "reasons": 7, "findings": 9}
         assert f"{demo.url}/metrics" in demo.log()
         assert "misrouted" in lasthop("explain", "demo-wrong-thread", "--url", demo.url).stdout
         assert demo.stop() == 0
@@ -123,7 +124,7 @@ def test_the_demo_is_mostly_healthy_and_has_every_failure():
 def test_every_command_has_an_example():
     listed = lasthop("--help").stdout.split("Commands:")[1].split("Options:")[0]
     commands = set(re.findall(r"^  (\w+)", listed, re.M)) - {"help"}
-    assert len(commands) == 22
+    assert len(commands) == 23
     for command in commands:
         examples = lasthop(command, "--help").stdout.split("\nExample")[1]
         assert f"lasthop {command}" in examples

@@ -34,7 +34,7 @@ def test_each_run_is_a_job_and_its_text_is_not_stored(tmp_path):
     assert verdicts(*source) == {f"daily:{START + n}": is_ for n, (_, is_) in enumerate(RUNS)}
     assert TEXT not in json.dumps(rows("FROM events", *source))
     report = audit(*source, "--origin-surface", "telegram", "--format", "csv").stdout
-    assert report.splitlines()[1:] == ["telegram,8,5,3,0,5"]
+    assert report.splitlines()[1:] == ["telegram,8,5,3,0,5,0,0.0"]
 
 
 def test_a_bad_line_is_named_once_and_its_text_is_not_stored(tmp_path):
@@ -54,7 +54,9 @@ def test_a_copy_of_the_mapping_reads_another_runtime(tmp_path):
     (tmp_path / "mine.sql").write_text(mapping.replace("'jobId'", "'task'"))
     log = write_lines(tmp_path / "log", [run(0, {"task": "mine", "delivered": True})])
     assert verdicts("--from", tmp_path / "mine.sql", log) == {f"mine:{START}": "delivered_not_seen"}
-    assert "takes openclaw-cron or a file" in audit("--from", "openclaw", log, code=2).stderr
+    assert (
+        "takes openclaw-cron, postfix or a file" in audit("--from", "openclaw", log, code=2).stderr
+    )
 
 
 def test_events_may_be_rows_of_a_csv_file(tmp_path):

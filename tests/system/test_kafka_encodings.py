@@ -34,8 +34,8 @@ def test_every_scenario_gets_its_verdict_through_kafka(broker, tmp_path):
                 post(service, events)
             else:
                 for event in reversed(events):
-                    writer.raw(json.dumps(event).encode(), key=event["job_id"])
-            wait_for(lambda: len(stored(service)) == len(scenarios.events()), "every event")
+                    writer.raw(json.dumps(event).encode(), key=event.get("job_id"))
+            wait_for(lambda: service.status()["events"] == len(scenarios.events()), "every event")
             wait_for(lambda: caught_up(service), "every verdict")
             assert scenarios.verdicts(service.sql("SELECT * FROM jobs")) == scenarios.expected()
 

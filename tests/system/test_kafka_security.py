@@ -102,6 +102,20 @@ def test_a_policy_that_may_not_be_read_gets_one_warning(guarded, secure, tmp_pat
         assert service.log().count("cannot read the cleanup.policy") == 1
 
 
+def test_with_no_right_to_the_topic_of_receipts_all_else_works(guarded, secure, tmp_path):
+    broker, kafka = guarded[0], options(tmp_path, *secure, PASSWORD)
+    topic = (ResourceType.TOPIC, f"{kafka[3]}.receipts", ResourcePatternType.LITERAL)
+    denied = AclBinding(*topic, "User:auditor", "*", AclOperation.ALL, AclPermissionType.DENY)
+    broker.admin.create_acls([denied])[denied].result()
+    with Service("serve", "--data", tmp_path / "data", *kafka) as service:
+        wait_for(lambda: "receipts would go unread" in service.log(), "the warning")
+        post(service, [finished("posted")])
+        expect(service, ["posted"])
+        answer = service.post([{"type": "seen", "surface": "sms", "message_id": "m"}])
+        assert answer.status == 503 and f"{kafka[3]}.receipts" in answer.text
+        assert service.log().count("receipts would go unread") == 1
+
+
 def test_a_wrong_password_or_an_unknown_certificate_is_named(secure, tmp_path):
     address, authority = secure
     for trusted, password, cause in [

@@ -12,7 +12,13 @@ pytest_plugins = ["harness.browser"]
 
 MARKUP = '<img src=x onerror="document.title=1">&amp;</td>'
 ODD_IDS = [MARKUP, "..", "a/b?c=d&view=routes#e+f %41", "\u202etxet", "x" * 512]
-VIEWS = ["", *(f"?view={name}" for name in ["orphans", "overdue", "waiting", "routes", "findings"])]
+VIEWS = [
+    "",
+    *(
+        f"?view={name}"
+        for name in ["orphans", "overdue", "waiting", "routes", "findings", "unmatched_receipts"]
+    ),
+]
 
 
 def events():
@@ -61,7 +67,7 @@ def test_the_overview_gives_the_report_and_loads_nothing_from_elsewhere(page, se
     for row in service.query("report"):
         shown = cells(page, row["surface"]).all_inner_texts()
         counts = [row[key] for key in ["never_delivered", "delivered_not_seen", "seen", "orphans"]]
-        assert [int(shown[column]) for column in [2, 3, 4, 6]] == counts
+        assert [int(shown[column]) for column in [2, 3, 4, 7]] == counts
     bar = page.get_by_role("img", name="Never delivered: 0; Delivered, not seen: 1; Seen: 2")
     unseen, seen = (part.bounding_box()["width"] for part in bar.locator("span").all())
     assert seen / unseen == pytest.approx(2, rel=0.05)

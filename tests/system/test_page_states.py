@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from harness.browser import Tabs
+from harness.browser import Tabs, fresh_page
 from harness.lasthop import Service, ago, free_port, lasthop, wait_for
 from harness.page import cells, event, headline, healthy, job_ids, orphan
 from playwright.sync_api import expect
@@ -214,3 +214,32 @@ def test_each_token_is_asked_for_when_it_is_needed(page, tmp_path):
         another_tab = page.context.new_page()
         another_tab.goto(f"{service.url}/?view=orphans")
         expect(another_tab.locator(".none.good")).to_have_text("No orphans.")
+
+
+def test_the_page_says_whose_word_a_delivery_rests_on(browser, tmp_path):
+    def receipt(message_id):
+        return event(
+            "delivered", None, 29, surface="sms", message_id=message_id, witness="<i>telco"
+        )
+
+    with (
+        Service("serve", "--data", tmp_path) as service,
+        fresh_page(browser, base_url=service.url) as page,
+    ):
+        for job_id in ["a", "b"]:
+            sent = event("delivered", job_id, 29, surface="sms", message_id=job_id)
+            service.post([*orphan(job_id, "sms"), sent])
+        service.post([receipt("<b>stray")])
+        page.goto("/")
+        expect(headline(page)).to_have_text("No orphans, but some jobs need a look")
+        page.get_by_role("link", name="1 receipt with no job").click()
+        expect(cells(page, "<b>stray").nth(3)).to_have_text("<i>telco")
+
+        service.post([receipt("a")])
+        page.goto("/")
+        expect(headline(page)).to_have_text("Nothing wrong")
+        expect(cells(page, "sms").nth(5)).to_have_text("50.0%")
+        for job_id, witness, receipts in [("a", "<i>telco", 1), ("b", "Only the sender", 0)]:
+            page.goto(f"/?job={job_id}")
+            expect(page.locator("dt:text('Confirmed by') + dd")).to_have_text(witness)
+            expect(page.locator(".timeline").get_by_text("Receipt")).to_have_count(receipts)

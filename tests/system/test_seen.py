@@ -49,18 +49,16 @@ def test_the_command_makes_a_receipt_that_marks_only_its_job_seen(service):
 
 def test_the_documented_test_vector_is_what_the_command_and_pyjwt_make():
     vector = dict(
-        re.findall(
-            r"^(secret|claims|receipt) +(\S+)$", (ROOT / "docs/browser.md").read_text(), re.M
-        )
+        re.findall(r"^(secret|claims|token) +(\S+)$", (ROOT / "docs/browser.md").read_text(), re.M)
     )
     claims = json.loads(vector["claims"])
-    assert jwt.encode(claims, vector["secret"], "HS256") == vector["receipt"]
+    assert jwt.encode(claims, vector["secret"], "HS256") == vector["token"]
     made = lasthop(
         *["receipt", "--job-id", claims["job_id"], "--surface", claims["surface"]],
         *["--expires-at", claims["exp"]],
         env={"LASTHOP_RECEIPT_SECRET": vector["secret"]},
     )
-    assert made.stdout.strip() == vector["receipt"]
+    assert made.stdout.strip() == vector["token"]
 
 
 def test_repeats_do_not_fill_the_log(service):

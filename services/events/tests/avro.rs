@@ -14,6 +14,10 @@ use lasthop_events::{
 const RELEASED: &str = include_str!("../../../schemas/released.jsonl");
 
 fn with_every_field(event_type: EventType) -> Event {
+    with_fields(event_type, event_type.fields())
+}
+
+fn with_fields(event_type: EventType, fields: &[Field]) -> Event {
     let value = |field: Field| match field.shape() {
         Shape::Surface | Shape::Id | Shape::Text => Input::from(field.name()),
         Shape::Time => Timestamp(7).into(),
@@ -24,12 +28,7 @@ fn with_every_field(event_type: EventType) -> Event {
         Shape::Labels => BTreeMap::from([("k", "v"), ("é", "✅")]).into(),
     };
     let draft = Draft::new(event_type, "j").at(Timestamp(1));
-    event_type
-        .fields()
-        .iter()
-        .fold(draft, |d, field| d.with(*field, value(*field)))
-        .build()
-        .unwrap()
+    fields.iter().fold(draft, |d, field| d.with(*field, value(*field))).build().unwrap()
 }
 
 fn read(payload: &[u8], registry: &mut dyn SchemaSource) -> Result<Reading, ReadError> {
@@ -99,6 +98,25 @@ fn every_released_schema_has_the_first_fields_of_todays() {
         let mut all = EventType::ALL.iter().map(|of| record(avro::schema_text(*of)));
         let (_, todays) = all.find(|(own, _)| *own == name).unwrap();
         assert!(todays.take(fields.len()).eq(fields), "{name}");
+    }
+}
+
+#[test]
+fn a_record_of_any_released_schema_still_reads() {
+    for text in RELEASED.lines() {
+        let Schema::Record(record) = Schema::parse_str(text).unwrap() else { panic!("{text}") };
+        let is_its = |of: &&EventType| {
+            avro::schema_text(**of).contains(&format!("{:?}", record.name.name()))
+        };
+        let event_type = *EventType::ALL.iter().find(is_its).unwrap();
+        let (had, added) = event_type.fields().split_at(record.fields.len() - 2);
+        let (event, mut payload) = (with_fields(event_type, had), Vec::new());
+        avro::write(&event, Some(1), &mut payload);
+        // A null is one byte.
+        payload.truncate(payload.len() - added.len());
+        for schema in [text.to_owned(), text.replace("\"lasthop\"", "\"other\"")] {
+            assert_eq!(read(&payload, &mut Only::new(&schema)).unwrap().event, event);
+        }
     }
 }
 

@@ -1,9 +1,14 @@
 //! A job's verdict in plain words, for `lasthop explain` and the web page.
 
+mod advice;
+mod findings;
+
 use lasthop_store::FoundJob;
 use lasthop_verdict::Doubt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+
+use self::findings::finding;
 
 /// What the words depend on, of a job's row.
 #[derive(Deserialize)]
@@ -173,134 +178,5 @@ impl Job {
         };
         let is = if self.overdue { "was" } else { "is" };
         Some(format!("{what} {is} due by {}.", to_the_second(self.due_at.as_ref()?)))
-    }
-
-    fn advice(&self, nameless: u64) -> String {
-        let mut steps = Vec::new();
-        match self.rejects.first() {
-            Some(Reject { id, error }) => steps.push(format!(
-                "Do not resend or rerun yet: check reject {id} first, which names this job and may \
-                 be its delivery or other news ({error}). `lasthop rejects` lists it. Send that \
-                 event again mended, then `lasthop discard {id}`."
-            )),
-            None => steps.extend(self.step()),
-        }
-        let sends = ["deliver", "retry", "escalate"].contains(&self.next_action.as_str());
-        if sends && nameless > 0 && self.rejects.is_empty() {
-            let first =
-                "First look at `lasthop rejects`: some name no job, and may be about this one.";
-            steps.insert(0, first.to_owned());
-        }
-        if self.dismissed_at.is_none() {
-            steps.extend(self.findings.iter().filter_map(|name| Some(finding(name).1?.to_owned())));
-        }
-        if steps.is_empty() { "Nothing needs doing.".to_owned() } else { steps.join(" ") }
-    }
-
-    /// What `next_action` asks of a person.
-    fn step(&self) -> Option<String> {
-        let (address, debt) = (self.address(), self.debt());
-        let reason = self.reason.as_deref().unwrap_or_default();
-        Some(match (self.next_action.as_str(), reason) {
-            ("wait", _) => "Wait: nothing is overdue yet.".into(),
-            ("inspect", _) if self.state == "unmatched" => {
-                "Check that the worker reports its jobs, and under this same id.".into()
-            }
-            ("inspect", _) if self.is_question() => format!(
-                "Check that the question appeared {}, and remind whoever should answer it. Do not \
-                 ask again under a new id, or answer for them.",
-                self.work_surface
-                    .as_ref()
-                    .map_or("where it was put".into(), |on| format!("on {on}"))
-            ),
-            ("inspect", _) => {
-                "Find out what the worker did before it went quiet. Do not rerun it blindly: the \
-                 work may be partly done."
-                    .into()
-            }
-            ("remind", _) => format!("Remind the recipient that the {debt} is there."),
-            ("deliver", _) if self.ending().is_some() => format!(
-                "Tell {address} that the job {}. Before running it again, find out how much of the \
-                 work it did.",
-                if self.outcome.as_deref() == Some("failed") { "failed" } else { "is incomplete" }
-            ),
-            ("deliver", _) if self.is_question() => {
-                format!("Send the existing answer to {address}. Do not ask again.")
-            }
-            ("deliver", _) if self.outcome.as_deref() == Some("no_op") => {
-                format!("Tell {address} that the job found nothing to do. Do not rerun it.")
-            }
-            ("deliver", _) => {
-                format!("Send the existing result to {address}. Do not rerun the job.")
-            }
-            ("retry", _) => {
-                "Send it again: the send certainly failed, and the job allows a retry.".into()
-            }
-            ("reconcile", _) if self.doubt == Some(Doubt::OldCopy) => format!(
-                "Do not resend yet. Look at what is in {address}. If it is this {debt}, record a new \
-                 `delivered`; if not, send it."
-            ),
-            ("reconcile", _) => format!(
-                "Do not resend yet. Look for the message in {address}, then record `delivered` or \
-                 `delivery_failed` for that attempt."
-            ),
-            ("ask_directly", _) => {
-                "Ask the approver directly, and do not act on the relayed copy.".into()
-            }
-            ("escalate", "partial") => {
-                "Have someone send the missing parts. A full resend would repeat the others.".into()
-            }
-            ("escalate", "wrong_content") => {
-                "Have someone compare the message with what the job produced, and correct it."
-                    .into()
-            }
-            ("escalate", _) if self.failed_for_good => {
-                "Have someone reach the recipient another way: sending it again cannot work.".into()
-            }
-            ("escalate", _) => {
-                "Have someone decide whether to resend: the job does not allow an automatic retry."
-                    .into()
-            }
-            _ => return None,
-        })
-    }
-}
-
-/// What a finding means, and what to do about it. None calls for a resend.
-fn finding(name: &str) -> (&'static str, Option<&'static str>) {
-    match name {
-        "blind_resend" => (
-            "It was sent again before the outcome of an earlier send was known.",
-            Some("Check whether the recipient got it twice."),
-        ),
-        "duplicate_delivery" => {
-            ("The recipient got it more than once.", Some("Tell the recipient which copy stands."))
-        }
-        "duplicate_work" => (
-            "It finished twice: two workers raced, or its id was reused.",
-            Some("Check whether the work was done twice, or two runs share this id."),
-        ),
-        "late_delivery" => ("It was delivered after it was due.", None),
-        "leaked" => (
-            "It was a dry run or private, yet a copy left its work surface.",
-            Some("Remove the leaked message, and find out who read it."),
-        ),
-        "relayed_approval" => (
-            "An approval that must be given directly was relayed.",
-            Some("Check what was done on the relayed word."),
-        ),
-        "unchecked_handoff" => (
-            "It claimed success although a job that it needs had failed, had not reported to it \
-             yet, or had not declared an outcome.",
-            Some("Check its conclusion against the jobs that it needs."),
-        ),
-        "unchecked_thread" => (
-            "It is owed to a thread, but nothing says that it landed in one.",
-            Some("Check that it is in the thread, and have the sender report where it posts."),
-        ),
-        _ => (
-            "It ended without telling its parent the outcome, or what a no-op checked.",
-            Some("Find out how it really ended, and tell its parent."),
-        ),
     }
 }

@@ -180,7 +180,7 @@ fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>
     gauge("consumer_lag_records", help, now.lag_records.map(|lag| lag as f64));
     let help = "Very large jobs whose newest events are not yet counted.";
     gauge("stale_jobs", help, Some(then.store.ledger.stale_jobs() as f64));
-    let help = "When the latest event was received; 0 if none was.";
+    let help = "When the latest event was received, receipts aside; 0 if none was.";
     gauge("last_event_timestamp_seconds", help, Some(last_event_at));
     let help = "When the counts were computed.";
     gauge(

@@ -111,7 +111,7 @@ def running(more: Mapping[str, str] | None = None) -> Iterator[Postfix]:
         (home / "main.cf").write_text("".join(f"{k} = {v}\n" for k, v in settings.items()))
         (home / "master.cf").write_text(SERVICES.format(port=postfix.port).lstrip())
         env = {"LD_LIBRARY_PATH": str(programs), "TZ": "Asia/Tokyo"}
-        command = [programs / "sbin/master", "-c", home, "-d"]
+        command = [f"{programs}/sbin/master", "-c", str(home), "-d"]
         master = subprocess.Popen(command, env=env, start_new_session=True)
         stack.callback(master.wait)
         stack.callback(master.terminate)

@@ -69,7 +69,7 @@ export function surfaceBars(rows, latencies) {
     },
     ...COUNT_COLUMNS,
     {
-      title: "Confirmed by a witness",
+      title: "Confirmed",
       kind: "figure",
       cell: (row) => percent(row.confirmed, row.delivered_not_seen + row.seen),
     },

@@ -7,9 +7,10 @@ import { banner, doubts } from "../states.js";
 
 /**
  * @param {Queries["summary"]} summary @param {Status} status @param {number} findings
+ * @param {number} confirmed how many deliveries have a witness
  * @returns {Screenful}
  */
-export function headline(summary, status, findings) {
+export function headline(summary, status, findings, confirmed) {
   const { abandoned, unseen_overdue, unmatched, unmatched_receipts } = summary;
   const link = (/** @type {string} */ text, /** @type {Record<string, string>} */ to) =>
     h("a", { href: href(to) }, text);
@@ -23,23 +24,21 @@ export function headline(summary, status, findings) {
       }),
     findings > 0 && link(count(findings, "finding"), { view: "findings" }),
     unmatched > 0 && `${count(unmatched, "job")} with events but no start or finish`,
-    unmatched_receipts > 0 &&
-      link(`${count(unmatched_receipts, "receipt")} with no job`, { view: "unmatched_receipts" }),
   ].filter(Boolean);
+  const strays =
+    unmatched_receipts > 0 &&
+    link(`${count(unmatched_receipts, "receipt")} with no job`, { view: "unmatched_receipts" });
+  // A provider's account may well send other messages, so they are no concern while some match.
+  const worrying = concerns.length > 0 || (unmatched_receipts > 0 && confirmed === 0);
   const owed = summary.owed - summary.outside_window;
-  const [tone, title] = judge(
-    summary.orphans,
-    owed,
-    concerns.length > 0,
-    doubts(status).length > 0,
-  );
+  const [tone, title] = judge(summary.orphans, owed, worrying, doubts(status).length > 0);
   const scope = [
     `${count(owed, "result was", "results were")} owed in the last `,
     `${duration(summary.window_seconds)}. Last event: `,
     relative(status.last_event_at),
     ".",
   ];
-  const chips = concerns.map((concern) => h("li", {}, concern));
+  const chips = [...concerns, strays].filter(Boolean).map((concern) => h("li", {}, concern));
   const list = chips.length > 0 && h("ul.concerns", { "aria-label": "Also needs a look" }, chips);
   return { title, body: banner(tone, title, h("p", {}, scope), list) };
 }

@@ -37,6 +37,7 @@ export async function overview({ params, status, signal }) {
     summary,
     { ...status, caught_up: status.caught_up && totals.caughtUp },
     sum(findings.rows, (row) => row.jobs),
+    sum(report.rows, (row) => row.confirmed),
   );
   return {
     title,

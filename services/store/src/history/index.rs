@@ -1,4 +1,4 @@
-//! Says where each job's latest record is, in about nine bytes a job.
+//! Says where each key's latest record is, in about nine bytes a key.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,15 @@ fn bucket_and_tag(Key([a, b, c, d, ..]): Key) -> (usize, u64) {
     (u16::from_le_bytes([a, b]).into(), u64::from(u16::from_le_bytes([c, d])) << OFFSET_BITS)
 }
 
+/// The place of the first entry with this tag or a greater. Tags are spread evenly, so it is near a
+/// guess, where a binary search would miss the cache at each step.
+fn first_from(entries: &[u64], tag: u64) -> usize {
+    let guess = (((tag >> OFFSET_BITS) * entries.len() as u64) >> 16) as usize;
+    let (before, after) = entries.split_at(guess);
+    guess + after.iter().take_while(|entry| **entry < tag).count()
+        - before.iter().rev().take_while(|entry| **entry >= tag).count()
+}
+
 impl Index {
     pub(crate) fn new() -> Self {
         Self(vec![Vec::new(); 1 << 16])
@@ -25,7 +34,7 @@ impl Index {
     pub(crate) fn candidates(&self, key: Key) -> impl Iterator<Item = u64> {
         let (bucket, tag) = bucket_and_tag(key);
         let entries = &self.0[bucket];
-        entries[entries.partition_point(|entry| *entry < tag)..]
+        entries[first_from(entries, tag)..]
             .iter()
             .take_while(move |entry| *entry & !OFFSET_MASK == tag)
             .map(|entry| entry & OFFSET_MASK)
@@ -38,7 +47,7 @@ impl Index {
         assert!(to <= Some(OFFSET_MASK), "the history is under 256 TiB");
         let (bucket, tag) = bucket_and_tag(key);
         let entries = &mut self.0[bucket];
-        let first = entries.partition_point(|entry| *entry < tag);
+        let first = first_from(entries, tag);
         let Some(from) = from else {
             if entries.len() == entries.capacity() {
                 // Doubling would waste a third of the index.

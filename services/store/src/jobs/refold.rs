@@ -1,6 +1,8 @@
 //! Works out what a write changes: the histories, rows and cases of the jobs that its events and
 //! receipts touch, and through notes those of the jobs that they are linked to. It reads no other.
 
+mod mail;
+
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -8,6 +10,7 @@ use std::mem::take;
 use lasthop_events::{Event, Text};
 use lasthop_verdict::{Case, Facts, Handoff, Links, Note, fold};
 
+use self::mail::Letter;
 use crate::Ledger;
 use crate::counts::census::Change;
 use crate::error::Result;
@@ -23,17 +26,10 @@ use crate::shared::Shared;
 use crate::tables::job_rows::{RowChanges, RowKey};
 use crate::tables::receipt_rows::Unmatched;
 
-const MAX_LETTERS: usize = if cfg!(test) { 50 } else { 200_000 };
 /// A write of this many events is part of a backlog.
 const BACKLOG_EVENTS: usize = if cfg!(test) { 15 } else { 20_000 };
 
 type Notes = BTreeMap<Key, Note>;
-
-struct Letter {
-    to: Key,
-    from: Key,
-    note: Option<Note>,
-}
 
 /// What a fold concludes, less its text.
 pub(crate) struct Folded {
@@ -79,7 +75,7 @@ impl Refold<'_> {
         let mut refold = Refold {
             tail: Tail::after(&history, before.history),
             stale: before.stale.iter().map(|stale| (stale.key, stale.clone())).collect(),
-            matching: Matching::new(before.tells_of_matches()),
+            matching: Matching::new(before),
             events: 0,
             next_row: before.next_row,
             rows: RowChanges::with_capacity(jobs),
@@ -208,49 +204,6 @@ impl Refold<'_> {
         Ok(())
     }
 
-    /// Tells the counts and the linked jobs of a change. Each pair is before it, and after.
-    fn change(&mut self, key: Key, folded: [Option<Folded>; 2], notes: [&Notes; 2]) {
-        let links = folded.each_ref().map(|folded| folded.as_ref().map(|it| &it.links));
-        if links[0] != links[1] || notes[0] != notes[1] {
-            let named = links.into_iter().flatten().flat_map(Links::named);
-            let senders = notes.into_iter().flat_map(Notes::keys).copied();
-            let mut linked: Vec<Key> = named.chain(senders).collect();
-            linked.sort_unstable();
-            linked.dedup();
-            for to in linked {
-                let [told, note] = [0, 1].map(|at| links[at]?.note_for(to, notes[at].get(&to)));
-                self.mail.extend((note != told).then_some(Letter { to, from: key, note }));
-            }
-        }
-        let [before, after] = folded.map(|folded| folded.map(|it| it.case));
-        Change::between(before, after, &mut self.changes);
-    }
-
-    /// Gives one job its letters, which it may answer.
-    fn deliver(&mut self, letters: &[Letter]) -> Result<()> {
-        let key = letters[0].to;
-        let write = |body: &mut Vec<u8>| {
-            letters.iter().for_each(|it| entries::write_note(it.from, it.note, body));
-        };
-        let Some(past) = self.read_if_small(key)? else { return self.defer(key, None, write) };
-        let mut notes = past.notes.clone();
-        for Letter { from, note, .. } in letters {
-            notes.remove(from);
-            notes.extend(note.map(|note| (*from, note)));
-        }
-        if let Some((before, row)) = Folded::of_past(key, &past).zip(past.row) {
-            let (links, handoff) = (before.links.clone(), before.links.handoff(&notes));
-            if handoff != before.case.handoff {
-                self.rows.set_handoff(row, handoff);
-            }
-            let after = Folded { case: Case { handoff, ..before.case.clone() }, links };
-            self.change(key, [Some(before), Some(after)], [&past.notes, &notes]);
-        } else if notes.is_empty() {
-            return self.append(Kind::Reset, key, past.latest, |_| {}).map(drop);
-        }
-        self.append(Kind::Delta, key, past.latest, write).map(drop)
-    }
-
     /// `None` for a job that is stale, or is to be.
     fn read_if_small(&mut self, key: Key) -> Result<Option<Past>> {
         if self.stale.contains_key(&key) {
@@ -292,21 +245,5 @@ impl Refold<'_> {
         self.buffer.clear();
         write(&mut self.buffer);
         self.tail.append(&Record { kind, key, previous, body: &self.buffer })
-    }
-
-    fn deliver_mail_if_full(&mut self) -> Result<()> {
-        if self.mail.len() < MAX_LETTERS { Ok(()) } else { self.deliver_mail() }
-    }
-
-    fn deliver_mail(&mut self) -> Result<()> {
-        // A note depends on another only for whether its sender names the reader, so an answer
-        // is never answered.
-        for _ in ["notes", "answers"] {
-            let mut mail = take(&mut self.mail);
-            mail.sort_unstable_by_key(|letter| letter.to);
-            mail.chunk_by(|a, b| a.to == b.to).try_for_each(|letters| self.deliver(letters))?;
-        }
-        assert!(self.mail.is_empty(), "an answer is never answered");
-        Ok(())
     }
 }

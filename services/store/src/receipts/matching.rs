@@ -7,6 +7,7 @@ use lasthop_events::{Event, Field, Text};
 use lasthop_verdict::Message;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use crate::Ledger;
 use crate::error::{Doing, Result};
 use crate::history::record::Key;
 use crate::history::tail::Tail;
@@ -56,13 +57,15 @@ impl Sets {
 pub(crate) struct Matching {
     /// This write's receipts, for each job that had reported their message before it.
     due: HashMap<Text, Vec<Rc<Logged>>>,
+    has_receipts: bool,
     pub(crate) changes: ReceiptChanges,
 }
 
 impl Matching {
-    /// `tells` is whether another shard lists the unmatched receipts.
-    pub(crate) fn new(tells: bool) -> Self {
-        Self { due: HashMap::default(), changes: ReceiptChanges::new(tells) }
+    /// `ledger` has counted the write's events.
+    pub(crate) fn new(ledger: &Ledger) -> Self {
+        let changes = ReceiptChanges::new(ledger.tells_of_matches());
+        Self { due: HashMap::default(), has_receipts: ledger.has_receipts, changes }
     }
 
     pub(crate) fn receive(&mut self, history: &mut Tail<'_>, receipt: Logged) -> Result<()> {
@@ -97,7 +100,8 @@ impl Matching {
     ) -> Result<Vec<Rc<Logged>>> {
         let mut receipts = self.due.remove(job_id).unwrap_or_default();
         for sets in new.filter_map(Message::sent_by).map(Sets::of) {
-            if !sets.senders.insert(history, sets.sender(key), job_id.as_bytes())? {
+            let is_new = sets.senders.insert(history, sets.sender(key), job_id.as_bytes())?;
+            if !(is_new && self.has_receipts) {
                 continue;
             }
             for (name, entry) in sets.receipts.agreeing(history, sets.thread, usize::MAX)? {

@@ -34,12 +34,15 @@ pub struct Ledger {
     pub rejects_kept: u64,
     pub oddities: Oddities,
     pub warnings: Warnings,
-    /// When the latest event was received, in microseconds.
+    /// When the latest event of a job's own was received, in microseconds. A provider's receipts
+    /// must not hide that the producers have gone silent.
     pub last_event_at: Option<i64>,
     /// Every topic that an event came from. The log names one by its place here.
     pub(crate) topics: Vec<String>,
     pub(crate) next_seq: i64,
     pub(crate) next_row: i64,
+    /// Until there has been one, none is looked for.
+    pub(crate) has_receipts: bool,
     pub(crate) next_reject_id: i64,
     /// The history that goes with this commit, and how many dropped events still take room in it.
     pub(crate) history: Extent,
@@ -93,7 +96,10 @@ impl Ledger {
         let mut by_type = [0; EventType::ALL.len()];
         for event in packed.events() {
             by_type[event.event_type() as usize] += 1;
-            self.last_event_at = self.last_event_at.max(Some(event.received_at().0));
+            match event.job_id() {
+                "" => self.has_receipts = true,
+                _ => self.last_event_at = self.last_event_at.max(Some(event.received_at().0)),
+            }
             if let Some(Position { topic, .. }) = event.position()
                 && self.topic_number(topic).is_none()
             {

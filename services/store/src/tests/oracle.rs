@@ -1,11 +1,15 @@
 //! The verdict rules of `docs/events.md`, written a second time, word for word and with no care
 //! for speed. It shares no code with the fold or the views.
 
+mod receipts;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use lasthop_events::Timestamp;
 use serde_json::{Value, json};
 
+use self::receipts::as_own;
+pub use self::receipts::{receipt_row, receipts_of, unmatched};
 use crate::Settings;
 
 pub const COLUMNS: &str = "id, surface, thread, state, reason, next_action, overdue, findings, \
@@ -60,46 +64,6 @@ struct Judged {
     bad_end: bool,
     dry_run: bool,
     findings: BTreeSet<&'static str>,
-}
-
-fn is_about(receipt: &Value, event: &Value) -> bool {
-    !event["job_id"].is_null()
-        && (event["type"] == "delivery_attempted" || event["type"] == "delivered")
-        && share(receipt, event, "message_id")
-        && share(receipt, event, "surface")
-        && agree(&receipt["thread"], &event["thread"])
-}
-
-/// The receipts that belong to the job that has these events.
-pub fn receipts_of<'a>(own: &[&Value], all: impl Iterator<Item = &'a Value>) -> Vec<&'a Value> {
-    all.filter(|it| it["job_id"].is_null() && own.iter().any(|e| is_about(it, e))).collect()
-}
-
-/// The rows of `unmatched_receipts`.
-pub fn unmatched(events: &[Value]) -> BTreeSet<String> {
-    let alone = |it: &&Value| it["job_id"].is_null() && !events.iter().any(|e| is_about(it, e));
-    events.iter().filter(alone).map(receipt_row).collect()
-}
-
-pub fn receipt_row(receipt: &Value) -> String {
-    let columns = ["type", "surface", "thread", "message_id", "witness", "occurred_at"];
-    json!(columns.map(|column| &receipt[column])).to_string()
-}
-
-/// What a receipt counts as, with its match's time as `match`.
-fn as_own(receipt: &Value, own: &[&Value]) -> Vec<Value> {
-    let taken = ["thread", "attempt_id", "part", "parts", "content_hash", "relayed_by"];
-    let such = || own.iter().filter(|e| is_about(receipt, e));
-    let latest =
-        such().filter(|e| at(e) <= at(receipt)).min_by_key(|e| (-at(e), values(e, &taken)));
-    let matched = latest.or(such().min_by_key(|e| (at(e), values(e, &taken)))).unwrap();
-    let mut event = receipt.clone();
-    taken.iter().for_each(|f| event[f] = or(receipt[f].clone(), matched[f].clone()));
-    event["occurred_at"] = json!(Timestamp(at(receipt).max(at(matched))));
-    event["match"] = matched["occurred_at"].clone();
-    let mut copy = event.clone();
-    copy["type"] = "delivered".into();
-    if receipt["type"] == "seen" { vec![event, copy] } else { vec![event] }
 }
 
 pub fn verdicts(events: &[Value], settings: &Settings, now: Timestamp) -> Vec<Value> {

@@ -41,6 +41,7 @@ fn a_crowded_message_id_reaches_the_jobs_of_its_thread_and_costs_no_more_for_eac
         let chats = (0..jobs).flat_map(|n| sent(&format!("chat-{n}"), "1", &format!("t{n}"), 1));
         let digest = (0..jobs).flat_map(|n| sent(&format!("digest-{n}"), "1", "ann", 1));
         scratch.commit(&[receipt("seen", "1", "ann", 0)]);
+        assert_eq!(scratch.store.ledger().last_event_at, None);
         scratch.commit(&chats.chain(digest).collect::<Vec<_>>());
         scratch.commit(&[receipt("delivery_failed", "1", "t7", 0), receipt("seen", "1", "bob", 0)]);
         assert_eq!(ids(&mut scratch, "jobs WHERE reason = 'send_failed'"), json!(["chat-7"]));
