@@ -110,6 +110,7 @@ impl Jobs {
     }
 
     /// Each of `sound_children` would, by failing, give another parent an `unchecked_handoff`.
+    /// None of `sample_ids` failed, so a second finish of one is duplicate work, and not a retry.
     pub fn truth(&self) -> Json {
         let mut counts = BTreeMap::<String, [u64; 3]>::new();
         let (mut unchecked, mut sound_children) = (0u64, Vec::new());
@@ -123,10 +124,11 @@ impl Jobs {
             }
         }
         let id = |number| self.id(number);
+        let succeeded = (0..self.count).filter(|number| !self.get(*number).failed);
         json!({
             "counts": counts,
             "unchecked_handoffs": unchecked,
-            "sample_ids": spread(0..self.count, 1_000).map(id).collect::<Vec<_>>(),
+            "sample_ids": spread(succeeded.collect::<Vec<_>>().into_iter(), 1_000).map(id).collect::<Vec<_>>(),
             "sound_children": spread(sound_children.into_iter(), 100).map(id).collect::<Vec<_>>(),
         })
     }
