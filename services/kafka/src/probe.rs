@@ -92,11 +92,10 @@ impl Probe<'_> {
         }
     }
 
-    /// `committed` are the store's positions from before the survey.
-    fn survey(&mut self, committed: &Following) -> Result<Survey, String> {
-        let (began, stop) = (Instant::now(), self.progress.stop_flag());
-        let (admin, subscription) = (self.admin, self.subscription);
-        let cluster_id = admin.cluster_id(stop)?;
+    /// Describes each topic and its receipts' topic. Creates the first, if it may.
+    fn describe_topics(&mut self) -> Result<Vec<(String, Description)>, String> {
+        let (admin, subscription, stop) =
+            (self.admin, self.subscription, self.progress.stop_flag());
         let mut names = subscription.topics.clone();
         names.extend(subscription.receipts_topics());
         // A request that names a topic twice is refused.
@@ -109,14 +108,23 @@ impl Probe<'_> {
             described = admin.describe(&names, stop)?;
         }
         self.may_create &= matches!(described[0], Description::Refused(_));
+        Ok(names.into_iter().zip(described).collect())
+    }
 
+    /// `committed` are the store's positions from before the survey.
+    fn survey(&mut self, committed: &Following) -> Result<Survey, String> {
+        let (began, stop) = (Instant::now(), self.progress.stop_flag());
+        let (admin, subscription) = (self.admin, self.subscription);
+        let cluster_id = admin.cluster_id(stop)?;
+        let described = self.describe_topics()?;
         let mut survey = Survey { began, cluster_id, topics: [].into(), whole: true, fault: None };
         let mut ours = Vec::new();
-        for (name, description) in names.iter().zip(described) {
+        for (name, description) in &described {
             let is_for_receipts = subscription.is_for_receipts(name);
             let was_read = committed.topics.get(name).is_some_and(|it| !it.next_offsets.is_empty());
             match description {
                 Description::Found { id, partitions } => {
+                    let (id, partitions) = (id.clone(), *partitions);
                     let all = (0..).take(partitions).filter(|at| subscription.owns(name, *at));
                     ours.extend(all.map(|at| (name.as_str(), at)));
                     let (compacted, held) = (self.compaction.of(name, admin, stop)?, [].into());
@@ -135,7 +143,7 @@ impl Probe<'_> {
                         tracing::warn!("receipts would go unread: {cause}. To use any, allow Read");
                     }
                 }
-                Description::Refused(cause) => return Err(cause),
+                Description::Refused(cause) => return Err(cause.clone()),
             }
         }
         let starts = admin.offsets(&ours, Edge::Start, stop)?;

@@ -98,14 +98,14 @@ mod tests {
     }
 
     #[test]
-    fn a_receipt_holds_until_its_expiry_and_no_longer() {
+    fn a_token_holds_until_its_expiry_and_no_longer() {
         let (key, token) = signed();
         assert_eq!(key.verify(&token, JUST_BEFORE).unwrap().job_id(), "r-1");
         assert_eq!(key.verify(&token, EXPIRY), Err(TokenError::Expired));
     }
 
     #[test]
-    fn no_character_of_a_receipt_can_be_changed_or_cut() {
+    fn no_character_of_a_token_can_be_changed_or_cut() {
         let (key, token) = signed();
         for at in 0..token.len() {
             let (before, after) = (&token[..at], &token[at + 1..]);
