@@ -93,8 +93,12 @@ fn a_rejection_names_its_field() {
         let rejection = read(event_type, &fields).unwrap_err();
         assert!(rejection.cause == cause && rejection.message.starts_with(start), "{rejection:?}");
     }
-    let nameless = json::read(br#"{"type":"seen","job_id":" "}"#, arrival()).unwrap_err();
-    assert_eq!(nameless.message, "job_id: missing");
+    let nameless = |event: &[u8]| json::read(event, arrival()).unwrap_err().message;
+    assert_eq!(nameless(br#"{"type":"heartbeat","job_id":" "}"#), "job_id: missing");
+    assert_eq!(
+        nameless(br#"{"type":"seen","job_id":" "}"#),
+        "job_id: missing, and a receipt needs both surface and message_id"
+    );
 }
 
 #[test]
