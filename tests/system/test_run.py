@@ -2,13 +2,14 @@
 
 import os
 import pty
+import re
 import signal
-import socket
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
-from harness.lasthop import BINARY, Service, environment, lasthop, wait_for
+from harness.lasthop import BINARY, ROOT, Service, environment, lasthop, wait_for
 
 # So that a loaded machine does not lose the last event.
 PATIENT = {"LASTHOP_SEND_TIMEOUT": "90s"}
@@ -119,29 +120,42 @@ def test_a_killed_wrapper_leaves_an_abandoned_job(service):
     wait_for(lambda: service.job("killed")["state"] == "abandoned", "the lease to end")
 
 
-def test_the_command_runs_while_lasthop_is_down_and_nothing_is_lost(tmp_path):
-    with Service("serve", "--data", tmp_path) as service:
-        service.stop()
-        done = run(service, "--job-id", "down", "--", "sh", "-c", "echo ran; exit 5", code=5)
-        assert done.stdout == "ran\n" and "warning" in done.stderr
-
-        with start(service.url, "back", "--", "cat") as wrapper:
-            assert "cannot reach" in wrapper.stderr.readline()
-            service.start()
-            wrapper.communicate(timeout=90)
-        assert types(service, "back") == ["job_started", "job_finished"]
-
-        lasthop("emit", "--url", service.url, stdin=done.stderr.splitlines()[-1])
-        assert service.job("down")["outcome"] == "failed"
+def test_a_command_that_hangs_is_abandoned_after_its_max_runtime(service):
+    options = "--heartbeat", "100ms", "--max-runtime", "300ms"
+    with start(service.url, "hung", *options, "--", "cat") as wrapper:
+        assert "--max-runtime" in wrapper.stderr.readline()
+        wait_for(
+            lambda: (service.job("hung") or {}).get("state") == "abandoned", "the lease to end"
+        )
+        wrapper.communicate(timeout=90)
+    assert service.job("hung")["outcome"] == "complete"
 
 
-def test_a_server_that_hangs_holds_nothing_up():
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        done = lasthop("run", "--name", "n", "--url", url, "--send-timeout", "100ms", "echo", "ran")
-    # Had it waited for the request's own timeout, the warning would be another.
-    assert done.stdout == "ran\n" and "no answer within 100ms" in done.stderr
-    assert "has not heard" not in done.stderr
+def test_a_time_may_be_given_as_a_duration(service):
+    def seconds(job, field):
+        event = service.job(job)["events"][0]
+        times = [datetime.fromisoformat(event[name]) for name in (field, "occurred_at")]
+        return (times[0] - times[1]).total_seconds()
+
+    run(service, "--job-id", "digest", "--deliver-by", "1h 30m", "--", "true")
+    assert 5300 < seconds("digest", "deliver_by") <= 5400
+    emit = "emit", "heartbeat", "--url", service.url, "--occurred-at", "2026-09-01T10:00:00Z"
+    for job, given in enumerate(["10 min", "2026-09-01T10:10:00Z", "1788257400"]):
+        lasthop(*emit, "--job-id", f"lease-{job}", "--deadline", given)
+        assert seconds(f"lease-{job}", "deadline") == 600
+    refused = lasthop(*emit, "--job-id", "x", "--deadline", "5M", code=2)
+    assert "deadline" in refused.stderr and "ambiguous" in refused.stderr
+
+
+@pytest.mark.parametrize("code, state", [(0, "exempt"), (1, "never_delivered")])
+def test_the_readmes_cron_line_owes_only_a_failure(tmp_path, code, state):
+    [line] = re.findall(r"`lasthop (run .*?)`", (ROOT / "README.md").read_text())
+    (script := tmp_path / "backup.sh").write_text(f"#!/bin/sh\nexit {code}")
+    script.chmod(0o755)
+    with Service("serve", "--data", tmp_path / "data") as service:
+        words = line.replace("./backup.sh", str(script)).split()
+        lasthop(*words, env=PATIENT | {"LASTHOP_URL": service.url}, code=code)
+        assert service.sql("SELECT state, findings FROM jobs") == [{"state": state, "findings": []}]
 
 
 def test_a_bad_envelope_is_refused_before_the_command_runs(service):

@@ -4,6 +4,7 @@ mod arguments;
 mod client;
 mod commands;
 mod printing;
+mod sending;
 mod service;
 mod signals;
 

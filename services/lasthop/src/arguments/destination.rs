@@ -1,21 +1,19 @@
 //! Where `emit` and `run` send events.
 
-use std::collections::BTreeSet;
 use std::env;
-use std::io::{self, Write};
+use std::ffi::OsString;
+use std::path::{self, Path};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use lasthop_events::{Batch, Event, Warning};
-use lasthop_producer::v2::{HttpProducer, KafkaProducer};
 
 use crate::arguments::kafka::KafkaArgs;
 use crate::client::{self, DEFAULT_URL};
-use crate::printing::doubts::subject;
+use crate::sending::outbox::Outbox;
+use crate::sending::sender::Sender;
+use crate::sending::spool::Spool;
 
 pub const HEADING: &str = "Destination";
-/// How many different warnings are printed. The service hears of them all.
-const MAX_WARNINGS: usize = 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = HEADING)]
@@ -28,20 +26,35 @@ pub struct Destination {
     #[arg(long, env = "LASTHOP_WRITE_TOKEN", value_name = "TOKEN", hide_env_values = true)]
     write_token: Option<String>,
 
+    /// The directory that keeps events while Lasthop is down. Whoever next reaches Lasthop sends
+    /// them [default: under ~/.local/state/lasthop/spool]
+    #[arg(long, env = "LASTHOP_SPOOL", value_name = "DIR")]
+    spool: Option<OsString>,
+
     #[command(flatten)]
     kafka: KafkaArgs,
 }
 
 impl Destination {
     /// Checks the settings, and does not connect yet.
-    pub fn sender(&self) -> Result<Sender> {
+    pub fn outbox(&self) -> Result<Outbox> {
         let producer = if self.is_kafka()? { self.kafka.producer()? } else { None };
-        let url = self.url.as_deref().unwrap_or(DEFAULT_URL);
-        let route = match producer {
-            Some(producer) => Route::Kafka(producer),
-            None => Route::Http(client::producer(url, &self.write_token)?),
+        let (sender, name) = match producer.zip(self.kafka.brokers.as_ref()) {
+            Some((producer, brokers)) => {
+                (Sender::Kafka(producer), format!("{brokers}/{}", self.kafka.topics[0]))
+            }
+            None => {
+                let url = self.url.as_deref().unwrap_or(DEFAULT_URL);
+                let place = url.rsplit_once('@').or(url.split_once("://")).map_or(url, |it| it.1);
+                let producer = client::producer(url, &self.write_token)?;
+                (Sender::Http(producer), place.trim_end_matches('/').to_owned())
+            }
         };
-        Ok(Sender { route, told: BTreeSet::new() })
+        Ok(Outbox::new(sender, Spool::new(self.chosen_spool(), &name)))
+    }
+
+    fn chosen_spool(&self) -> Option<&Path> {
+        self.spool.as_deref().filter(|it| !it.is_empty()).map(Path::new)
     }
 
     /// Given both, an option outranks a variable.
@@ -75,42 +88,10 @@ impl Destination {
         };
         let variables = variables.into_iter().filter_map(|(name, value)| Some((name, value?)));
         command.env_remove(unused).envs(variables);
+        if let Some(spool) = self.chosen_spool() {
+            // The command may change its directory.
+            command.env("LASTHOP_SPOOL", path::absolute(spool)?);
+        }
         Ok(())
-    }
-}
-
-enum Route {
-    Http(HttpProducer),
-    Kafka(KafkaProducer),
-}
-
-pub struct Sender {
-    route: Route,
-    /// The warnings that have been printed.
-    told: BTreeSet<Warning>,
-}
-
-impl Sender {
-    /// Returns once every event is durable.
-    pub fn send(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
-        self.send_batch(events.into_iter().collect())
-    }
-
-    /// The same for a batch, whose rejects are the caller's to report.
-    pub fn send_batch(&mut self, mut batch: Batch) -> Result<()> {
-        for (place, warning) in batch.warnings() {
-            if self.told.len() < MAX_WARNINGS && self.told.insert(warning.clone()) {
-                let subject = subject(batch.events()[*place].event.job_id());
-                // A closed standard error must not change a wrapped command's exit code.
-                let _ = writeln!(io::stderr(), "warning: {subject}: {warning}");
-            }
-        }
-        batch.drop_rejects();
-        match &self.route {
-            Route::Kafka(producer) => Ok(producer.send_batch(&batch)?),
-            Route::Http(producer) => client::all_accepted(
-                producer.send_with_unknown_fields(batch.with_unknown_fields())?,
-            ),
-        }
     }
 }

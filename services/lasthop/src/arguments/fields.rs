@@ -2,7 +2,8 @@
 
 use anyhow::{Result, anyhow};
 use clap::{Arg, ArgAction, ArgMatches};
-use lasthop_events::{Field, Input, Shape};
+use lasthop_events::{Field, Input, Shape, Timestamp};
+use lasthop_store::Settings;
 
 /// The events' own rules check the values, so that an option takes whatever JSON does.
 pub fn option(field: Field) -> Arg {
@@ -16,7 +17,10 @@ pub fn option(field: Field) -> Arg {
         // Telegram's groups have negative ids.
         Shape::Id => option.value_name("ID").allow_negative_numbers(true),
         Shape::Text => option.value_name("TEXT").allow_hyphen_values(true),
-        Shape::Time => option.value_name("TIME"),
+        Shape::Time => option.value_name("TIME|DURATION").help(format!(
+            "{}. A duration, such as 10m, counts from now",
+            field.about().trim_end_matches('.')
+        )),
         Shape::Count => option.value_name("N"),
         Shape::Choice(symbols) => option.value_name(kept(symbols.join("|"))),
         Shape::Flag => option
@@ -36,10 +40,11 @@ pub fn kept(name: String) -> &'static str {
     name.leak()
 }
 
-/// The value that each of these fields' options was given, if any.
+/// The value that each of these fields' options was given, if any. A duration counts from `now`.
 pub fn values(
     matches: &ArgMatches,
     fields: impl IntoIterator<Item = Field>,
+    now: Timestamp,
 ) -> Result<Vec<(Field, Input<'static>)>> {
     let label = |text: String| match text.split_once('=') {
         Some((key, value)) => Ok((key.to_owned().into(), value.to_owned().into())),
@@ -50,9 +55,21 @@ pub fn values(
         let value = match field.shape() {
             Shape::Ids => given.collect::<Vec<_>>().into(),
             Shape::Labels => Input::Map(given.map(label).collect::<Result<_>>()?),
+            Shape::Time => match given.next() {
+                Some(text) if is_duration(&text) => {
+                    let duration = Settings::parse_duration(&text);
+                    (now + duration.map_err(|error| anyhow!("{}: {error}", field.name()))?).into()
+                }
+                other => other.into(),
+            },
             _ => given.next().into(),
         };
         Ok((field, value))
     };
     fields.into_iter().map(value).collect()
+}
+
+/// A time of day has a colon, and an epoch number has no unit.
+fn is_duration(text: &str) -> bool {
+    !text.contains(':') && text.trim_end().ends_with(char::is_alphabetic)
 }

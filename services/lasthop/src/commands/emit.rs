@@ -2,21 +2,32 @@
 
 mod one;
 
+use std::collections::BTreeSet;
+use std::io::{self, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use lasthop_events::{Batch, Warning};
 use lasthop_import::Purpose;
+use lasthop_store::Settings;
 
 use self::one::One;
 use crate::arguments::config::is_typed;
 use crate::arguments::destination::{self, Destination};
 use crate::arguments::inputs::{self, Inputs};
+use crate::printing::doubts::subject;
 use crate::signals;
+
+/// The variable by which `lasthop run` tells the `emit` inside it to use the spool.
+pub const SPOOL_AFTER: &str = "LASTHOP_SPOOL_AFTER";
+/// How many different warnings are printed. The service hears of them all.
+const MAX_WARNINGS: usize = 20;
 
 /// Send events to a server or to Kafka: from files, from existing tables, or one from options
 ///
 /// With no FILE, events are read from standard input and sent as they come. Sending the same
-/// files again changes no verdict.
+/// files again changes no verdict. Whatever waits in the spool is sent too.
 #[derive(clap::Args)]
 #[command(
     subcommand_value_name = "EVENT",
@@ -35,6 +46,12 @@ pub struct Args {
     #[command(flatten)]
     destination: Destination,
 
+    /// If Lasthop has not stored the events within this time, put them in the spool and succeed.
+    /// `lasthop run` sets it for its command
+    #[arg(long, env = SPOOL_AFTER, value_name = "DURATION", help_heading = destination::HEADING)]
+    #[arg(value_parser = Settings::parse_duration)]
+    spool_after: Option<Duration>,
+
     #[command(flatten)]
     inputs: Inputs,
 
@@ -44,14 +61,21 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let mut sender = self.destination.sender()?;
+        let (outbox, mut told) = (self.destination.outbox()?, BTreeSet::new());
+        let mut send = |batch: Batch| {
+            print_warnings(&batch, &mut told);
+            match self.spool_after {
+                Some(timeout) => outbox.send_or_spool(batch, timeout),
+                None => outbox.send(batch),
+            }
+        };
         if let Some(one) = self.one {
             ensure!(self.inputs.is_empty(), "emit either files or one event, not both at once");
             ensure!(
                 !is_typed("--timezone"),
                 "--timezone is for tables: give one event's times with their offset"
             );
-            sender.send([one.event()?])?;
+            send(Batch::from_iter([one.event()?]))?;
             return Ok(ExitCode::SUCCESS);
         }
 
@@ -59,12 +83,15 @@ impl Args {
         let mut sent = 0;
         let totals = self.inputs.read(Purpose::Send, scratch.path(), |batch| {
             let events = batch.events().len();
-            sender.send_batch(batch).with_context(|| {
+            send(batch).with_context(|| {
                 format!("stopped after sending {sent} events, which are safe to send again")
             })?;
             sent += events;
             Ok(())
         })?;
+        if sent == 0 {
+            outbox.send(Batch::default()).context("cannot send the events in the spool")?;
+        }
         if let Some(finding) = totals.finding {
             inputs::say(&format!("note: {finding}"));
         }
@@ -75,5 +102,15 @@ impl Args {
             totals.rejected
         );
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn print_warnings(batch: &Batch, told: &mut BTreeSet<Warning>) {
+    for (place, warning) in batch.warnings() {
+        if told.len() < MAX_WARNINGS && told.insert(warning.clone()) {
+            let subject = subject(batch.events()[*place].event.job_id());
+            // A closed standard error must not fail the command that reports a delivery.
+            let _ = writeln!(io::stderr(), "warning: {subject}: {warning}");
+        }
     }
 }

@@ -15,8 +15,10 @@ use lasthop_store::Settings;
 use signal_hook::consts::SIGINT;
 
 use self::job::{Envelope, Job};
-use self::reporter::{Reporter, warn};
+use self::reporter::Reporter;
+use super::emit::SPOOL_AFTER;
 use crate::arguments::destination::Destination;
+use crate::sending::warn;
 
 /// Not LASTHOP_JOB_ID, which a nested `run` inherits from the job around it.
 const OWN_JOB_ID: &str = "LASTHOP_RUN_JOB_ID";
@@ -25,7 +27,7 @@ const OWN_JOB_ID: &str = "LASTHOP_RUN_JOB_ID";
 ///
 /// Signals, standard streams and the exit code pass through. The command finds its job's id in
 /// LASTHOP_JOB_ID, so `lasthop emit delivered` needs no --job-id there. If Lasthop is down, the
-/// command still runs.
+/// command still runs, and the events wait in the spool.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   lasthop run --name daily-report --origin-surface email -- \\
@@ -44,11 +46,17 @@ pub struct Args {
     #[arg(value_parser = Settings::parse_duration)]
     heartbeat: Duration,
 
+    /// After this long the job is abandoned, which exposes a command that hangs. The command is
+    /// not stopped
+    #[arg(long, env = "LASTHOP_MAX_RUNTIME", value_name = "DURATION")]
+    #[arg(value_parser = Settings::parse_duration)]
+    max_runtime: Option<Duration>,
+
     /// The exit code by which the command says that it had nothing to report: outcome no_op
     #[arg(long, env = "LASTHOP_NO_OP_CODE", value_name = "CODE")]
     no_op_code: Option<u8>,
 
-    /// How long to wait for Lasthop once the command has ended
+    /// How long to wait for Lasthop before events go to the spool
     #[arg(long, env = "LASTHOP_SEND_TIMEOUT", value_name = "DURATION", default_value = "5s")]
     #[arg(value_parser = Settings::parse_duration)]
     send_timeout: Duration,
@@ -69,12 +77,14 @@ impl Args {
         let heartbeats = Duration::from_millis(100)..=Duration::from_secs(86_400);
         ensure!(heartbeats.contains(&self.heartbeat), "give a --heartbeat from 100ms to 1d");
         let id = self.job_id.unwrap_or_else(|| format!("{}-{}", self.name, uuid::Uuid::new_v4()));
-        let job = Job::new(id, &self.name, self.heartbeat, &self.envelope)?;
-        let reporter = Reporter::start(job.clone(), self.destination.sender()?)?;
+        let job = Job::new(id, &self.name, self.heartbeat, self.max_runtime, &self.envelope)?;
+        let outbox = self.destination.outbox()?;
 
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).env_remove(OWN_JOB_ID).env("LASTHOP_JOB_ID", &job.id);
+        command.env(SPOOL_AFTER, humantime::format_duration(self.send_timeout).to_string());
         self.destination.pass_on(&mut command)?;
+        let reporter = Reporter::start(job.clone(), outbox, self.send_timeout)?;
         let status = child::run(&mut command);
 
         // The codes are those that a shell would give.
@@ -95,7 +105,7 @@ impl Args {
             _ => "failed",
         };
         match job.finished(outcome, (outcome != "complete").then_some(&summary)) {
-            Ok(event) => reporter.finish(event, self.send_timeout),
+            Ok(event) => reporter.finish(event),
             Err(error) => {
                 warn(&format!("the job's finish was not recorded: {}", error.root_cause()))
             }

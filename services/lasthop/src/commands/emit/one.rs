@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use clap::{Arg, ArgMatches, Command, FromArgMatches, Subcommand};
-use lasthop_events::{Draft, Event, EventType};
+use lasthop_events::{Draft, Event, EventType, Timestamp};
 
 use crate::arguments::fields;
 
@@ -17,7 +17,9 @@ impl One {
         let given = |name| self.matches.get_one::<String>(name);
         let mut draft = Draft::new(self.event_type, given("job_id")).at(given("occurred_at"));
         let fields = self.event_type.fields().iter().copied();
-        for (field, value) in fields::values(&self.matches, fields)? {
+        let occurred_at = given("occurred_at").and_then(|time| time.parse().ok());
+        let occurred_at = occurred_at.unwrap_or_else(Timestamp::now);
+        for (field, value) in fields::values(&self.matches, fields, occurred_at)? {
             draft.set(field, value);
         }
         draft.build().with_context(|| format!("cannot emit {}", self.event_type.name()))

@@ -45,15 +45,24 @@ impl FromArgMatches for Envelope {
 pub struct Job {
     pub id: String,
     pub heartbeat: Duration,
+    /// No lease goes past this.
+    limit: Option<Timestamp>,
     values: Vec<(Field, Input<'static>)>,
 }
 
 impl Job {
     /// Checks every value now, so that none can cost the job its last event.
-    pub fn new(id: String, name: &str, heartbeat: Duration, envelope: &Envelope) -> Result<Self> {
-        let mut values = fields::values(&envelope.0, known_beforehand())?;
+    pub fn new(
+        id: String,
+        name: &str,
+        heartbeat: Duration,
+        max_runtime: Option<Duration>,
+        envelope: &Envelope,
+    ) -> Result<Self> {
+        let now = Timestamp::now();
+        let mut values = fields::values(&envelope.0, known_beforehand(), now)?;
         values.push((Field::JobName, name.to_owned().into()));
-        let job = Self { id, heartbeat, values };
+        let job = Self { id, heartbeat, limit: max_runtime.map(|it| now + it), values };
         job.finished("complete", None)?;
         Ok(job)
     }
@@ -61,7 +70,12 @@ impl Job {
     /// A `job_started` or a `heartbeat`, whose deadline soon exposes a wrapper that was killed.
     pub fn alive(&self, event_type: EventType) -> Result<Event> {
         let deadline = Timestamp::now() + self.heartbeat.saturating_mul(LEASE_BEATS);
+        let deadline = self.limit.map_or(deadline, |limit| limit.min(deadline));
         self.build(event_type, (Field::Deadline, deadline.into()), None)
+    }
+
+    pub fn is_past_max_runtime(&self) -> bool {
+        self.limit.is_some_and(|limit| Timestamp::now() > limit)
     }
 
     pub fn finished(&self, outcome: &str, summary: Option<&str>) -> Result<Event> {

@@ -1,68 +1,52 @@
-//! Sends a job's events from a thread of its own, so that the command never waits for them.
+//! Sends a job's events from threads of their own, so that the command never waits for them.
 
-use std::io::{self, Write};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
-use std::thread;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
-use lasthop_events::{Event, EventType};
+use anyhow::Result;
+use lasthop_events::{Batch, Event, EventType};
 
 use super::job::Job;
-use crate::arguments::destination::Sender;
+use crate::sending::outbox::Outbox;
+use crate::sending::warn;
 
 pub struct Reporter {
-    finish: SyncSender<Event>,
-    sent: Receiver<Result<()>>,
+    outbox: Outbox,
+    timeout: Duration,
+    starting: JoinHandle<()>,
+    /// Heartbeats stop when this is dropped.
+    running: mpsc::Sender<()>,
 }
 
 impl Reporter {
-    pub fn start(job: Job, mut sender: Sender) -> Result<Self> {
-        let mut started = Some(job.alive(EventType::JobStarted)?);
-        let (finish, finished) = mpsc::sync_channel(1);
-        let (report, sent) = mpsc::sync_channel(1);
+    pub fn start(job: Job, outbox: Outbox, timeout: Duration) -> Result<Self> {
+        let (started, for_start) = (job.alive(EventType::JobStarted)?, outbox.clone());
+        let starting = thread::spawn(move || record(&for_start, started, timeout));
+        let ((running, ended), for_beats) = (mpsc::channel(), outbox.clone());
         thread::spawn(move || {
-            // The start goes with each later event until it has arrived. A lost heartbeat is
-            // made good by the next.
-            let mut send = |event: Option<Event>| {
-                sender.send(started.iter().cloned().chain(event))?;
-                started = None;
-                Ok(())
-            };
-            let (mut next, mut failing) = (None, false);
-            loop {
-                let result: Result<()> = send(next);
-                if let (Err(error), false) = (&result, failing) {
-                    warn(&format!("the command runs, but Lasthop has not heard of it: {error:#}"));
+            while ended.recv_timeout(job.heartbeat) == Err(RecvTimeoutError::Timeout) {
+                if job.is_past_max_runtime() {
+                    return warn("the command has passed --max-runtime, and counts as abandoned");
                 }
-                failing = result.is_err();
-                match finished.recv_timeout(job.heartbeat) {
-                    Ok(event) => return report.send(send(Some(event))).unwrap_or_default(),
-                    Err(RecvTimeoutError::Timeout) => next = job.alive(EventType::Heartbeat).ok(),
-                    Err(RecvTimeoutError::Disconnected) => return,
-                }
+                // A heartbeat that is lost is made good by the next, so none goes to the spool.
+                let _ = for_beats.send(Batch::from_iter(job.alive(EventType::Heartbeat)));
             }
         });
-        Ok(Self { finish, sent })
+        Ok(Self { outbox, timeout, starting, running })
     }
 
-    /// An event that cannot be sent in time is printed, so that it is not lost.
-    pub fn finish(self, event: Event, timeout: Duration) {
-        let json = serde_json::to_string(&event).unwrap_or_default();
-        // If the thread is gone, the wait below says so.
-        let _ = self.finish.send(event);
-        let waited = humantime::format_duration(timeout);
-        let sent = self.sent.recv_timeout(timeout);
-        if let Err(error) = sent.unwrap_or_else(|_| Err(anyhow!("no answer within {waited}"))) {
-            warn(&format!(
-                "Lasthop may not know that the job finished: {error:#}\n\
-                 To record it later, pipe this line to `lasthop emit`:\n{json}"
-            ));
-        }
+    pub fn finish(self, event: Event) {
+        drop(self.running);
+        let _ = self.starting.join();
+        record(&self.outbox, event, self.timeout);
     }
 }
 
-/// Never panics, since a closed standard error must not change the command's exit code.
-pub fn warn(message: &str) {
-    let _ = writeln!(io::stderr(), "lasthop: warning: {message}");
+/// An event that can be neither sent nor spooled is printed, so that it is not lost.
+fn record(outbox: &Outbox, event: Event, timeout: Duration) {
+    let json = serde_json::to_string(&event).unwrap_or_default();
+    if let Err(error) = outbox.send_or_spool(Batch::from_iter([event]), timeout) {
+        warn(&format!("{error:#}\nTo record it later, pipe this line to `lasthop emit`:\n{json}"));
+    }
 }

@@ -1,0 +1,90 @@
+//! Sends events together with those in the spool, and puts there what it cannot send.
+
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use lasthop_events::{Batch, Event};
+
+use super::sender::Sender;
+use super::spool::{Spool, Taken};
+use super::warn;
+
+#[derive(Clone)]
+pub struct Outbox {
+    sender: Arc<Sender>,
+    spool: Arc<Spool>,
+}
+
+/// Why the service stored an event only among its rejects. Sending it again cannot help.
+type Rejected = Option<String>;
+
+impl Outbox {
+    pub fn new(sender: Sender, spool: Spool) -> Self {
+        Self { sender: Arc::new(sender), spool: Arc::new(spool) }
+    }
+
+    /// Succeeds only if the events are stored.
+    pub fn send(&self, batch: Batch) -> Result<()> {
+        let mut rejected = None;
+        self.send_and_drain(batch, |answer| rejected = answer)?;
+        accepted(rejected)
+    }
+
+    /// Succeeds, with a warning, also if the events had to go to the spool. It gives up on the
+    /// destination after `timeout`.
+    pub fn send_or_spool(&self, batch: Batch, timeout: Duration) -> Result<()> {
+        let deadline = Instant::now() + timeout;
+        let events: Vec<Event> = batch.events().iter().map(|one| one.event.clone()).collect();
+        let (outbox, (report, answers)) = (self.clone(), mpsc::channel());
+        thread::spawn(move || {
+            let answer = |answer| report.send(answer).unwrap_or_default();
+            if let Err(error) = outbox.send_and_drain(batch, |rejected| answer(Ok(rejected))) {
+                answer(Err(error));
+            }
+        });
+        let error = match answers.recv_timeout(timeout) {
+            Ok(Ok(rejected)) => {
+                // The channel closes once the spool is empty.
+                let _ = answers.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+                return accepted(rejected);
+            }
+            Ok(Err(error)) => error,
+            Err(_) => anyhow!("Lasthop did not answer in time"),
+        };
+        let directory = self.spool.keep(&events).map_err(|it| anyhow!("{error:#}, and {it:#}"))?;
+        warn(&format!("{error:#}. Kept in {}, to be sent later", directory.display()));
+        Ok(())
+    }
+
+    /// Calls `answered` as soon as the batch is durable. What is then left in the spool, if the
+    /// destination fails meanwhile, waits for the next sender.
+    fn send_and_drain(&self, mut batch: Batch, answered: impl FnOnce(Rejected)) -> Result<()> {
+        batch.drop_rejects();
+        let (own, mut files) = (batch.events().len(), self.spool.files());
+        let taken = Taken::newest(&mut files, &mut batch);
+        let refusals = self.sender.send(&batch)?;
+        taken.sent();
+        answered(refusals.into_iter().find(|it| it.index < own).map(|it| it.error));
+        while !files.is_empty() {
+            let mut batch = Batch::default();
+            let taken = Taken::newest(&mut files, &mut batch);
+            match self.sender.send(&batch) {
+                Ok(_) => taken.sent(),
+                Err(error) => {
+                    warn(&format!("some events are still in the spool: {error:#}"));
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn accepted(rejected: Rejected) -> Result<()> {
+    match rejected {
+        Some(error) => bail!("the service rejected an event: {error}"),
+        None => Ok(()),
+    }
+}
