@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+from harness.client import python
 from harness.lasthop import BINARY, ROOT, Service, environment
 
 SECTIONS = (ROOT / "docs/guide.md").read_text().split("\n## ")[1:]
@@ -15,6 +16,8 @@ def test_a_recipe_prints_what_the_guide_shows(section, tmp_path):
     [shown] = re.findall(r"```text\n(.*?)```", section, re.S)
     (tmp_path / "lasthop").symlink_to(BINARY.resolve())
     with Service("serve", "--data", tmp_path / "data") as service:
+        for program in re.findall(r"```python\n(.*?)```", section, re.S):
+            python(f"{program}\nlasthop.flush(90)", {"LASTHOP_URL": service.url})
         env = environment({"LASTHOP_URL": service.url, "LASTHOP_SEND_TIMEOUT": "90s"})
         env["PATH"] = f"{tmp_path}:{env['PATH']}"
         done = subprocess.run(

@@ -1,0 +1,29 @@
+"""Reports jobs and their deliveries to Lasthop. It never raises into or blocks the application.
+
+with lasthop.job("reply", origin_surface="slack", origin_thread="C42/1700.1") as job:
+    answer = work()
+    job.finish(result=answer)
+    with job.send("slack", "C42/1700.1") as send:
+        send.delivered(message_id=post(answer))
+"""
+
+from ._context import Address, address, current, progress
+from ._job import Job
+from ._question import Question
+from ._reporter import configure, flush
+from ._send import Send
+from ._starting import job, resume
+
+__all__ = [
+    "Address",
+    "Job",
+    "Question",
+    "Send",
+    "address",
+    "configure",
+    "current",
+    "flush",
+    "job",
+    "progress",
+    "resume",
+]

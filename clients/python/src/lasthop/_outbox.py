@@ -1,0 +1,68 @@
+"""Sends events together with those in the spool, and puts there what it cannot send."""
+
+import random
+import time
+from pathlib import Path
+
+from ._guard import log
+from ._http import Endpoint
+from ._spool import Spool, SpoolFull
+
+REQUEST_BYTES = 512 * 1024
+MAX_PAUSE_SECONDS = 30
+
+
+class Outbox:
+    def __init__(self, url: str, write_token: str | None, spool: Spool) -> None:
+        self._url, self._write_token, self._spool = url, write_token, spool
+        self._endpoint: Endpoint | None = None
+        self._pause = 0.0
+        self._told_of_loss = False
+        self._backlog: list[Path] = []
+        self.retry_at = 0.0
+
+    @property
+    def is_down(self) -> bool:
+        return self._pause > 0
+
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._backlog)
+
+    def send(self, lines: bytes) -> bool:
+        """Makes one request, and says whether it succeeded. The newest files go first, since a
+        finish that arrived before its delivery would advise sending the result again."""
+        body, taken = bytearray(lines), []
+        self._backlog = self._backlog or self._spool.files()
+        while self._backlog and len(body) < REQUEST_BYTES:
+            file = self._backlog.pop()
+            if (kept := self._spool.read(file)) is not None:
+                body += kept
+                taken.append(file)
+        try:
+            if body.strip():
+                self._endpoint = self._endpoint or Endpoint(self._url, self._write_token)
+                self._endpoint.post(bytes(body))
+        except Exception as error:
+            if not self.is_down:
+                log.warning("Lasthop is down (%s). Events go to %s", error, self._spool.directory)
+            self._backlog = []
+            self._pause = min(max(2 * self._pause, 1), MAX_PAUSE_SECONDS)
+            # At different times, so that the processes that share a spool do not all send it.
+            self.retry_at = time.monotonic() + self._pause * random.SystemRandom().uniform(0.5, 1)
+            return False
+        for file in taken:
+            self._spool.remove(file)
+        self._pause, self._told_of_loss = 0, False
+        return True
+
+    def keep(self, lines: bytes) -> bool:
+        """False if the events were dropped and Lasthop will not hear of that from the spool."""
+        try:
+            self._spool.keep(lines)
+        except (OSError, SpoolFull) as error:
+            if not self._told_of_loss:
+                log.error("Lasthop's events are being dropped: %s", error)
+            self._told_of_loss = True
+            return isinstance(error, SpoolFull)
+        return True

@@ -1,0 +1,31 @@
+"""For an application's own tests."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from . import _reporter
+from ._events import Event, encode
+
+
+class _Recorder(_reporter.Reporter):
+    def __init__(self, events: list[Event]) -> None:
+        super().__init__(_reporter.reporter.settings)
+        self._events = events
+
+    def add(self, event: Event) -> None:
+        self._events.append(json.loads(encode(event)))
+
+    def flush(self, timeout: float) -> bool:
+        return True
+
+
+@contextmanager
+def record() -> Iterator[list[Event]]:
+    """Gives a list that gets the events of every thread, in their JSON form. None is sent."""
+    events: list[Event] = []
+    real, _reporter.reporter = _reporter.reporter, _Recorder(events)
+    try:
+        yield events
+    finally:
+        _reporter.reporter = real

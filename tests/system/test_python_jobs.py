@@ -1,0 +1,242 @@
+"""The Python client's jobs, sends, children, questions and tokens, judged by a real service."""
+
+import asyncio
+import threading
+import uuid
+from datetime import datetime, timedelta
+
+import lasthop
+import pytest
+from harness import client
+from harness.client import row, verdict
+from harness.lasthop import wait_for
+from lasthop.testing import record
+
+THREAD = "C42/1700.1"
+SLACK = {"origin_surface": "slack", "origin_thread": THREAD}
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with client.connected(tmp_path_factory.mktemp("jobs")) as started:
+        yield started
+
+
+def deliver(job, thread=THREAD, **more):
+    with job.send("slack", thread, **more) as send:
+        send.delivered(message_id=uuid.uuid4())
+
+
+def timeout(job):
+    with pytest.raises(TimeoutError), job.send("slack", THREAD):
+        raise TimeoutError
+
+
+@pytest.mark.parametrize(
+    "act, expected",
+    [
+        (deliver, "delivered"),
+        (lambda job: None, "not_attempted"),
+        (lambda job: deliver(job, "C7"), "misrouted"),
+        (lambda job: job.send("slack", THREAD).failed(permanent=True), "send_failed"),
+        (lambda job: job.send("slack", THREAD).accepted(message_id=5), "unknown"),
+        (lambda job: job.send("slack", THREAD), "unknown"),
+        (timeout, "unknown"),
+        (lambda job: (timeout(job), deliver(job)), "delivered blind_resend"),
+        (lambda job: (deliver(job), deliver(job)), "delivered duplicate_delivery"),
+        (lambda job: deliver(job, part=1, parts=2), "partial"),
+        (lambda job: [deliver(job, part=n, parts=2) for n in (1, 2)], "delivered"),
+        # Slips, none of which may pass as healthy.
+        (lambda job: deliver(job, None), "unknown"),
+        (lambda job: job.send("", THREAD).delivered(), "unknown"),
+        (lambda job: deliver(job, part=1), "unknown"),
+    ],
+)
+def test_what_a_send_comes_to(service, act, expected):
+    with lasthop.job("reply", **SLACK) as job:
+        job.finish(result="the answer")
+        act(job)
+    assert verdict(service, job.id) == expected
+
+
+def test_a_receipt_settles_an_accepted_send(service):
+    with lasthop.job("alert", origin_surface="sms") as job:
+        job.send("sms").accepted(message_id="SM1")
+    service.post([{"type": "delivered", "surface": "sms", "message_id": "SM1", "witness": "x"}])
+    assert (verdict(service, job.id), row(service, job.id)["confirmed_by"]) == ("delivered", "x")
+
+
+@pytest.mark.parametrize(
+    "error, outcome",
+    [
+        (ValueError("secret"), "failed"),
+        (KeyboardInterrupt(), "incomplete"),
+        (SystemExit(3), "incomplete"),
+        (SystemExit(0), "complete"),
+    ],
+)
+def test_an_exception_passes_through_and_gives_the_outcome(service, error, outcome):
+    with pytest.raises(type(error)), lasthop.job("reply", **SLACK) as job:
+        raise error
+    assert row(service, job.id)["outcome"] == outcome
+    assert "secret" not in str(row(service, job.id))
+
+
+def test_a_retry_under_one_id_supersedes_the_failure_and_its_notice(service):
+    with pytest.raises(OSError), lasthop.job("reply", job_id="again", **SLACK) as job:
+        raise OSError
+    deliver(job)
+    assert verdict(service, "again") == "delivered"
+    with lasthop.job("reply", job_id="again", **SLACK) as job:
+        job.finish(result="the answer")
+    assert verdict(service, "again") == "not_attempted"
+    deliver(job)
+    assert verdict(service, "again") == "delivered"
+
+
+def test_a_child_in_line_returns_its_result_by_itself(service):
+    with lasthop.job("plan", **SLACK) as parent:
+        with lasthop.job("search") as child:
+            assert lasthop.current() is child
+        assert lasthop.current() is parent
+        deliver(parent)
+    assert lasthop.current() is None
+    assert (verdict(service, parent.id), verdict(service, child.id)) == ("delivered", "seen")
+
+
+def test_a_child_in_a_task_is_owed_until_its_parent_has_received_it(service):
+    async def search(name):
+        async with lasthop.job("search", job_id=name) as child:
+            await asyncio.sleep(0)
+        return child
+
+    async def plan(name, taken):
+        async with lasthop.job("plan", job_id=name, **SLACK) as parent:
+            children = await asyncio.gather(search(f"{name}-1"), search(f"{name}-2"))
+            for child in children[:taken]:
+                parent.received(child)
+            deliver(parent)
+
+    async def both():
+        await asyncio.gather(plan("careful", 2), plan("hasty", 1))
+
+    asyncio.run(both())
+    names = "careful", "careful-2", "hasty", "hasty-1", "hasty-2"
+    assert [verdict(service, name) for name in names] == [
+        "delivered",
+        "seen",
+        "delivered unchecked_handoff",
+        "seen",
+        "not_attempted",
+    ]
+
+
+def test_a_token_carries_a_job_to_a_thread_without_finishing_it(service):
+    def work(token):
+        with lasthop.resume(token), lasthop.job("search", job_id="threaded"):
+            pass
+
+    with lasthop.job("plan", **SLACK) as parent:
+        thread = threading.Thread(target=work, args=[parent.token()])
+        thread.start()
+        thread.join()
+        assert verdict(service, parent.id) == "running"
+        assert verdict(service, "threaded") == "not_attempted"
+        assert row(service, "threaded")["parent_id"] == parent.id
+
+
+def test_a_job_that_is_handed_off_is_finished_by_another_process(service):
+    with lasthop.job("reply", labels={"team": 7}, **SLACK) as job:
+        token = job.hand_off()
+    assert verdict(service, job.id) == "running"
+    script = f"with lasthop.resume({token!r}) as job: job.send('slack', {THREAD!r}).delivered()"
+    client.python(f"{script}\nlasthop.flush(90)", {"LASTHOP_URL": service.url})
+    assert verdict(service, job.id) == "delivered"
+    assert row(service, job.id)["labels"] == {"team": "7"}
+
+    with lasthop.job("reply", **SLACK) as forgotten:
+        forgotten.hand_off(within=0)
+    assert verdict(service, forgotten.id) == "abandoned"
+
+
+def test_an_unreadable_token_is_an_orphan_and_no_exception(service, caplog):
+    with lasthop.resume(None) as job:
+        pass
+    assert "cannot read" in caplog.text and verdict(service, job.id) == "not_attempted"
+
+
+def test_a_question_is_owed_until_it_is_received(service):
+    with lasthop.job("build", **SLACK) as job:
+        question = job.ask("Which region?", surface="telegram", within=timedelta(hours=4))
+        assert verdict(service, question.id) == "running"
+        [waiting] = service.query("waiting", work_surface="telegram")
+        assert waiting["job_id"] == question.id
+        lasthop.Question(question.id).answered()
+        assert verdict(service, question.id) == "not_attempted"
+        job.received(question)
+        approval = job.ask("Deploy?", gated=True)
+        approval.answered()
+        job.received(approval, relayed_by="assistant")
+    assert verdict(service, question.id) == "seen"
+    assert verdict(service, approval.id) == "relayed_approval relayed_approval"
+
+
+def test_an_address_block_gives_its_jobs_their_address_and_not_their_children(service):
+    soon = datetime.now() + timedelta(hours=1)
+    with (
+        lasthop.address("slack", THREAD, deliver_by=soon),
+        lasthop.job("reply") as job,
+        lasthop.job("search") as child,
+    ):
+        pass
+    assert [row(service, it.id)["surface"] for it in (job, child)] == ["slack", "agent"]
+    due = datetime.fromisoformat(row(service, job.id)["due_at"])
+    assert abs(due - soon.astimezone()) < timedelta(milliseconds=1)
+
+
+def test_a_job_with_no_address_at_all_is_still_owed(service):
+    with lasthop.job("forgot") as job:
+        pass
+    assert verdict(service, job.id) == "not_attempted"
+
+
+def test_a_job_that_hangs_is_abandoned_after_its_max_runtime(service):
+    with lasthop.job("hung", max_runtime=0.05, **SLACK) as job:
+        wait_for(lambda: verdict(service, job.id) == "abandoned", "the lease to end")
+
+
+def test_the_test_helper_records_and_sends_nothing(service):
+    with record() as events, lasthop.job("reply", job_id="recorded", **SLACK) as job:
+        job.finish(result={"b": 1, "a": 2})
+        deliver(job)
+        lasthop.job("other").finish(result={"a": 2, "b": 1})
+    kinds = "job_started job_finished delivery_attempted delivered job_started job_finished"
+    assert [event["type"] for event in events] == kinds.split()
+    assert len({event.get("content_hash") for event in events} - {None}) == 1
+    assert verdict(service, "recorded") == "absent"
+
+
+class Hostile:
+    def __repr__(self):
+        raise RuntimeError
+
+    __str__ = __eq__ = __bool__ = __repr__
+
+
+@pytest.mark.parametrize("value", [Hostile(), object(), "\ud800", b"\xff", float("nan"), [], None])
+def test_no_value_raises_into_the_application(value):
+    reached = []
+    script = {"origin_surface": value, "labels": value, "deliver_by": value, "misspelt": value}
+    with record(), lasthop.address(value, value):
+        with lasthop.job(value, job_id=value, max_runtime=value, **script) as job:
+            job.ask(value, within=value, question_id=value).answered()
+            job.received(value, relayed_by=value)
+            with job.send(value, value, part=value, attempt_id=value) as send:
+                send.delivered(value)
+                send.failed(value, value)
+            with lasthop.resume(job.token()), lasthop.resume(value):
+                job.hand_off(value)
+            job.finish(value, outcome=value, summary=value, depends_on=value)
+            reached.append("inside")
+        lasthop.flush(value)
+    assert reached == ["inside"]

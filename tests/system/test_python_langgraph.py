@@ -1,0 +1,219 @@
+"""Real LangGraph graphs: a run is a job, and an interrupt is a question."""
+
+import asyncio
+import operator
+import sqlite3
+import uuid
+from typing import Annotated, TypedDict
+
+import lasthop
+import pytest
+from harness import client
+from harness.client import row, verdict
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.func import entrypoint
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
+from lasthop.integrations import langgraph, slack
+from slack_sdk import WebClient
+
+
+class State(TypedDict):
+    said: Annotated[list, operator.add]
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    langgraph.instrument()
+    slack.instrument()
+    with client.connected(tmp_path_factory.mktemp("graphs")) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def post():
+    with client.slack() as server:
+        web = WebClient(base_url=server.url)
+        yield lambda text: web.chat_postMessage(channel="C1", thread_ts="1700.1", text=str(text))
+
+
+@pytest.fixture
+def name():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
+def config():
+    return {"configurable": {"thread_id": "t"}}
+
+
+@pytest.fixture(params=["sync", "async"])
+def invoke(request):
+    if request.param == "sync":
+        return lambda graph, *args: graph.invoke(*args)
+    return lambda graph, *args: asyncio.run(graph.ainvoke(*args))
+
+
+def graph(name, *nodes, parallel=False, **options):
+    builder, previous = StateGraph(State), START
+    for number, node in enumerate(nodes):
+        builder.add_node(f"n{number}", node).add_edge(previous, f"n{number}")
+        previous = START if parallel else f"n{number}"
+    return builder.compile(name=name, **options)
+
+
+def work(state):
+    return {"said": ["worked"]}
+
+
+def ask(*questions):
+    return lambda state: {"said": [interrupt(question) for question in questions]}
+
+
+def thread():
+    return lasthop.address("slack", "C1/1700.1")
+
+
+def verdicts(service, name):
+    """The run's, then its questions' in the order that they were asked."""
+    lasthop.flush(90)
+    [job] = service.sql(f"SELECT id FROM jobs WHERE job_name = '{name}'")
+    asked = f"SELECT id FROM jobs WHERE parent_id = '{job['id']}' ORDER BY started_at"
+    return [verdict(service, it["id"]) for it in (job, *service.sql(asked))]
+
+
+def test_a_run_with_no_address_owes_nothing(service, name, invoke, post):
+    assert invoke(graph(name, work), {"said": []}) == {"said": ["worked"]}
+    invoke(graph(f"{name}-sends", lambda state: post("hello") and None), {"said": []})
+    assert verdicts(service, name) == verdicts(service, f"{name}-sends") == ["exempt"]
+
+
+def test_a_run_with_an_address_is_delivered_by_a_node_or_by_its_caller(service, name, invoke, post):
+    with thread():
+        invoke(graph(f"{name}-node", work, lambda state: post(state) and None), {"said": []})
+    with thread():
+        post(invoke(graph(f"{name}-caller", work), {"said": []}))
+    with thread():
+        invoke(graph(f"{name}-lost", work), {"said": []})
+    found = [verdicts(service, f"{name}-{it}") for it in ("node", "caller", "lost")]
+    assert found == [["delivered"], ["delivered"], ["not_attempted"]]
+
+
+def test_a_run_in_a_job_sends_for_that_job(service, name, invoke, post):
+    with thread(), lasthop.job("reply") as job:
+        invoke(graph(name, lambda state: post(state) and None), {"said": []})
+    assert [verdict(service, job.id), *verdicts(service, name)] == ["delivered", "exempt"]
+
+
+def test_a_failure_is_raised_and_a_resume_is_a_new_try(service, name, config, invoke, post):
+    errors = [KeyError()]
+
+    def flaky(state):
+        if errors:
+            raise errors.pop()
+
+    flow = graph(name, work, flaky, checkpointer=InMemorySaver())
+    with thread() as address, pytest.raises(KeyError):
+        invoke(flow, {"said": []}, config)
+    assert row(service, address.job.id)["outcome"] == "failed"
+    with thread():
+        post(invoke(flow, None, config))
+    assert verdicts(service, name) == ["delivered"]
+    assert row(service, address.job.id)["outcome"] == "complete"
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_each_interrupt_is_a_question_that_a_resume_answers(
+    service, name, config, invoke, post, nested
+):
+    asking = ask("Which region?", "Sure?")
+    flow = graph(
+        name, work, graph(name, asking) if nested else asking, checkpointer=InMemorySaver()
+    )
+    with thread() as address:
+        post(invoke(flow, {"said": []}, config)["__interrupt__"])
+    assert verdicts(service, name) == ["running", "running"] and address.job is None
+    assert "Which region?" in [it["summary"] for it in service.query("waiting")]
+    invoke(flow, None, config)
+    assert verdicts(service, name) == ["running", "running"]
+    invoke(flow, Command(resume="eu"), config)
+    assert verdicts(service, name) == ["running", "seen", "running"]
+    with thread():
+        result = invoke(flow, Command(resume="yes"), config)
+        assert result["said"][-2:] == ["eu", "yes"]
+        assert verdicts(service, name) == ["not_attempted", "seen", "seen"]
+        post(result)
+    assert verdicts(service, name) == ["delivered", "seen", "seen"]
+
+
+def test_a_question_that_a_node_posts_is_not_the_result(service, name, config, invoke, post):
+    flow = graph(name, lambda _: post("Which?") and None, ask("?"), checkpointer=InMemorySaver())
+    with thread():
+        invoke(flow, {"said": []}, config)
+        invoke(flow, Command(resume="this"), config)
+    assert verdicts(service, name) == ["wrong_content", "seen"]
+
+
+def test_a_resume_answers_only_the_interrupts_that_it_names(service, name, config, invoke):
+    flow = graph(name, ask("a"), ask(("b", 2)), parallel=True, checkpointer=InMemorySaver())
+    first, second = invoke(flow, {"said": []}, config)["__interrupt__"]
+    invoke(flow, Command(resume={first.id: 1}), config)
+    assert sorted(verdicts(service, name)) == ["running", "running", "seen"]
+    invoke(flow, Command(resume={second.id: 2}), config)
+    assert verdicts(service, name) == ["exempt", "seen", "seen"]
+    [job] = service.sql(f"SELECT id FROM jobs WHERE job_name = '{name}'")
+    answers = f"FROM events WHERE type = 'job_finished' AND job_id LIKE '{job['id']}/%'"
+    assert service.sql(f"SELECT count(*) AS n {answers}") == [{"n": 2}]
+
+
+def test_a_breakpoint_is_a_question_even_if_the_state_is_edited(service, name, config, invoke):
+    flow = graph(name, work, work, interrupt_before=["n1"], checkpointer=InMemorySaver())
+    invoke(flow, {"said": []}, config)
+    assert verdicts(service, name) == ["running", "running"]
+    flow.update_state(config, {"said": ["edited"]})
+    invoke(flow, None, config)
+    assert verdicts(service, name) == ["exempt", "seen"]
+
+
+def test_a_stream_that_is_left_early(service, name, config):
+    flow = graph(name, ask("?"), checkpointer=InMemorySaver())
+    with thread():
+        for chunk in flow.stream({"said": []}, config):
+            assert lasthop.current() is None and "__interrupt__" in chunk
+            break
+    assert verdicts(service, name) == ["running", "running"]
+    with thread() as address:
+        next(graph("left", work, work).stream({"said": []}))
+    assert row(service, address.job.id)["outcome"] == "incomplete"
+
+
+def test_each_turn_of_one_conversation_is_a_job(service, name, config):
+    @entrypoint(checkpointer=InMemorySaver())
+    def turn(text):
+        return lasthop.current().id
+
+    assert turn.invoke("one", config) != turn.invoke("two", config)
+
+
+def test_another_process_resumes_the_same_job(service, name, config, tmp_path):
+    saver = SqliteSaver(sqlite3.connect(tmp_path / "saved", check_same_thread=False))
+    with thread():
+        graph(name, ask("?"), checkpointer=saver).invoke({"said": []}, config)
+    script = f"""from test_python_langgraph import *
+langgraph.instrument()
+with SqliteSaver.from_conn_string({str(tmp_path / "saved")!r}) as saver:
+    graph({name!r}, ask("?"), checkpointer=saver).invoke(Command(resume=1), {config!r})
+lasthop.flush(90)
+"""
+    client.python(script, {"LASTHOP_URL": service.url})
+    assert verdicts(service, name) == ["not_attempted", "seen"]
+
+
+def test_a_question_that_nobody_answers_is_abandoned(service, name, config):
+    langgraph.instrument(answer_within=0)
+    try:
+        graph(name, ask("?"), checkpointer=InMemorySaver()).invoke({"said": []}, config)
+    finally:
+        langgraph.instrument()
+    assert verdicts(service, name) == ["abandoned", "abandoned"]

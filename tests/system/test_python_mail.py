@@ -1,0 +1,136 @@
+"""The real smtplib, against a local server that refuses, limits and drops, and against Postfix."""
+
+import email
+import os
+import smtplib
+from contextlib import suppress
+from email.message import EmailMessage
+
+import lasthop
+import pytest
+from aiosmtpd.controller import Controller
+from harness import client, postfix
+from harness.client import row, verdict
+from harness.lasthop import free_port, wait_for
+from harness.lasthop import lasthop as command
+from lasthop.integrations import smtplib as integration
+
+
+class Mailboxes:
+    """What happens to a mail goes by the name in its address."""
+
+    def __init__(self):
+        self.mails = []
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        refusals = {"gone": "550 no such user", "busy": "451 later", "closing": "421 too many"}
+        if refusal := refusals.get(address.split("@")[0]):
+            return refusal
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):
+        if "spam@example.com" in envelope.rcpt_tos:
+            return "554 refused"
+        self.mails.append(email.message_from_bytes(envelope.content))
+        if "drop@example.com" in envelope.rcpt_tos:
+            server.transport.abort()
+        return "250 OK"
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with client.connected(tmp_path_factory.mktemp("mail")) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def server():
+    controller = Controller(Mailboxes(), hostname="127.0.0.1", port=free_port())
+    controller.start()
+    yield controller
+    controller.stop()
+
+
+def report(owed):
+    address = {"final_surface": "email", "final_thread": f"{owed}@example.com"}
+    return lasthop.job("report", failure_policy="retry", deliver_by=-1, **address)
+
+
+def connect(port):
+    return smtplib.SMTP("127.0.0.1", port, "client.example.com", timeout=90)
+
+
+def mail(port, names):
+    message = EmailMessage()
+    message["From"] = "Reports <reports@example.com>"
+    message["To"] = ", ".join(f"{name.title()} <{name}@example.com>" for name in names.split())
+    with suppress(smtplib.SMTPException), connect(port) as smtp:
+        smtp.send_message(message)
+
+
+@pytest.mark.parametrize(
+    "owed, recipients, expected",
+    [
+        ("ann", "ann", "none"),
+        ("ann", "ann bob gone", "none"),
+        ("ann", "bob", "deliver"),
+        ("gone", "gone", "escalate"),
+        # A copy somewhere else outranks a refusal.
+        ("gone", "ann gone", "deliver"),
+        ("busy", "busy", "retry"),
+        ("ann", "ann closing", "retry"),
+        ("spam", "spam", "escalate"),
+        ("drop", "drop", "reconcile"),
+    ],
+)
+def test_what_a_mail_comes_to(service, server, owed, recipients, expected):
+    integration.instrument()
+    with report(owed) as job:
+        mail(server.port, recipients)
+    assert row(service, job.id)["next_action"] == expected
+    assert set(row(service, job.id)["findings"]) <= {"late_delivery"}
+
+
+@pytest.mark.parametrize(
+    "given, kept",
+    [
+        ("Subject: Hi\n\nText", None),
+        (b"Subject: Hi\r\n\r\nText", None),
+        ("Text", None),
+        ("message-id:\r\n <own@example.com>\r\n\r\nText", "<own@example.com>"),
+    ],
+)
+def test_a_mail_has_one_message_id_and_is_otherwise_unchanged(service, server, given, kept):
+    integration.instrument()
+    with report("ann") as job, connect(server.port) as smtp:
+        assert smtp.sendmail("reports@example.com", "Ann <ann@example.com>", msg=given) == {}
+    arrived = server.handler.mails[-1]
+    [message_id] = map(str.strip, arrived.get_all("Message-ID"))
+    assert arrived.get_payload() == "Text\r\n" and kept in (None, message_id)
+    [copy] = [it for it in row(service, job.id)["events"] if it["type"] == "delivered"]
+    assert (copy["message_id"], copy["thread"]) == (message_id, "ann@example.com")
+
+
+def test_a_mail_outside_a_job_is_left_alone(service, server):
+    integration.instrument()
+    mail(server.port, "ann")
+    assert "Message-ID" not in server.handler.mails[-1]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="Postfix starts only as root")
+@pytest.mark.parametrize("expect_receipts, before", [(True, "unknown"), (False, "delivered")])
+def test_postfixs_receipts_find_the_mail(service, expect_receipts, before):
+    integration.instrument(expect_receipts=expect_receipts)
+    with postfix.running() as relay:
+        jobs = []
+        for name in ("ann", "gone"):
+            with lasthop.job("r", final_surface="email", final_thread=f"{name}@example.com") as job:
+                mail(relay.port, name)
+            jobs.append(job.id)
+        assert [verdict(service, job) for job in jobs] == [before, before]
+        wait_for(lambda: relay.log.read_text().count(": removed") == 3, "the queue to empty")
+        zone = "--timezone", "Asia/Tokyo"
+        command("emit", "--url", service.url, "--from", "postfix", *zone, relay.log)
+    assert [verdict(service, job) for job in jobs] == ["delivered", "send_failed"]
+    assert row(service, jobs[0])["confirmed_by"] == "postfix"

@@ -1,0 +1,201 @@
+"""The real slack_sdk, sync and async, against a stand-in that refuses, limits and drops."""
+
+import asyncio
+import uuid
+from contextlib import suppress
+
+import aiohttp
+import lasthop
+import pytest
+from harness import client
+from harness.client import row, verdict
+from lasthop.integrations import slack as integration
+from lasthop.testing import record
+from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError
+from slack_sdk.http_retry import builtin_async_handlers, builtin_handlers
+from slack_sdk.web.async_client import AsyncWebClient
+from slack_sdk.webhook import WebhookClient
+from slack_sdk.webhook.async_client import AsyncWebhookClient
+
+SEND_ERRORS = SlackApiError, OSError, aiohttp.ClientError
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    integration.instrument()
+    integration.instrument()
+    with client.connected(tmp_path_factory.mktemp("slack")) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def slack():
+    with client.slack() as started:
+        yield started
+
+
+@pytest.fixture
+def channel():
+    return "C" + uuid.uuid4().hex.upper()
+
+
+@pytest.fixture(params=["sync", "async"])
+def call(request, slack):
+    def call(method="chat_postMessage", retries=False, **arguments):
+        arguments = {"text": "the answer"} | arguments
+        if request.param == "sync":
+            handlers = [
+                builtin_handlers.ConnectionErrorRetryHandler(),
+                builtin_handlers.RateLimitErrorRetryHandler(),
+            ]
+            if method == "webhook":
+                return WebhookClient(slack.url + "hook").send(**arguments)
+            web = WebClient(base_url=slack.url, retry_handlers=handlers if retries else [])
+            return getattr(web, method)(**arguments)
+        handlers = [
+            builtin_async_handlers.AsyncConnectionErrorRetryHandler(),
+            builtin_async_handlers.AsyncRateLimitErrorRetryHandler(),
+        ]
+        if method == "webhook":
+            return asyncio.run(AsyncWebhookClient(slack.url + "hook").send(**arguments))
+        web = AsyncWebClient(base_url=slack.url, retry_handlers=handlers if retries else [])
+        return asyncio.run(getattr(web, method)(**arguments))
+
+    return call
+
+
+def reply(channel, **more):
+    return lasthop.job("reply", origin_surface="slack", origin_thread=f"{channel}/1700.1", **more)
+
+
+@pytest.mark.parametrize(
+    "faults, retries, posted, expected",
+    [
+        ([], False, 1, "delivered"),
+        (["not_in_channel"], False, 0, "send_failed"),
+        (["ratelimited"], False, 0, "send_failed"),
+        (["ratelimited"], True, 1, "delivered"),
+        (["internal_error"], False, 0, "unknown"),
+        (["service_unavailable"], False, 0, "unknown"),
+        (["drop"], False, 1, "unknown"),
+        (["drop"], True, 2, "delivered blind_resend"),
+        (["drop", "not_in_channel"], True, 1, "unknown blind_resend"),
+    ],
+)
+def test_what_a_post_comes_to(service, slack, channel, call, faults, retries, posted, expected):
+    slack.faults[channel] = list(faults)
+    with reply(channel) as job, suppress(*SEND_ERRORS):
+        call(channel=channel, thread_ts="1700.1", retries=retries)
+    assert verdict(service, job.id) == expected
+    assert [it["channel"] for it in slack.messages].count(channel) == posted
+
+
+@pytest.mark.parametrize("fault, action", [("is_archived", "escalate"), ("ratelimited", "retry")])
+def test_only_a_refusal_that_may_pass_is_retried(service, slack, channel, call, fault, action):
+    slack.faults[channel] = [fault]
+    job = reply(channel, failure_policy="retry", deliver_by=-1)
+    with job, pytest.raises(SlackApiError):
+        job.finish()
+        call(channel=channel, thread_ts="1700.1")
+    assert row(service, job.id)["next_action"] == action
+
+
+def test_the_place_is_where_slack_says_that_it_went(service, slack, channel, call):
+    by_name = f"#{channel[1:].lower()}"
+    with reply(channel) as named:
+        call(channel=by_name, thread_ts="1700.1")
+    with reply(channel) as top_level:
+        call(channel=channel)
+    with lasthop.job("reply", origin_surface="slack", origin_thread=f"{channel}/9.9") as deleted:
+        call(channel=channel, thread_ts="9.9")
+    slack.faults[by_name] = ["drop"]
+    with reply(channel) as dropped, pytest.raises(SEND_ERRORS):
+        call(channel=by_name, thread_ts="1700.1")
+    verdicts = [verdict(service, job.id) for job in (named, top_level, deleted, dropped)]
+    assert verdicts == ["delivered", "misrouted", "misrouted", "unknown"]
+
+
+def test_a_note_does_not_pass_for_the_result_or_for_word_of_a_failure(service, channel, call):
+    def post(text):
+        call(channel=channel, thread_ts="1700.1", text=text)
+
+    with reply(channel) as unsent:
+        post("Looking into it")
+        unsent.finish(result="the answer")
+    with reply(channel) as sent:
+        post("Looking into it")
+        sent.finish(result="the answer")
+        post("*the answer*")
+    with reply(channel) as sent_first:
+        post("the answer")
+        sent_first.finish(result="the answer")
+    with reply(channel) as marked, lasthop.progress():
+        post("Looking into it")
+    with reply(channel) as asking, asking.ask("Which?") as question:
+        post("Which?")
+        question.answered()
+        asking.received(question)
+    with pytest.raises(KeyError), reply(channel) as crashed:
+        post("Looking into it")
+        raise KeyError
+    with pytest.raises(KeyError), reply(channel) as apologised:
+        try:
+            raise KeyError
+        except KeyError:
+            post("Sorry, that failed")
+            raise
+    expected = {
+        unsent: "wrong_content",
+        sent: "delivered",
+        sent_first: "delivered",
+        marked: "not_attempted",
+        asking: "not_attempted",
+        crashed: "wrong_content",
+        apologised: "delivered",
+    }
+    assert [verdict(service, job.id) for job in expected] == list(expected.values())
+
+
+@pytest.mark.parametrize(
+    "thread, faults, expected",
+    [("1700.1", [], "delivered"), (None, [], "misrouted"), ("1700.1", ["no"], "send_failed")],
+)
+def test_an_edit_is_a_send_to_its_messages_thread(
+    service, slack, channel, call, thread, faults, expected
+):
+    with reply(channel) as job, suppress(SlackApiError):
+        with lasthop.progress():
+            placeholder = call(channel=channel, thread_ts=thread, text="…")
+        call("chat_update", channel=channel, ts=placeholder["ts"], text="the ans")
+        slack.faults[channel] = list(faults)
+        call("chat_update", channel=channel, ts=placeholder["ts"])
+    assert verdict(service, job.id) == expected
+
+
+def test_sends_that_slack_does_not_place_or_promise(service, channel, call):
+    with reply(channel) as hooked:
+        call("webhook")
+    with reply(channel) as ephemeral:
+        call("chat_postEphemeral", channel=channel, thread_ts="1700.1", user="U1")
+    assert verdict(service, hooked.id) == "delivered unchecked_thread"
+    assert verdict(service, ephemeral.id) == "unknown"
+
+
+def test_a_send_in_a_child_is_for_the_job_that_has_the_address(service, channel, call):
+    with reply(channel) as parent, lasthop.job("format") as child:
+        call(channel=channel, thread_ts="1700.1")
+    assert (verdict(service, parent.id), verdict(service, child.id)) == ("delivered", "seen")
+
+
+def test_reads_sends_outside_a_job_and_sends_reported_by_hand_are_left_alone(
+    service, channel, call
+):
+    with record() as events:
+        call(channel=channel)
+        with reply(channel) as job:
+            call("conversations_replies", channel=channel, ts="1700.1")
+            with job.send("slack", channel):
+                call(channel=channel)
+    assert [it["type"] for it in events] == ["job_started", "delivery_attempted", "job_finished"]
+    assert "the answer" not in str(events)
