@@ -2,20 +2,29 @@
 
 import os
 import signal
+import smtplib
 import time
 
 import lasthop
 from celery import Celery
 from celery.exceptions import Reject
 from lasthop.integrations import celery
+from lasthop.integrations import smtplib as mail_integration
 
 celery.instrument()
+mail_integration.instrument()
 app = Celery("tasks", broker=os.environ.get("BROKER_URL"))
 
 
 @app.task
 def answer(*_):
     lasthop.current().send("slack", "C1").delivered()
+
+
+@app.task
+def mail(_, port):
+    with smtplib.SMTP("127.0.0.1", port, "worker.example.com") as smtp:
+        smtp.sendmail("reports@example.com", "ann@example.com", "Subject: Done")
 
 
 @app.task

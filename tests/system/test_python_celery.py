@@ -2,6 +2,8 @@
 
 import lasthop
 import pytest
+from aiosmtpd.controller import Controller
+from aiosmtpd.handlers import Sink
 from celery_tasks import (
     answer,
     app,
@@ -10,6 +12,7 @@ from celery_tasks import (
     die_once,
     flaky,
     hang,
+    mail,
     quiet,
     reject,
     replace,
@@ -17,7 +20,7 @@ from celery_tasks import (
 )
 from harness import client
 from harness.client import comes_to, row, verdict
-from harness.lasthop import wait_for
+from harness.lasthop import free_port, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -106,3 +109,13 @@ def test_a_task_that_runs_in_its_caller(service):
     with lasthop.address("slack", "C1"):
         job_id = flaky.apply([1]).id
     assert verdict(service, job_id) == "delivered" and lasthop.current() is None
+
+
+def test_a_task_that_a_job_publishes_sends_for_that_job(service):
+    server = Controller(Sink(), hostname="127.0.0.1", port=free_port())
+    server.start()
+    with lasthop.job("report", final_surface="email") as job:
+        last = (quiet.s() | mail.s(server.port)).delay()
+    comes_to(service, job.id, "delivered")
+    comes_to(service, last.parent.id, "exempt")
+    server.stop()

@@ -217,3 +217,9 @@ def test_a_question_that_nobody_answers_is_abandoned(service, name, config):
     finally:
         langgraph.instrument()
     assert verdicts(service, name) == ["abandoned", "abandoned"]
+
+
+def test_the_interrupt_of_a_graph_that_a_node_runs_apart_is_not_the_runs(service, name, config):
+    other = graph(name, ask("?"), checkpointer=InMemorySaver())
+    graph(name, lambda _: other.invoke({"said": []}, config) and None).invoke({"said": []})
+    assert verdicts(service, name) == ["exempt"]

@@ -4,6 +4,7 @@ import json
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
+from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
@@ -41,6 +42,7 @@ class _Run(GraphCallbackHandler):
 
     def __init__(self, graph: Any, input: Any, config: Any, saved: StateSnapshot | None) -> None:
         self._address = current_address()
+        self._run_id: UUID | None = None
         self._asked: dict[str, Interrupt | None] = {}
         self._open: dict[str, Interrupt | None] = {}
         if saved and (token := _token_in(saved)):
@@ -70,9 +72,14 @@ class _Run(GraphCallbackHandler):
         finally:
             leave(self.job)
 
+    def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **_: Any) -> None:
+        self._run_id = self._run_id or run_id
+
     @guarded
     def on_interrupt(self, event: GraphInterruptEvent) -> None:
-        self._asked = self._questions(event.interrupts, event.checkpoint_id)
+        # A node may run another graph, on a thread of its own, whose interrupt stops only that.
+        if event.run_id == self._run_id:
+            self._asked = self._questions(event.interrupts, event.checkpoint_id)
 
     @guarded
     def closed_early(self, saved: StateSnapshot | None) -> None:
