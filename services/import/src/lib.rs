@@ -3,6 +3,7 @@
 mod event_file;
 mod mail_log;
 mod open;
+mod openclaw;
 mod plan;
 mod sink;
 mod table;
@@ -16,10 +17,6 @@ use lasthop_events::{Batch, Timestamp};
 pub use sink::Progress;
 pub use table::{DateOrder, Zone};
 
-/// The mappings that ship in the binary, by name.
-pub const MAPPINGS: &[(&str, &str)] =
-    &[("openclaw-cron", include_str!("../../../queries/import/openclaw-cron.sql"))];
-
 /// What to read, and how. A path of `-` is standard input.
 #[derive(Clone, Debug, Default)]
 pub struct Import {
@@ -31,6 +28,8 @@ pub struct Import {
     pub deliveries_sql: Option<String>,
     /// A query that turns each of `files` into rows of events.
     pub mapping: Option<String>,
+    /// Whether `files` are OpenClaw's history of cron runs, or folders that hold it.
+    pub openclaw: bool,
     /// Set if `files` are Postfix's log, oldest first: the surface of its receipts.
     pub mail_surface: Option<String>,
     pub origin_surface: Option<String>,
@@ -60,7 +59,7 @@ pub enum Purpose {
 /// What the reader of the result should know about the input.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Remarks {
-    /// Jobs came with no record of deliveries at all.
+    /// What keeps the input from showing all that was lost, such as having no deliveries table.
     pub finding: Option<String>,
     pub notes: Vec<String>,
 }

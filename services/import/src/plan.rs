@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::open::{Format, Opened};
 use crate::sink::Sink;
-use crate::table::{self, Database, Duck, Role, Sqlite, Zone, plain};
-use crate::{Import, Purpose, event_file, mail_log};
+use crate::table::{self, Database, Duck, Role, Sqlite, Zone};
+use crate::{Import, Purpose, event_file, mail_log, openclaw};
 
 pub(crate) fn read(import: &Import, scratch: &Path, sink: &Sink<'_>) -> Result<()> {
     let all = import.files.iter().chain(&import.jobs).chain(&import.deliveries);
@@ -18,7 +18,12 @@ pub(crate) fn read(import: &Import, scratch: &Path, sink: &Sink<'_>) -> Result<(
     let plan = Plan { import, scratch, sink };
     let (mut paired, mut tables) = (false, import.jobs.is_some());
     let mut mail = import.mail_surface.as_ref().map(|on| mail_log::Reader::new(on, import));
-    for path in &import.files {
+    let mut files = &import.files[..];
+    if import.openclaw {
+        openclaw::read(import, scratch, sink)?;
+        (files, tables) = (&[], true);
+    }
+    for path in files {
         let text = if import.mapping.is_some() { Format::Csv } else { Format::Json };
         let opened =
             Opened::new(path, if mail.is_some() { Format::MailLog } else { text }, import)?;
@@ -162,13 +167,12 @@ impl Plan<'_, '_> {
         for &(role, name, sql) in parts {
             let (relation, option) = (role.name(), role.option());
             let table = match sql {
-                Some(sql) => database.select(relation, sql).map_err(plain).with_context(|| {
+                Some(sql) => database.select(relation, sql).with_context(|| {
                     let relations = relations.join(", ");
                     format!("cannot run the query of {option} on {name}, which has: {relations}")
                 })?,
                 None if has(&relations, role) => database
                     .select(relation, &format!("SELECT * FROM {relation}"))
-                    .map_err(plain)
                     .with_context(|| format!("cannot read the {relation} of {name}"))?,
                 None => bail!(
                     "{name} has no {relation} table (it has: {}); select them with {option} \

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use lasthop_events::{Accepted, Arrival, Batch, Reading, Record, Rejected, Rejection};
 
-use crate::Remarks;
+use crate::{Purpose, Remarks};
 
 const MAX_BATCH_RECORDS: usize = 50_000;
 const MAX_BATCH_BYTES: usize = 16 * 1024 * 1024;
@@ -70,6 +70,16 @@ impl<'a> Sink<'a> {
         let rejected = Rejected::new(rejection, Record::new(&payload, arrival), source);
         self.0.borrow_mut().batch.reject(rejected);
         self.flush_if_full()
+    }
+
+    /// Keeps nothing of the record, as it may hold a result's text.
+    pub(crate) fn reject_unquoted(
+        &self,
+        source: String,
+        rejection: Rejection,
+        purpose: Purpose,
+    ) -> Result<()> {
+        self.reject(source, rejection, Vec::new(), purpose.arrival())
     }
 
     /// Takes a batch's events.

@@ -16,6 +16,8 @@ pub(crate) struct Converter<'a> {
     import: &'a Import,
     /// The position, name and shape of each column that is read.
     columns: Vec<(usize, &'static str, Shape)>,
+    /// Set if the rows are of several files: the place that each value of `_line` stands for.
+    places: Option<&'a [String]>,
 }
 
 impl<'a> Converter<'a> {
@@ -35,7 +37,7 @@ impl<'a> Converter<'a> {
             Some((index, name, Field::named(name).map_or(other, Field::shape)))
         };
         let columns = table.columns.iter().enumerate().filter_map(read).collect();
-        let converter = Self { table, role, name, import, columns };
+        let converter = Self { table, role, name, import, columns, places: None };
         // An empty JSON file has no columns to check.
         let empty = converter.table.rows == 0 && converter.headers().next().is_none();
         if let Some(missing) = role.required().iter().find(|name| !converter.has(name) && !empty) {
@@ -51,6 +53,15 @@ impl<'a> Converter<'a> {
             );
         }
         Ok(converter)
+    }
+
+    pub(crate) fn placed(self, places: &'a [String]) -> Self {
+        Self { places: Some(places), ..self }
+    }
+
+    fn place(&self, line: &str) -> String {
+        let listed = self.places.and_then(|places| places.get(line.parse::<usize>().ok()?));
+        listed.cloned().unwrap_or_else(|| format!("{}:{line}", self.name))
     }
 
     fn has(&self, name: &str) -> bool {
@@ -75,7 +86,7 @@ impl<'a> Converter<'a> {
         self.table.source.scan(&mut |row| {
             done.set(done.get() + 1);
             let source = || match line.and_then(|index| row[index].as_ref()) {
-                Some(line) => format!("{name}:{line}"),
+                Some(line) => self.place(line),
                 None => format!("{name} {relation} row {}", done.get()),
             };
             let readings = self.values(row, &times).and_then(|values| {
@@ -104,7 +115,7 @@ impl<'a> Converter<'a> {
         if let Some(names) = times.abbreviations_read() {
             sink.note(format!("{name}: zone names of {relation} were read as: {names}"));
         }
-        if !last_rejected.is_empty() {
+        if !last_rejected.is_empty() && self.places.is_none() {
             let option = self.role.option();
             sink.note(format!(
                 "{name}: if a column has its own meaning or values, map it with {option}"

@@ -49,13 +49,7 @@ pub(super) fn stage(
          DROP TABLE staging.cells",
         reader(&path, header.delimiter, width, true)
     );
-    // The rest of DuckDB's message is advice on options that are not the user's to set.
-    duck.connection.execute_batch(&load).map_err(|error| {
-        let error = error.to_string();
-        let cause = error.split("\nPossible").next().unwrap_or_default();
-        let cause: Vec<_> = cause.lines().filter(|line| !line.starts_with("Original")).collect();
-        anyhow!("{}; mend the quotes or separators there", cause.join(" ").trim())
-    })?;
+    duck.execute(&load).map_err(|error| anyhow!("{error}; mend the quotes or separators there"))?;
     let last = format!("SELECT c0, line::VARCHAR FROM {staged} ORDER BY row DESC LIMIT 1");
     match duck.texts(&last)?.first().map(Vec::as_slice) {
         Some([Some(end), _]) if end == END => {}
@@ -78,7 +72,7 @@ pub(super) fn stage(
             header.delimiter
         ));
         let source = format!("{}:{line}", opened.name);
-        sink.reject(source, rejection, Vec::new(), import.purpose.arrival())?;
+        sink.reject_unquoted(source, rejection, import.purpose)?;
     }
 
     let names = identifiers(header.names.iter().map(String::as_str));

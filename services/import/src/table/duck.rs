@@ -1,15 +1,13 @@
 //! Loads files into a private DuckDB, where the user's queries run.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail, ensure};
-use duckdb::{Config, Connection, params};
-use lasthop_events::json;
-use lasthop_events::split::Splitter;
+use anyhow::{Result, bail, ensure};
+use duckdb::{Config, Connection};
 use lasthop_store::literal;
 
-use super::{Database, LINE, Row, Scan, Table, Zone, csv};
+use super::{Database, LINE, Row, Scan, Table, Zone, csv, message, records};
 use crate::Import;
 use crate::open::{Format, Opened};
 use crate::sink::Sink;
@@ -41,7 +39,7 @@ impl Duck {
             Some(Zone::Fixed(offset)) => format!("GMT{offset}"),
         };
         let setup = format!("SET TimeZone = {}; CREATE SCHEMA staging", literal(&name));
-        connection.execute_batch(&setup)?;
+        connection.execute_batch(&setup).map_err(message::of_duckdb)?;
         Ok(Self { connection, scratch, local: zone.is_some() })
     }
 
@@ -55,7 +53,7 @@ impl Duck {
     ) -> Result<()> {
         let query = match opened.format {
             Format::Csv => csv::stage(self, opened, relation, import, sink)?,
-            Format::Json => self.stage_json(opened, relation, import, sink)?,
+            Format::Json => return records::load(self, opened, relation, import.purpose, sink),
             Format::Parquet => {
                 let name = opened.name.clone();
                 // DuckDB would read brackets or a star in the file's own name as a pattern.
@@ -75,61 +73,21 @@ impl Duck {
                 bail!("an Avro file is read only as events; give it as FILE, with no --from")
             }
         };
-        // The lines after the first quote a statement that is not the user's.
-        let created = self.connection.execute_batch(&format!("CREATE VIEW {relation} AS {query}"));
-        created.map_err(|error| anyhow!("{}", error.to_string().lines().next().unwrap_or_default()))
+        self.execute(&format!("CREATE VIEW {relation} AS {query}"))
     }
 
-    /// Goes through the events' own splitter, which knows lines and steps over a broken one.
-    fn stage_json(
-        &self,
-        opened: Opened,
-        relation: &str,
-        import: &Import,
-        sink: &Sink<'_>,
-    ) -> Result<String> {
-        self.connection.execute_batch(&format!(
-            "CREATE TABLE staging.raw_{relation} (line UBIGINT, record VARCHAR)"
-        ))?;
-        let mut appender = self.connection.appender_to_db(&format!("raw_{relation}"), "staging")?;
-        let mut keys = BTreeSet::<String>::new();
-        let mut items = Splitter::new(opened.bytes);
-        while let Some(item) = items.next_item()? {
-            match json::pairs(item.bytes) {
-                Ok(pairs) => {
-                    keys.extend(pairs.into_iter().map(|(key, _)| key.into_owned()));
-                    ensure!(keys.len() <= MAX_COLUMNS, "its rows have over {MAX_COLUMNS} keys");
-                    appender.append_row(params![item.line, str::from_utf8(item.bytes)?])?;
-                }
-                // The line is left out of the reject, as it may hold a result's text.
-                Err(rejection) => {
-                    let source = format!("{}:{}", opened.name, item.line);
-                    sink.reject(source, rejection, Vec::new(), import.purpose.arrival())?;
-                }
-            }
-        }
-        appender.flush()?;
-
-        let pointer = |key: &String| format!("/{}", key.replace('~', "~0").replace('/', "~1"));
-        let pointers: Vec<_> = keys.iter().map(|key| literal(&pointer(key))).collect();
-        let columns: String = (1..)
-            .zip(identifiers(keys.iter().map(String::as_str)))
-            .map(|(index, name)| format!("cells[{index}] AS {name}, "))
-            .collect();
-        Ok(format!(
-            "SELECT {columns} line AS {LINE}, record::JSON AS _record
-             FROM (SELECT *, json_extract_string(record, [{}]::VARCHAR[]) AS cells
-                   FROM staging.raw_{relation})",
-            pointers.join(", ")
-        ))
+    pub(super) fn execute(&self, sql: &str) -> Result<()> {
+        self.connection.execute_batch(sql).map_err(message::of_duckdb)
     }
 
     pub(super) fn texts(&self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
-        let mut statement = self.connection.prepare(sql)?;
-        let rows = statement.query_map([], |row| {
-            (0..row.as_ref().column_count()).map(|index| row.get(index)).collect()
-        })?;
-        Ok(rows.collect::<Result<_, _>>()?)
+        let rows = self.connection.prepare(sql).and_then(|mut statement| {
+            let rows = statement.query_map([], |row| {
+                (0..row.as_ref().column_count()).map(|index| row.get(index)).collect()
+            })?;
+            rows.collect()
+        });
+        rows.map_err(message::of_duckdb)
     }
 }
 
@@ -142,7 +100,8 @@ impl Database for Duck {
 
     fn select(&self, label: &str, sql: &str) -> Result<Table<'_>> {
         let (query, name) = (format!("staging.query_{label}"), format!("staging.result_{label}"));
-        self.connection.execute_batch(&format!("CREATE VIEW {query} AS {sql}"))?;
+        let view = format!("CREATE VIEW {query} AS {sql}");
+        self.connection.execute_batch(&view).map_err(message::of_duckdb_query)?;
         let (mut columns, mut casts) = (Vec::new(), Vec::new());
         let described = format!("SELECT column_name, column_type FROM (DESCRIBE {query})");
         for (index, row) in (1..).zip(self.texts(&described)?) {
@@ -165,8 +124,7 @@ impl Database for Duck {
             columns.push(column.clone());
         }
         let casts = casts.join(", ");
-        self.connection
-            .execute_batch(&format!("CREATE TABLE {name} AS SELECT {casts} FROM {query}"))?;
+        self.execute(&format!("CREATE TABLE {name} AS SELECT {casts} FROM {query}"))?;
         let count = format!("SELECT count(*) FROM {name}");
         let rows = self.connection.query_row(&count, [], |row| row.get(0))?;
         Ok(Table { columns, rows, source: Box::new(Selected { duck: self, name, rows }) })

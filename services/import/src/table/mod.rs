@@ -8,6 +8,8 @@ mod csv;
 mod date_order;
 mod drafts;
 mod duck;
+mod message;
+mod records;
 mod sqlite;
 mod time;
 mod times;
@@ -20,6 +22,7 @@ pub(crate) use columns::Role;
 pub(crate) use convert::Converter;
 pub use date_order::DateOrder;
 pub(crate) use duck::Duck;
+pub(crate) use records::Records;
 pub(crate) use sqlite::Sqlite;
 pub use zone::Zone;
 
@@ -42,11 +45,6 @@ impl Fault {
     }
 }
 
-/// A database's message, less the bare error code that it gives as its cause.
-pub(crate) fn plain(error: impl std::fmt::Display) -> anyhow::Error {
-    anyhow::anyhow!("{error}")
-}
-
 pub(crate) trait Database {
     /// The names that a query can select from.
     fn relations(&self) -> Result<Vec<String>>;
@@ -65,6 +63,12 @@ pub(crate) struct Table<'a> {
     columns: Vec<String>,
     rows: u64,
     source: Box<dyn Scan + 'a>,
+}
+
+impl Table<'_> {
+    pub(crate) fn scan(&self, each: &mut dyn FnMut(&Row) -> Result<()>) -> Result<()> {
+        self.source.scan(each)
+    }
 }
 
 trait Scan {

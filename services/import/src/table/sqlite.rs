@@ -7,6 +7,7 @@ use anyhow::Result;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 
+use super::message::of_sqlite;
 use super::{Database, Row, Scan, Table};
 
 const LOCK_WAIT: Duration = Duration::from_secs(30);
@@ -17,7 +18,8 @@ pub(crate) struct Sqlite(Connection);
 
 impl Sqlite {
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+            .map_err(of_sqlite)?;
         connection.busy_timeout(LOCK_WAIT)?;
         // Otherwise a misspelt "column" in double quotes is read as a string.
         connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
@@ -30,17 +32,18 @@ impl Sqlite {
 
 impl Database for Sqlite {
     fn relations(&self) -> Result<Vec<String>> {
-        let mut names = self.0.prepare(
+        let names = self.0.prepare(
             "SELECT name FROM main.sqlite_schema
              WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name",
-        )?;
-        Ok(names.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        );
+        names.and_then(|mut all| all.query_map([], |row| row.get(0))?.collect()).map_err(of_sqlite)
     }
 
     fn select(&self, label: &str, sql: &str) -> Result<Table<'_>> {
-        let columns = self.0.prepare(sql)?.column_names().map(str::to_owned).collect();
+        let statement = self.0.prepare(sql).map_err(of_sqlite)?;
+        let columns = statement.column_names().map(str::to_owned).collect();
         let name = format!("temp.lasthop_{label}");
-        self.0.execute(&format!("CREATE TABLE {name} AS {sql}"), [])?;
+        self.0.execute(&format!("CREATE TABLE {name} AS {sql}"), []).map_err(of_sqlite)?;
         let rows: i64 =
             self.0.query_row(&format!("SELECT count(*) FROM {name}"), [], |row| row.get(0))?;
         let source = Box::new(Selected { connection: &self.0, name });

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use lasthop_events::{Batch, Cause, Draft, EventType, Field, Oddities};
-use lasthop_import::{DateOrder, Encoding, Import, MAPPINGS, Purpose, Zone};
+use lasthop_import::{DateOrder, Encoding, Import, Purpose, Zone};
 
 use crate::printing::output::printable;
 
 /// Rejects past this many are counted and not named.
 const MAX_NAMED_REJECTS: u64 = 100;
+const OPENCLAW: &str = "openclaw-cron";
 const POSTFIX: &str = "postfix";
 
 #[derive(clap::Args, Debug)]
@@ -39,7 +40,8 @@ pub struct Inputs {
     #[arg(long, env = "LASTHOP_DELIVERIES_SQL", value_name = "QUERY", allow_hyphen_values = true)]
     deliveries_sql: Option<String>,
 
-    /// Read each FILE as a log: openclaw-cron, postfix, or the path of your own mapping in SQL
+    /// Read each FILE as a log: openclaw-cron (FILE may be the folder ~/.openclaw), postfix, or the
+    /// path of your own mapping in SQL
     #[arg(long, env = "LASTHOP_FROM", value_name = "MAPPING")]
     from: Option<String>,
 
@@ -158,14 +160,17 @@ impl Inputs {
         Draft::receipt(EventType::Seen, &self.mail_surface, "any")
             .build()
             .context("cannot use --mail-surface")?;
-        let is_mail = self.from.as_ref().is_some_and(|from| from.eq_ignore_ascii_case(POSTFIX));
+        let is_from = |name| self.from.as_ref().is_some_and(|from| from.eq_ignore_ascii_case(name));
+        let (openclaw, is_mail) = (is_from(OPENCLAW), is_from(POSTFIX));
+        let mapping_file = self.from.as_deref().filter(|_| !openclaw && !is_mail);
         Ok(Import {
             files,
             jobs: self.jobs.clone(),
             deliveries: self.deliveries.clone(),
             jobs_sql: self.jobs_sql.clone(),
             deliveries_sql: self.deliveries_sql.clone(),
-            mapping: self.from.as_deref().filter(|_| !is_mail).map(mapping).transpose()?,
+            mapping: mapping_file.map(mapping).transpose()?,
+            openclaw,
             mail_surface: is_mail.then(|| self.mail_surface.clone()),
             origin_surface: self.origin_surface.clone(),
             date_order: self.date_order,
@@ -184,12 +189,8 @@ pub fn say(line: &str) {
 }
 
 fn mapping(name: &str) -> Result<String> {
-    if let Some((_, sql)) = MAPPINGS.iter().find(|(known, _)| *known == name) {
-        return Ok((*sql).to_owned());
-    }
     let sql = fs::read_to_string(name).with_context(|| {
-        let known: Vec<_> = MAPPINGS.iter().map(|(known, _)| *known).chain([POSTFIX]).collect();
-        format!("--from takes {} or a file of SQL, and {name} cannot be read", known.join(", "))
+        format!("--from takes {OPENCLAW}, {POSTFIX} or a file of SQL, and {name} cannot be read")
     })?;
     Ok(sql.trim_start_matches('\u{feff}').to_owned())
 }

@@ -28,7 +28,7 @@ Examples:
   lasthop audit events.jsonl --fail-on orphans
   lasthop audit app.sqlite --window 30d
   lasthop audit --jobs jobs.csv --deliveries deliveries.csv --origin-surface slack
-  lasthop audit --from openclaw-cron runs/*.jsonl --sql 'SELECT id, state FROM jobs'")]
+  lasthop audit --from openclaw-cron ~/.openclaw --sql 'SELECT id, state FROM jobs'")]
 pub struct Args {
     /// Judge at this time, and ignore later events. A day means its start, in UTC [default: now]
     #[arg(long, env = "LASTHOP_AS_OF", value_name = "TIME")]
