@@ -1,0 +1,87 @@
+// Connects OpenClaw's hooks to the parts that follow turns, subagents and cron runs.
+
+import { Cron } from "./cron.js";
+import { loss } from "./events.js";
+import { BEAT_MS, Jobs } from "./jobs.js";
+import { Outbox } from "./outbox.js";
+import { Replies } from "./replies.js";
+import { Subagents } from "./subagents.js";
+import { Turns } from "./turns.js";
+
+/** @import { Api, Hooks } from "./types" */
+
+// The gateway loads a plugin several times over, and gives one run's hooks to different copies.
+const SHARED = Symbol.for("lasthop");
+
+/** @param {Api} api */
+function assemble({ pluginConfig: settings = {}, logger }) {
+  const outbox = new Outbox(settings, (message) => logger.warn(message));
+  const jobs = new Jobs(outbox, (settings.maxRuntimeMinutes ?? 60) * 60_000);
+  const [replies, subagents] = [new Replies(jobs), new Subagents(jobs)];
+  const turns = new Turns(jobs, replies, subagents);
+  setInterval(() => {
+    jobs.beat();
+    for (const part of [turns, replies, subagents]) part.forgetOld();
+  }, BEAT_MS).unref();
+  return { outbox, turns, replies, subagents, cron: new Cron(jobs), faults: new Set() };
+}
+
+/** @param {Api} api */
+function register(api) {
+  const shared = /** @type {{ [SHARED]?: ReturnType<typeof assemble> }} */ (globalThis);
+  shared[SHARED] ??= assemble(api);
+  const { outbox, turns, replies, subagents, cron, faults } = shared[SHARED];
+
+  /**
+   * OpenClaw would block a run for an error of `before_agent_run`, and obey what it returned.
+   * @param {string} name
+   * @param {() => void} observe
+   */
+  function guarded(name, observe) {
+    try {
+      observe();
+    } catch (error) {
+      if (faults.has(name)) return;
+      faults.add(name);
+      api.logger.warn(`Lasthop cannot read ${name}: ${error}`);
+      outbox.add(loss(`the plugin could not read OpenClaw's ${name}`));
+    }
+  }
+
+  /** @type {<H extends keyof Hooks>(hook: H, observe: (...args: Hooks[H]) => void) => void} */
+  const on = (hook, observe) => api.on(hook, (...args) => guarded(hook, () => observe(...args)));
+
+  api.on("gateway_start", () => void outbox.flush());
+  api.on("gateway_stop", () => outbox.flush());
+  on("message_received", (message, chat) => turns.received(message, chat));
+  on("message_sent", (sent, chat) => replies.sent(sent, chat));
+  on("cron_changed", (change) => cron.changed(change));
+  on("before_agent_run", (_, run) => {
+    cron.started(run);
+    turns.started(run);
+  });
+  on("subagent_spawned", (spawn, { requesterSessionKey: session = "" }) => {
+    subagents.spawned(spawn, session, turns.current(session));
+  });
+  on("after_tool_call", ({ toolName, result }) => {
+    if (toolName === "sessions_spawn") subagents.described(result?.details ?? {});
+  });
+  // A result that comes while its requester is still running joins that run.
+  on("before_message_write", ({ message: { idempotencyKey: key } }, { sessionKey = "" }) => {
+    if (key && /^announce:.*:active-wake$/.test(key)) subagents.announced(sessionKey, key);
+  });
+  on("subagent_ended", (end) => subagents.closed(end));
+  guarded("runs", () =>
+    api.agent.events.registerAgentEventSubscription({
+      id: "lasthop",
+      streams: ["lifecycle"],
+      handle: ({ data, ...run }) =>
+        guarded("runs", () => {
+          if (data.phase === "start") turns.started(run);
+          else if (data.phase === "end" || data.phase === "error") turns.ended(run, data);
+        }),
+    }),
+  );
+}
+
+export default { id: "lasthop", name: "Lasthop", register };

@@ -1,0 +1,144 @@
+// Sends events together with those in the spool, and puts there what it cannot send.
+
+import { loss } from "./events.js";
+import { defaultDirectory, Spool } from "./spool.js";
+
+const MAX_QUEUED = 100_000;
+const BATCH_LINES = 500;
+const REQUEST_BYTES = 512 * 1024;
+// Long enough that a finish and the attempt that follows it leave together.
+const LINGER_MS = 20;
+// The gateway gives a plugin five seconds to stop.
+const TIMEOUT_MS = 4000;
+const MAX_PAUSE_MS = 30_000;
+
+export class Outbox {
+  /** @type {string[]} */
+  #queue = [];
+  /** @type {string | undefined} Why events were dropped, until that is queued as an event. */
+  #loss;
+  #work = Promise.resolve();
+  #lingering = false;
+  #pause = 0;
+  /** @type {NodeJS.Timeout | undefined} Set while Lasthop is taken to be down. */
+  #retry;
+
+  /**
+   * @param {import("./types").Settings} settings
+   * @param {(message: string) => void} warn
+   */
+  constructor(settings, warn) {
+    const url = settings.url || process.env.LASTHOP_URL || "http://127.0.0.1:19470";
+    this.url = `${url.replace(/\/+$/, "")}/v1/events`;
+    this.token = (settings.writeToken || process.env.LASTHOP_WRITE_TOKEN)?.trim();
+    this.spool = new Spool(settings.spool || process.env.LASTHOP_SPOOL || defaultDirectory(url));
+    this.warn = warn;
+  }
+
+  get isDown() {
+    return this.#pause > 0;
+  }
+
+  /** @param {string} line */
+  add(line) {
+    if (this.#queue.length < MAX_QUEUED) this.#queue.push(line);
+    else this.#loss = "the plugin's queue was full";
+    if (this.#lingering) return;
+    this.#lingering = true;
+    setTimeout(() => {
+      this.#lingering = false;
+      this.flush();
+    }, LINGER_MS);
+  }
+
+  /** Resolves once the events so far are sent or in the spool, and never rejects. */
+  flush() {
+    this.#work = this.#work
+      .then(() => this.#drain())
+      .catch(() => {
+        this.#loss = "the plugin failed to send them";
+      });
+    return this.#work;
+  }
+
+  async #drain() {
+    const backlog = this.#retry ? [] : await this.spool.files();
+    if (this.#loss && !this.#retry) {
+      this.#queue.push(loss(this.#loss));
+      this.#loss = undefined;
+    }
+    while (this.#queue.length > 0 || (backlog.length > 0 && !this.#retry)) {
+      const lines = this.#queue.splice(0, BATCH_LINES).join("");
+      if (this.#retry || !(await this.#send(lines, backlog))) await this.#keep(lines);
+    }
+  }
+
+  /**
+   * The newest files go first, so that no finish arrives before its delivery.
+   * @param {string} lines
+   * @param {string[]} backlog
+   */
+  async #send(lines, backlog) {
+    let body = lines;
+    const taken = [];
+    while (backlog.length > 0 && body.length < REQUEST_BYTES) {
+      const name = /** @type {string} */ (backlog.pop());
+      const kept = await this.spool.read(name);
+      if (kept) taken.push(name);
+      body += kept;
+    }
+    try {
+      if (body.trim()) await this.#post(body);
+    } catch (error) {
+      // Not the error's own words, which may quote the URL or the token.
+      const why = error instanceof Refusal ? error.message : "it cannot be reached";
+      if (!this.isDown) this.warn(`Lasthop is down (${why}). Events go to ${this.spool.directory}`);
+      this.#pause = Math.min(Math.max(2 * this.#pause, 1000), MAX_PAUSE_MS);
+      this.#retry = setTimeout(() => {
+        this.#retry = undefined;
+        this.flush();
+      }, this.#pause).unref();
+      return false;
+    }
+    await Promise.all(taken.map((name) => this.spool.remove(name)));
+    this.#pause = 0;
+    return true;
+  }
+
+  /**
+   * Returns only if Lasthop has every line, as an event or among its rejects.
+   * @param {string} body
+   */
+  async #post(body) {
+    const headers = new Headers({ "Content-Type": "application/x-ndjson" });
+    if (this.token) headers.set("Authorization", `Bearer ${this.token}`);
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
+    // The GET that followed a redirect would store nothing.
+    const response = await fetch(this.url, {
+      method: "POST",
+      headers,
+      body,
+      signal,
+      redirect: "manual",
+    });
+    const answer = await response.text();
+    if (response.status === 401) throw new Refusal("it wants another writeToken");
+    if (![200, 422].includes(response.status) || !answer.startsWith('{"accepted":')) {
+      throw new Refusal(`its URL answered ${response.status}`);
+    }
+    const [rejected] = JSON.parse(answer).rejected;
+    if (rejected) this.warn(`Lasthop rejected an event: ${rejected.error}`);
+  }
+
+  /** @param {string} lines */
+  async #keep(lines) {
+    try {
+      if (lines && !(await this.spool.keep(lines))) this.warn("Lasthop's spool is full");
+    } catch (error) {
+      if (!this.#loss) this.warn(`Lasthop's events are being dropped: ${error}`);
+      this.#loss = "the spool could not be written";
+    }
+  }
+}
+
+class Refusal extends Error {}

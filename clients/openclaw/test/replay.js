@@ -1,0 +1,38 @@
+// Usage: node replay.js SETTINGS_JSON < hooks.jsonl
+// Gives the plugin each hook at its time `at`, as the gateway would, and then stops it.
+
+import { readFileSync } from "node:fs";
+import plugin from "../src/index.js";
+
+const hooks = readFileSync(0, "utf8").split("\n").filter(Boolean).map(JSON.parse);
+let now = hooks[0]?.at ?? Date.now();
+let timer;
+Date.now = () => now;
+globalThis.setInterval = (tick, every) => {
+  timer = { tick, every, due: now + every };
+  return { unref() {} };
+};
+
+// The gateway registers a plugin more than once, and gives each hook to just one copy.
+const copies = [{}, {}];
+for (const handlers of copies) {
+  const subscribe = ({ handle }) => Object.assign(handlers, { lifecycle: handle });
+  plugin.register({
+    pluginConfig: JSON.parse(process.argv[2]),
+    logger: console,
+    on: (hook, handler) => Object.assign(handlers, { [hook]: handler }),
+    agent: { events: { registerAgentEventSubscription: subscribe } },
+  });
+}
+
+copies[0].gateway_start();
+for (const [index, { at, hook, event, context }] of hooks.entries()) {
+  for (; timer.due <= at; timer.due += timer.every) {
+    now = timer.due;
+    timer.tick();
+  }
+  now = at;
+  const answer = copies[index % 2][hook]?.(event, context);
+  if (answer !== undefined) throw new Error(`The gateway would obey what ${hook} returned`);
+}
+await copies[0].gateway_stop();

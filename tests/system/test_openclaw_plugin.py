@@ -1,0 +1,178 @@
+"""The OpenClaw plugin, on the hooks that openclaw_gateway.py recorded from the real gateway."""
+
+import json
+import subprocess
+import time
+
+import pytest
+from harness.audit import read_lines
+from harness.lasthop import Service, environment, free_port, lasthop
+from harness.openclaw_verdicts import ANSWERED, HEARD, PLUGIN, RECORDING, VERDICTS, verdicts
+
+MINUTE = 60_000
+TOKEN = "w" * 20
+
+
+@pytest.fixture
+def service(tmp_path):
+    with Service("serve", "--data", tmp_path / "d", env={"LASTHOP_WRITE_TOKEN": TOKEN}) as started:
+        yield started
+
+
+def scene(chat):
+    """The hooks from this chat's first message to the next chat's."""
+    hooks = read_lines(RECORDING)
+    chats = [(n, h["context"]["conversationId"]) for n, h in enumerate(hooks) if is_request(h)]
+    start = next(n for n, name in chats if name == f"telegram:{chat}")
+    end = next(n for n, name in chats if n > start and name != f"telegram:{chat}")
+    return [h for h in hooks[start:end] if str(chat) in h["event"].get("to", str(chat))]
+
+
+def is_request(hook):
+    return hook["hook"] == "message_received"
+
+
+def replay(hooks, url, **settings):
+    """As if the last hook had just fired. Returns what the plugin logged."""
+    shift = int(time.time() * 1000) - hooks[-1]["at"]
+    lines = []
+    for hook in hooks:
+        event = dict(hook.get("event", {}))
+        if "runAtMs" in event:
+            event["runAtMs"] += shift
+        lines.append(json.dumps(hook | {"at": hook["at"] + shift, "event": event}))
+    settings = json.dumps({"url": url, "writeToken": TOKEN} | settings)
+    done = subprocess.run(
+        ["node", PLUGIN / "test/replay.js", settings],
+        input="\n".join(lines),
+        env=environment(),
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+def later(hooks, minutes):
+    return [*hooks, {"at": hooks[-1]["at"] + minutes * MINUTE, "hook": "nothing"}]
+
+
+def sent(hooks, **changes):
+    """With its last message changed."""
+    last = [hook for hook in hooks if hook["hook"] == "message_sent"][-1]
+    last["event"] |= changes
+    return hooks
+
+
+def test_every_scene_gets_its_verdict_and_no_text_is_stored(service):
+    assert replay(read_lines(RECORDING), service.url) == ""
+    assert verdicts(service) == VERDICTS
+    assert service.status()["warnings"] == []
+    stored = json.dumps(service.sql("FROM events"))
+    assert not any(text in stored for text in ["Question", "The answer", "Result a", "LLM request"])
+
+
+def test_so_it_does_where_before_agent_run_does_not_fire(service):
+    replay([h for h in read_lines(RECORDING) if h["hook"] != "before_agent_run"], service.url)
+    assert verdicts(service) == VERDICTS
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict"),
+    [
+        ({"content": "[Bot] The *answer*.\nUsage: 9 tokens"}, ANSWERED),
+        ({"content": "I could not confirm that my reply arrived."}, "chat complete unknown"),
+        ({"content": "The answer. No, wait."}, "chat complete unknown"),
+        ({"to": "telegram:99"}, "chat complete unknown"),
+    ],
+)
+def test_only_the_answer_in_its_own_chat_is_a_delivery(service, changes, verdict):
+    replay(sent(scene(11), **changes), service.url)
+    assert verdicts(service) == {"11": [verdict]}
+    if "to" in changes:
+        assert service.sql("SELECT thread FROM events WHERE type = 'delivered'") == [{"thread": "99"}]
+
+
+def test_a_reply_in_blocks_is_delivered_with_its_last_block(service):
+    *before, end, message = scene(18)
+    blocks = message["event"]["content"].split("\n\n")
+    whole = "\n\n".join(blocks[:3])
+    end["event"]["data"]["terminalReply"]["text"] = whole
+    parts = [message | {"event": message["event"] | {"content": block}} for block in blocks[:3]]
+    replay([*before, parts[0], end, parts[1]], service.url)
+    assert verdicts(service) == {"18": ["chat complete unknown"]}
+    replay([*before, parts[0], end, *parts[1:]], service.url)
+    assert verdicts(service) == {"18": [ANSWERED]}
+
+
+def test_a_reply_that_is_only_a_file_is_delivered_by_a_message_with_no_text(service):
+    *before, end, message = sent(scene(11), content="")
+    end["event"]["data"]["terminalReply"]["text"] = "MEDIA:./chart.png"
+    replay([*before, end, message], service.url)
+    assert verdicts(service) == {"11": [ANSWERED]}
+
+
+def test_a_later_answer_does_not_stand_in_for_a_lost_one(service):
+    lost = [hook for hook in scene(11) if hook["hook"] != "message_sent"]
+    again = json.loads(json.dumps(scene(11)).replace(lost[-1]["event"]["runId"], "again"))
+    replay(lost + [hook | {"at": hook["at"] + MINUTE} for hook in again], service.url)
+    assert verdicts(service) == {"11": [ANSWERED, "chat complete unknown"]}
+    assert service.job("again")["state"] == "delivered_not_seen"
+
+
+@pytest.mark.parametrize(("minutes", "state"), [(30, "running"), (65, "abandoned")])
+def test_a_run_keeps_its_lease_until_its_longest_runtime(service, minutes, state):
+    replay(later(scene(11)[:3], minutes), service.url)
+    assert verdicts(service) == {"11": [f"chat {state}"]}
+
+
+def test_a_turn_that_is_never_woken_by_its_subagents_is_abandoned(service):
+    hooks = scene(33)
+    woken = next(n for n, h in enumerate(hooks) if "requester-settle" in json.dumps(h))
+    replay(later(hooks[:woken], 10), service.url)
+    assert verdicts(service) == {"33": ["chat abandoned", *["subagent complete not_attempted"] * 2]}
+
+
+def test_a_result_that_is_announced_after_a_restart_is_delivered(service):
+    hooks = scene(-32)
+    restart = next(n for n, hook in enumerate(hooks) if "announce:" in json.dumps(hook))
+    replay(hooks[:restart], service.url)
+    assert HEARD not in verdicts(service)["-32"]
+    replay(hooks[restart:], service.url)
+    assert verdicts(service) == {"-32": VERDICTS["-32"]}
+
+
+def test_a_hook_that_cannot_be_read_is_no_all_clear_and_stops_no_run(service):
+    assert "cannot read message_sent" in replay(sent(scene(11), to=None), service.url)
+    names = service.sql("SELECT job_name FROM jobs WHERE state = 'never_delivered' ORDER BY 1")
+    assert names == [{"job_name": "chat"}, {"job_name": "lasthop-events-lost"}]
+
+
+@pytest.mark.parametrize("fault", ["down", "token"])
+def test_what_cannot_be_sent_waits_in_the_spool_for_the_plugin(service, tmp_path, fault):
+    wrong = {"url": f"http://127.0.0.1:{free_port()}"} if fault == "down" else {"writeToken": "x"}
+    spool = {"spool": str(tmp_path / "spool")}
+    assert "Lasthop is down" in replay(scene(11), **{"url": service.url} | wrong | spool)
+    assert verdicts(service) == {}
+    replay(scene(15), service.url, **spool)
+    assert verdicts(service) == {"11": VERDICTS["11"], "15": VERDICTS["15"]}
+    assert list((tmp_path / "spool").iterdir()) == []
+
+
+def test_the_command_line_empties_the_same_spool(service):
+    service.stop()
+    replay(scene(11), service.url)
+    service.start()
+    lasthop("emit", "--url", service.url, env={"LASTHOP_WRITE_TOKEN": TOKEN})
+    assert verdicts(service) == {"11": VERDICTS["11"]}
+
+
+def test_a_full_spool_leaves_a_note(service, tmp_path):
+    full = tmp_path / "spool/0000000000001-full.jsonl"
+    full.parent.mkdir()
+    full.write_bytes(b" " * (64 << 20))
+    replay(scene(11), service.url, writeToken="x", spool=str(full.parent))
+    full.unlink()
+    replay(scene(15), service.url, spool=str(full.parent))
+    assert verdicts(service)[None] == ["lasthop-events-lost failed not_attempted"]
