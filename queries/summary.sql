@@ -14,5 +14,6 @@ SELECT
     count(*) FILTER (stage = 'unfinished' AND overdue) AS abandoned,
     count(*) FILTER (stage = 'unmatched' AND in_window AND dismissed_at IS NULL) AS unmatched,
     count(*) FILTER (stage = 'delivered_not_seen' AND in_window AND overdue) AS unseen_overdue,
-    (SELECT count(*) FROM unmatched_receipts WHERE in_window) AS unmatched_receipts
+    (SELECT count(*) FROM unmatched_receipts WHERE in_window) AS unmatched_receipts,
+    (SELECT count(*) FROM schedules WHERE missed) AS missed
 FROM verdicts;

@@ -112,9 +112,19 @@ COMMENT ON TABLE rejected_jobs IS 'One row for each job that a reject names. Tha
 COMMENT ON COLUMN rejected_jobs.reject_id IS 'The id in rejected.';
 COMMENT ON COLUMN rejected_jobs.job_id IS 'The job, which may have no accepted event.';
 
+COMMENT ON VIEW schedules IS 'One row for each job name that has a schedule in the settings.';
+COMMENT ON COLUMN schedules.job_name IS 'Any job of this name is a run.';
+COMMENT ON COLUMN schedules.schedule IS 'The cron line, or an interval such as every 15m.';
+COMMENT ON COLUMN schedules.last_run_at IS 'When the latest run started, or else finished.';
+COMMENT ON COLUMN schedules.due_at IS 'When the next run is overdue to start.';
+COMMENT ON COLUMN schedules.missed IS 'Whether it is past due_at; null on a shard, which sees only some runs.';
+COMMENT ON COLUMN schedules.timezone IS 'The zone of the cron line.';
+COMMENT ON COLUMN schedules.labels IS 'What a missed run is routed by.';
+
 COMMENT ON VIEW moment IS 'One row: now, window_start and the global settings.';
 COMMENT ON TABLE clock IS 'One row. A time in as_of freezes the views at that time, as in a snapshot.';
 COMMENT ON TABLE settings IS 'The settings in microseconds, per surface; the row with no surface is the global one.';
+COMMENT ON TABLE job_settings IS 'The deadlines that are set by job name, in microseconds.';
 COMMENT ON VIEW stale_jobs IS 'Very large jobs whose newest events are in the log but not yet in jobs.';
 COMMENT ON VIEW verdicts IS 'Internal: jobs, with the working columns of the named queries.';
 COMMENT ON VIEW is_shard IS 'Internal: whether the store follows only some partitions.';
@@ -124,5 +134,7 @@ COMMENT ON VIEW job_facts IS 'Internal: what each job''s events say, whatever th
 COMMENT ON TABLE unmatched_rows IS 'Internal: the receipts that have no job in this store.';
 COMMENT ON TABLE matches_to_tell IS 'Internal: the receipts that this shard has matched, and not yet told of.';
 COMMENT ON TABLE matched_elsewhere IS 'Internal: the receipts that other shards have matched.';
+COMMENT ON TABLE schedule_rows IS 'Internal: the stored form of schedules.';
+COMMENT ON TABLE notified IS 'Internal: the notifications that are not yet resolved.';
 COMMENT ON TABLE ledger IS 'Internal: Kafka positions and counters, as JSON, committed with each batch.';
 COMMENT ON TABLE migrations IS 'Internal: the migrations applied, with their checksums.';

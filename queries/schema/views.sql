@@ -39,10 +39,19 @@ ANTI JOIN matched_elsewhere USING (fingerprint)
 WHERE NOT is_repeat
     AND (SELECT coalesce(json_extract_string(state, '$.following.partitions[0]'), '0') FROM ledger) = '0';
 
+CREATE OR REPLACE VIEW schedules AS
+SELECT
+    job_name, schedule, last_run_at, due_at,
+    CASE WHEN NOT is_shard THEN coalesce(moment.now > due_at, false) END AS missed,
+    timezone,
+    labels::JSON::MAP(VARCHAR, VARCHAR) AS labels
+FROM schedule_rows, moment, is_shard;
+
 CREATE OR REPLACE VIEW verdicts AS
 -- If `own` is inlined, DuckDB 2.0 loses a LIMIT, and so an EXISTS, whenever it can prove that no
 -- setting matches a filter on surface.
 WITH own AS MATERIALIZED (FROM settings),
+named AS MATERIALIZED (FROM job_settings),
 timed AS (
     SELECT
         facts.*,
@@ -50,21 +59,27 @@ timed AS (
         moment.window_start,
         moment.is_shard,
         coalesce(deadline, make_timestamptz(
-            epoch_us(finished_at) + coalesce(own.deliver_within_us, moment.deliver_within_us)
+            epoch_us(finished_at)
+            + coalesce(named.deliver_within_us, own.deliver_within_us, moment.deliver_within_us)
         )) AS deliver_by,
         CASE stage
             WHEN 'seen' THEN NULL
             WHEN 'delivered_not_seen' THEN make_timestamptz(
-                epoch_us(delivered_at)
-                + CASE WHEN own.surface IS NULL THEN moment.see_within_us ELSE own.see_within_us END
+                epoch_us(delivered_at) + CASE
+                    WHEN named.sets_see_within THEN named.see_within_us
+                    WHEN own.surface IS NULL THEN moment.see_within_us
+                    ELSE own.see_within_us
+                END
             )
             WHEN 'never_delivered' THEN deliver_by
             WHEN 'unfinished' THEN coalesce(deadline, make_timestamptz(
-                epoch_us(leased_at) + coalesce(own.finish_within_us, moment.finish_within_us)
+                epoch_us(leased_at)
+                + coalesce(named.finish_within_us, own.finish_within_us, moment.finish_within_us)
             ))
         END AS due_at
     FROM job_facts AS facts
     LEFT JOIN own ON own.surface = facts.surface
+    LEFT JOIN named ON named.job_name = facts.job_name
     CROSS JOIN (FROM moment, is_shard) AS moment
 )
 SELECT

@@ -34,6 +34,14 @@ pub struct Following {
     pub rereading: bool,
 }
 
+impl Following {
+    /// Tells a topic from any other, and so from a copy of it whose offsets differ.
+    pub fn identity_of(&self, topic: &str) -> String {
+        let id = self.topics.get(topic).and_then(|it| it.id.as_deref()).unwrap_or_default();
+        format!("{}/{topic}/{id}", self.cluster_id)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FollowedTopic {
     /// Changes when a topic is deleted and made again under its name.
@@ -42,6 +50,9 @@ pub struct FollowedTopic {
     pub next_offsets: BTreeMap<i32, i64>,
     #[serde(default)]
     pub last_records: BTreeMap<i32, LastRecord>,
+    /// The offset of the last claim that was read, by partition, whether or not it counted.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub last_claims: BTreeMap<i32, i64>,
 }
 
 /// The last record that was read from a partition. While the log still has it there, the offsets

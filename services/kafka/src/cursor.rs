@@ -12,6 +12,8 @@ pub(crate) struct Cursor {
     /// The next offset to read.
     pub next: i64,
     pub last: Option<LastRecord>,
+    /// The offset of the last claim.
+    pub last_claim: Option<i64>,
     /// Set while `last` is being fetched again. Nothing else shows a log that was cut back, and
     /// has grown again, while nobody was reading it.
     checking: bool,
@@ -34,7 +36,8 @@ pub(crate) struct Diverged;
 impl Cursor {
     /// A cursor that is to start with the survey begun at `due`, or never.
     pub(crate) fn new(next: i64, last: Option<LastRecord>, due: Option<Instant>) -> Self {
-        Self { next, last, checking: false, halt: due.map(|since| Halt { since, refused: None }) }
+        let halt = due.map(|since| Halt { since, refused: None });
+        Self { next, last, last_claim: None, checking: false, halt }
     }
 
     pub(crate) fn halt(&mut self, refused: Option<i64>) {

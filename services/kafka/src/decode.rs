@@ -19,6 +19,7 @@ const SCHEMA_ID_HEADER: &[u8] = b"__value_schema_id";
 pub(crate) struct Origin {
     /// Static, so that each record's position shares it without allocating.
     pub topic: &'static str,
+    pub identity: String,
     pub is_for_receipts: bool,
     /// For a shard, how many partitions the topic has.
     pub sharded_over: Option<u32>,
@@ -26,22 +27,32 @@ pub(crate) struct Origin {
     pub lists_unmatched: bool,
 }
 
-/// Adds the record to the batch. An error says why it cannot be read yet, and adds nothing.
+/// Adds the record to the batch. An error says why it cannot be read yet, and changes nothing.
 pub(crate) fn decode(
     message: &Message,
     origin: &Origin,
     received_at: Timestamp,
     schemas: &mut dyn SchemaSource,
+    last_claim: &mut Option<i64>,
     batch: &mut Batch,
 ) -> Result<(), String> {
     let (topic, partition, offset) = (origin.topic, message.partition(), message.offset());
     let position = || Position { topic: Text::const_new(topic), partition, offset };
     let (mut refusal, mut unknown_fields, mut schema_id, mut cloud) = (None, None, None, None);
+    let mut is_claim = false;
     for (name, value) in message.headers() {
         if name == headers::MATCHES.as_bytes() {
             let told = message.payload().filter(|_| origin.lists_unmatched);
             batch.matched_elsewhere.extend(headers::read_matches(told.unwrap_or_default()));
             return Ok(());
+        } else if name == headers::CLAIM.as_bytes() {
+            is_claim = true;
+            let basis = headers::read_basis(value);
+            let basis = basis.filter(|it| it.log == origin.identity && it.partition == partition);
+            if basis.zip(*last_claim).is_some_and(|(it, last)| last >= it.next_offset) {
+                *last_claim = Some(offset);
+                return Ok(());
+            }
         } else if name == headers::REJECTED.as_bytes() {
             refusal = Some(value);
         } else if name == headers::UNKNOWN_FIELDS.as_bytes() {
@@ -94,6 +105,9 @@ pub(crate) fn decode(
             }
             Err(ReadError::TryAgain(why)) => return Err(why),
         }
+    }
+    if is_claim {
+        *last_claim = Some(offset);
     }
     // What is left is from a gateway that counted a whole request's fields on its first record.
     for (name, times) in ignored {

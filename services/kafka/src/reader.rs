@@ -121,9 +121,10 @@ impl<'a, S: Sink> Reader<'a, S> {
         let (next, last) = match kind {
             Fetched::Record if cursor.is_new(record) => {
                 let gap = if topic.compacted { offset.abs_diff(cursor.next) } else { 0 };
-                let schemas = &mut *self.schemas;
-                if decode(message, &topic.origin, now, schemas, &mut self.batch).is_err()
-                    && !self.wait_for_registry(message, index)
+                let (schemas, last_claim) = (&mut *self.schemas, &mut cursor.last_claim);
+                if decode(message, &topic.origin, now, schemas, last_claim, &mut self.batch)
+                    .is_err()
+                    && !self.wait_for_registry(message, index, partition)
                 {
                     return false;
                 }
@@ -155,12 +156,21 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     /// Tries the record until it can be read. False if the follower was stopped first.
     #[cold]
-    fn wait_for_registry(&mut self, message: &Message, topic: usize) -> bool {
+    fn wait_for_registry(&mut self, message: &Message, topic: usize, partition: usize) -> bool {
         self.progress.set_stalled(true);
         self.hand_over();
-        let (origin, mut complaint) = (&self.topics[topic].origin, Complaint::default());
+        let Topic { origin, cursors, .. } = &mut self.topics[topic];
+        let (last_claim, mut complaint) =
+            (&mut cursors[partition].last_claim, Complaint::default());
         while !self.progress.stopping() {
-            match decode(message, origin, Timestamp::now(), &mut *self.schemas, &mut self.batch) {
+            match decode(
+                message,
+                origin,
+                Timestamp::now(),
+                &mut *self.schemas,
+                last_claim,
+                &mut self.batch,
+            ) {
                 Ok(()) => {
                     complaint.withdraw("the schema registry answers again");
                     return true;
@@ -181,6 +191,9 @@ impl<'a, S: Sink> Reader<'a, S> {
                 followed.next_offsets.extend((0..).zip(topic.cursors.iter().map(|it| it.next)));
                 let lasts = (0..).zip(&topic.cursors).filter_map(|(at, it)| Some((at, it.last?)));
                 followed.last_records.extend(lasts);
+                let claims =
+                    (0..).zip(&topic.cursors).filter_map(|(at, it)| Some((at, it.last_claim?)));
+                followed.last_claims.extend(claims);
             }
         }
         let next = if self.taken == BATCH_RECORDS {
@@ -237,6 +250,8 @@ impl<'a, S: Sink> Reader<'a, S> {
         let known = self.topics.iter().position(|topic| topic.origin.topic == name);
         let followed = self.following.topics.entry(name.to_owned()).or_default();
         identity::check_topic(self.subscription, name, followed, found, known.is_none())?;
+        let identity = self.following.identity_of(name);
+        let followed = self.following.topics.entry(name.to_owned()).or_default();
         if known.is_none() {
             if self.following.rereading && followed.last_records.is_empty() {
                 followed.next_offsets.values_mut().for_each(|next| *next = 0);
@@ -245,6 +260,7 @@ impl<'a, S: Sink> Reader<'a, S> {
             let shard = self.subscription.partitions.as_ref();
             let origin = Origin {
                 topic: name.to_owned().leak(),
+                identity,
                 is_for_receipts: found.is_for_receipts,
                 sharded_over: shard.and(found.partitions.try_into().ok()),
                 lists_unmatched: shard.is_some_and(|ours| ours.contains(&0)),
@@ -259,11 +275,10 @@ impl<'a, S: Sink> Reader<'a, S> {
             tracing::info!("reading {ours} of the {all} partitions of Kafka topic {name}");
             for (partition, next) in followed.next_offsets.iter().skip(cursors.len()) {
                 let due = self.subscription.owns(name, *partition).then_some(surveyed);
-                cursors.push(Cursor::new(
-                    *next,
-                    followed.last_records.get(partition).copied(),
-                    due,
-                ));
+                let mut cursor =
+                    Cursor::new(*next, followed.last_records.get(partition).copied(), due);
+                cursor.last_claim = followed.last_claims.get(partition).copied();
+                cursors.push(cursor);
             }
         }
         Ok(index)

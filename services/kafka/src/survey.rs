@@ -78,7 +78,7 @@ impl Survey {
         let followed = |topic: &TopicSurvey| FollowedTopic {
             id: topic.id.clone(),
             next_offsets: topic.held.iter().map(|(at, held)| (*at, held.end)).collect(),
-            last_records: BTreeMap::new(),
+            ..FollowedTopic::default()
         };
         let topics = self.topics.iter().map(|(name, topic)| (name.clone(), followed(topic)));
         Following {

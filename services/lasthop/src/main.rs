@@ -15,8 +15,8 @@ use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 use commands::{
-    audit, demo, dismiss, emit, explain, gateway, maintain, manual, read, reopen, run, seen_token,
-    serve, snapshot,
+    audit, claim, demo, dismiss, emit, explain, gateway, maintain, manual, notify_test, read,
+    reopen, run, seen_token, serve, snapshot,
 };
 
 /// Also replaces `malloc` for DuckDB and librdkafka. Much is allocated on one thread and freed on
@@ -36,7 +36,7 @@ Examples:
   lasthop audit events.jsonl    Report on a file, with no server
   lasthop serve                 Take events on 127.0.0.1:19470
 
-Exit status: 0 success, 1 a failed --fail-on check, 2 an error.
+Exit status: 0 success, 1 a failed --fail-on check or a refused claim, 2 an error.
 LASTHOP_LOG sets what is logged to standard error: error, warn, info (the default) or debug."
 )]
 struct Cli {
@@ -62,6 +62,8 @@ enum Command {
     Explain(explain::Args),
     Query(read::Query),
     Sql(read::Sql),
+    Claim(claim::Args),
+    NotifyTest(notify_test::Args),
     Dismiss(dismiss::Args),
     Reopen(reopen::Args),
     Snapshot(snapshot::Args),
@@ -78,6 +80,8 @@ impl Command {
             Self::Audit(args) => return args.run(),
             Self::Emit(args) => return args.run(),
             Self::Run(args) => return args.run(),
+            Self::Claim(args) => return args.run(),
+            Self::NotifyTest(args) => args.run(),
             Self::Serve(args) => args.run(),
             Self::Gateway(args) => args.run(),
             Self::Demo(args) => args.run(),
@@ -114,8 +118,10 @@ fn return_freed_memory_soon() {
 fn main() -> ExitCode {
     return_freed_memory_soon();
     let command = Cli::parse().command;
+    let filter = EnvFilter::try_from_env("LASTHOP_LOG").unwrap_or_else(|_| "info".into());
     tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_env("LASTHOP_LOG").unwrap_or_else(|_| "info".into()))
+        // The HTTP client's own lines quote URLs, which may be secrets.
+        .with_env_filter(filter.add_directive("ureq=off".parse().expect("it is a directive")))
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
         .with_target(false)

@@ -8,7 +8,7 @@ use lasthop_events::Event;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Answer, Endpoint};
 
 /// Far enough under the server's 16 MiB that several clients fit in its memory at once.
 const REQUEST_BYTES: usize = 2 * 1024 * 1024;
@@ -112,8 +112,14 @@ impl HttpProducer {
         Ok(total)
     }
 
-    fn post(&self, body: &[u8], count: usize) -> Result<Outcome, Error> {
-        let post = || self.server.post("/v1/events", "application/x-ndjson", body);
+    /// Tries again after a 503.
+    pub(crate) fn post_patiently(
+        &self,
+        path: &str,
+        media_type: &str,
+        body: &[u8],
+    ) -> Result<Answer, Error> {
+        let post = || self.server.post(path, media_type, body);
         let mut answer = post()?;
         for _ in 0..self.retries {
             if answer.status != 503 {
@@ -122,6 +128,11 @@ impl HttpProducer {
             thread::sleep(answer.retry_after.unwrap_or(Duration::from_secs(1)).min(MAX_PAUSE));
             answer = post()?;
         }
+        Ok(answer)
+    }
+
+    fn post(&self, body: &[u8], count: usize) -> Result<Outcome, Error> {
+        let answer = self.post_patiently("/v1/events", "application/x-ndjson", body)?;
         let outcome: Outcome = answer.json(&[200, 422])?;
         match outcome.accepted + outcome.rejected.len() {
             answered if answered == count => Ok(outcome),

@@ -17,6 +17,7 @@
 //! Write new programs against [`v2`]. The items of the same names at the root have enums that can be
 //! matched exhaustively, and so keep to eight events and their first fields for good.
 
+mod claim;
 mod endpoint;
 mod error;
 mod http;
@@ -28,6 +29,7 @@ mod v1;
 pub mod v2 {
     pub use lasthop_events::{Draft, Event, EventType, Field};
 
+    pub use crate::claim::{Claim, Denial, Grant};
     pub use crate::http::HttpProducer;
     pub use crate::kafka::producer::KafkaProducer;
 }

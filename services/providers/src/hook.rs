@@ -29,8 +29,8 @@ impl Request<'_> {
 pub struct Hook {
     name: String,
     witness: &'static str,
-    surface: String,
-    opens_are_seen: bool,
+    section: HookSection,
+    public_url: Option<String>,
     provider: Box<dyn Provider>,
 }
 
@@ -38,13 +38,17 @@ impl Hook {
     /// The error says why the request is not believed to be the provider's.
     pub fn read(&self, request: &Request<'_>) -> Result<Receipts, String> {
         self.provider.verify(request)?;
-        let mut receipts = Receipts::new(self.witness, &self.surface, request.arrival);
-        receipts.opens_are_seen = self.opens_are_seen;
+        let mut receipts = Receipts::new(self.witness, &self.section.surface, request.arrival);
+        receipts.opens_are_seen = self.section.opens_are_seen;
         let mut reading = Reading { hook: self, receipts };
         if let Err(rejection) = self.provider.read(request.body, &mut reading) {
             reading.reject(rejection, request.body);
         }
         Ok(reading.receipts)
+    }
+
+    pub fn has_settings_of(&self, other: &Self) -> bool {
+        (&self.section, &self.public_url) == (&other.section, &other.public_url)
     }
 
     /// The answer to a GET with this query, by which a provider checks the address.
@@ -78,17 +82,10 @@ impl Reading<'_> {
     }
 }
 
-/// The file's other settings are the store's.
-#[derive(Deserialize)]
-struct File {
-    public_url: Option<String>,
-    #[serde(default)]
-    hooks: BTreeMap<String, Section>,
-}
-
-#[derive(Deserialize)]
+/// A `[hooks.NAME]` table.
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Section {
+pub struct HookSection {
     provider: String,
     surface: String,
     secret_env: String,
@@ -103,22 +100,20 @@ pub struct Hooks(pub BTreeMap<String, Hook>);
 
 impl Hooks {
     /// `variable` looks one up in the environment.
-    pub fn parse(toml: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
-        // The error's own text would quote the line, which may hold a secret by mistake.
-        let file: File = toml::from_str(toml).map_err(|error: toml::de::Error| {
-            let before = error.span().and_then(|span| toml.get(..span.start)).unwrap_or_default();
-            format!("line {}: {}", before.matches('\n').count() + 1, error.message())
-        })?;
-        let public_url = file.public_url.as_deref().map(|url| url.trim().trim_end_matches('/'));
-        let hook = |(name, section): (String, Section)| {
+    pub fn new(
+        sections: BTreeMap<String, HookSection>,
+        public_url: Option<&str>,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, String> {
+        let hook = |(name, section): (String, HookSection)| {
             let hook = section.hook(&name, public_url, &variable);
             hook.map(|hook| (name.clone(), hook)).map_err(|why| format!("[hooks.{name}]: {why}"))
         };
-        file.hooks.into_iter().map(hook).collect::<Result<_, _>>().map(Self)
+        sections.into_iter().map(hook).collect::<Result<_, _>>().map(Self)
     }
 }
 
-impl Section {
+impl HookSection {
     fn hook(
         self,
         name: &str,
@@ -142,13 +137,14 @@ impl Section {
             let unset = || format!("the variable that {setting} names is not set, or is empty");
             value.filter(|value| !value.is_empty()).ok_or_else(unset)
         };
-        let verify_token = self.verify_token_env.map(|name| secret("verify_token_env", &name));
+        let verify_token =
+            self.verify_token_env.as_ref().map(|name| secret("verify_token_env", name));
         let setup = Setup {
             secret: secret("secret_env", &self.secret_env)?,
             verify_token: verify_token.transpose()?,
             public_url,
         };
-        let (surface, opens_are_seen) = (self.surface, self.opens_are_seen);
-        Ok(Hook { name: name.to_owned(), witness, surface, opens_are_seen, provider: make(setup)? })
+        let (provider, public_url) = (make(setup)?, public_url.map(str::to_owned));
+        Ok(Hook { name: name.to_owned(), witness, section: self, public_url, provider })
     }
 }

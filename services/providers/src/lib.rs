@@ -8,6 +8,6 @@ mod receipts;
 mod redact;
 mod webhooks;
 
-pub use hook::{Hook, Hooks, Request};
+pub use hook::{Hook, HookSection, Hooks, Request};
 pub use postfix::MailLog;
 pub use receipts::Receipts;

@@ -41,7 +41,7 @@ struct Reject {
 
 /// The job's row with `caught_up` and its `explanation`, which gives no step to take without that.
 pub fn explained(found: FoundJob, caught_up: bool) -> serde_json::Result<Map<String, Value>> {
-    let FoundJob { mut row, nameless_rejects, doubt, failed_for_good } = found;
+    let FoundJob { mut row, nameless_rejects, doubt, failed_for_good, .. } = found;
     let job = Job { doubt, failed_for_good, ..Job::deserialize(&row)? };
     let next_step = match caught_up || !job.rejects.is_empty() {
         true => job.advice(nameless_rejects),

@@ -42,11 +42,8 @@ struct Served {
     traffic: Mutex<Traffic>,
 }
 
-#[derive(Clone)]
-pub(crate) struct Webhooks {
-    served: Arc<BTreeMap<String, Arc<Served>>>,
-    ingest: Ingest,
-}
+#[derive(Clone, Default)]
+pub struct Webhooks(Arc<Mutex<BTreeMap<String, Arc<Served>>>>);
 
 #[derive(Deserialize)]
 struct Named {
@@ -54,36 +51,39 @@ struct Named {
 }
 
 impl Webhooks {
-    pub(crate) fn new(Hooks(hooks): Hooks, ingest: Ingest) -> Self {
-        let serve = |(name, hook)| {
+    /// Serves these from now on. A hook whose settings are the same keeps what it has learned.
+    pub fn replace(&self, Hooks(hooks): Hooks) {
+        let mut served = self.0.lock();
+        let serve = |(name, hook): (String, Hook)| {
+            let kept = served.get(&name).filter(|old| old.hook.has_settings_of(&hook)).cloned();
             let answers = STATUSES.map(|status| (status, 0)).into();
-            let unknown_statuses = [("other".to_owned(), 0)].into();
-            (name, Arc::new(Served { hook, traffic: Traffic { answers, unknown_statuses }.into() }))
+            let traffic = Traffic { answers, unknown_statuses: [("other".to_owned(), 0)].into() };
+            (name, kept.unwrap_or_else(|| Arc::new(Served { hook, traffic: traffic.into() })))
         };
-        Self { served: Arc::new(hooks.into_iter().map(serve).collect()), ingest }
+        *served = hooks.into_iter().map(serve).collect();
     }
 
-    pub(crate) fn routes(self) -> Router {
+    pub(crate) fn routes(self, ingest: Ingest) -> Router {
         Router::new()
             .route("/v1/hooks/{name}", post(call).get(handshake))
             // A Matrix homeserver adds these to the address that it is given.
             .route("/v1/hooks/{name}/_matrix/app/v1/transactions/{id}", put(call))
             .route("/v1/hooks/{name}/_matrix/app/v1/ping", post(call))
-            .with_state(self)
+            .with_state((self, ingest))
     }
 
-    pub(crate) fn traffic(&self) -> Vec<(&str, Traffic)> {
-        self.served.iter().map(|(name, it)| (name.as_str(), it.traffic.lock().clone())).collect()
+    pub(crate) fn traffic(&self) -> Vec<(String, Traffic)> {
+        self.0.lock().iter().map(|(name, it)| (name.clone(), it.traffic.lock().clone())).collect()
     }
 
     fn find(&self, name: &str) -> Result<Arc<Served>, ApiError> {
         let advice = "there is no such hook: add [hooks.NAME] to the file that --config names";
-        self.served.get(name).cloned().ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, advice))
+        self.0.lock().get(name).cloned().ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, advice))
     }
 }
 
 async fn handshake(
-    State(hooks): State<Webhooks>,
+    State((hooks, _)): State<(Webhooks, Ingest)>,
     path: Result<Path<Named>, PathRejection>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
@@ -93,7 +93,7 @@ async fn handshake(
 }
 
 async fn call(
-    State(hooks): State<Webhooks>,
+    State((hooks, ingest)): State<(Webhooks, Ingest)>,
     path: Result<Path<Named>, PathRejection>,
     uri: Uri,
     headers: HeaderMap,
@@ -104,7 +104,7 @@ async fn call(
     let stored = async {
         let Receipts { batch, unknown_statuses, .. } = read(&served, uri, headers, body).await?;
         if batch.records() > 0 {
-            hooks.ingest.store(batch).await?;
+            ingest.store(batch).await?;
         }
         unknown_statuses.into_iter().for_each(|status| served.count_unknown(&name, status));
         // Even for what was rejected, which is kept, and which the provider would only send again.

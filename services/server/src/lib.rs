@@ -1,14 +1,16 @@
-//! Lasthop's HTTP service: ingest, queries, metrics and the web page.
+//! Lasthop's HTTP service: ingest, queries, claims, metrics, notifications and the web page.
 
 mod access;
 mod admin;
 mod auditor;
+mod claims;
 mod explain;
 mod exposition;
 mod hooks;
 mod ingest;
 mod listen;
 mod metrics;
+mod notify;
 mod page;
 mod reads;
 mod receive;
@@ -16,41 +18,50 @@ mod respond;
 mod seen;
 mod snapshots;
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 use axum::http::StatusCode;
 use axum::routing::{get, post};
-use lasthop_providers::Hooks;
 
 pub use access::Access;
 pub use admin::Administration;
 pub use auditor::{Auditor, AuditorOptions, Background, Upstream, UpstreamStatus};
 pub use axum::Router;
+pub use claims::{Claims, SharedLog};
 pub use explain::{explained, to_the_second};
+pub use hooks::Webhooks;
 pub use ingest::{Appending, Ingest, Log};
 pub use listen::listen;
+pub use notify::{Notifier, NotifySection, Receiver};
 pub use reads::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};
 pub use seen::{Origin, SeenConfig, SeenKey};
 pub use snapshots::Schedule;
 
 use access::Role;
-use hooks::Webhooks;
 use respond::ApiError;
 
-/// The ways in for those who have no write token, but sign what they send.
-pub struct Signed {
+/// What a service and a gateway both have: the ways in.
+pub struct Front {
+    pub ingest: Ingest,
+    pub access: Access,
     pub seen: SeenConfig,
-    pub hooks: Hooks,
+    pub hooks: Webhooks,
+    /// Set while the file of settings is not the one in force.
+    pub reload_failed: Arc<AtomicBool>,
+}
+
+/// What only a service has, since it needs a store.
+pub struct Back {
+    pub auditor: Auditor,
+    pub administration: Administration,
+    pub claims: Claims,
+    pub notifier: Notifier,
 }
 
 /// The routes of `lasthop serve`.
-pub fn service(
-    ingest: Ingest,
-    access: &Access,
-    signed: Signed,
-    auditor: Auditor,
-    administration: Administration,
-) -> Router {
-    let hooks = Webhooks::new(signed.hooks, ingest.clone());
-    let (scraped, answers, hooked) = (auditor.clone(), ingest.clone(), hooks.clone());
+pub fn service(front: Front, back: Back) -> Router {
+    let (scraped, access) = (metrics::Sources::of(&front, Some(&back)), front.access);
     let reads = Router::new()
         .route("/v1/jobs", get(reads::job_by_parameter))
         .route("/v1/jobs/{*id}", get(reads::job_by_path))
@@ -58,29 +69,34 @@ pub fn service(
         .route("/v1/sql", post(reads::sql))
         .route("/v1/snapshot", post(snapshots::download))
         .route("/v1/status", get(reads::status))
-        .route("/metrics", get(async move || metrics::scrape(Some(&scraped), &answers, &hooked)));
-    let own =
-        access.guard(Role::Read, reads).route("/readyz", get(reads::ready)).with_state(auditor);
-    let changes = access.guard(Role::Write, administration.routes());
-    common(ingest, access, signed.seen, hooks).merge(own).merge(changes).merge(page::routes())
+        .route("/metrics", get(async move || scraped.scrape()));
+    let own = access.guard(Role::Read, reads).route("/readyz", get(reads::ready));
+    let changes = back.administration.routes().merge(back.claims.routes());
+    common(front)
+        .merge(own.with_state(back.auditor))
+        .merge(access.guard(Role::Write, changes))
+        .merge(page::routes())
 }
 
 /// The routes of `lasthop gateway`, which has no store.
-pub fn gateway(ingest: Ingest, access: &Access, signed: Signed) -> Router {
-    let hooks = Webhooks::new(signed.hooks, ingest.clone());
-    let (answers, hooked) = (ingest.clone(), hooks.clone());
-    let reads = Router::new()
-        .route("/metrics", get(async move || metrics::scrape(None, &answers, &hooked)));
-    let own = access.guard(Role::Read, reads).route("/readyz", get(async || "ready\n"));
-    common(ingest, access, signed.seen, hooks).merge(own)
+pub fn gateway(front: Front) -> Router {
+    let scraped = metrics::Sources::of(&front, None);
+    let reads = Router::new().route("/metrics", get(async move || scraped.scrape()));
+    let no_claims = "a gateway has no verdicts: send claims to `lasthop serve`";
+    let own =
+        (front.access.guard(Role::Read, reads)).route("/readyz", get(async || "ready\n")).route(
+            "/v1/claims",
+            post(async move || ApiError::new(StatusCode::MISDIRECTED_REQUEST, no_claims)),
+        );
+    common(front).merge(own)
 }
 
-fn common(ingest: Ingest, access: &Access, seen: SeenConfig, hooks: Webhooks) -> Router {
+fn common(Front { ingest, access, seen, hooks, .. }: Front) -> Router {
     let writes = Router::new().route("/v1/events", post(ingest::post)).with_state(ingest.clone());
     access
         .guard(Role::Write, writes)
         .route("/healthz", get(async || "ok\n"))
-        .merge(seen::routes(seen, ingest))
-        .merge(hooks.routes())
+        .merge(seen::routes(seen, ingest.clone()))
+        .merge(hooks.routes(ingest))
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
 }

@@ -1,7 +1,8 @@
 //! The catalogue of metrics. `docs/metrics.md` describes each.
 
-use std::collections::BTreeSet;
-use std::sync::atomic::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::response::Response;
 use lasthop_events::{Cause, EventType, Timestamp};
@@ -11,33 +12,76 @@ use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 
 use crate::auditor::Refreshed;
 use crate::exposition::Exposition;
-use crate::hooks::Webhooks;
+use crate::notify::Progress;
 use crate::respond::{self, ApiError};
-use crate::{Auditor, Ingest};
+use crate::{Auditor, Back, Claims, Front, Ingest, Notifier, Webhooks};
 
-/// A gateway has no auditor.
-pub(crate) fn scrape(
-    auditor: Option<&Auditor>,
-    ingest: &Ingest,
-    hooks: &Webhooks,
-) -> Result<Response, ApiError> {
-    let mut out = Exposition::default();
-    if let Some(auditor) = auditor {
-        let refreshed = auditor.refreshed();
-        if let Some(refreshed) = &refreshed {
-            results(&mut out, &refreshed.counts);
-            times(&mut out, &refreshed.counts);
+#[derive(Clone)]
+pub(crate) struct Sources {
+    ingest: Ingest,
+    hooks: Webhooks,
+    reload_failed: Arc<AtomicBool>,
+    /// A gateway has none of these.
+    back: Option<(Auditor, Claims, Notifier)>,
+}
+
+impl Sources {
+    pub(crate) fn of(front: &Front, back: Option<&Back>) -> Self {
+        Self {
+            ingest: front.ingest.clone(),
+            hooks: front.hooks.clone(),
+            reload_failed: Arc::clone(&front.reload_failed),
+            back: back.map(|it| (it.auditor.clone(), it.claims.clone(), it.notifier.clone())),
         }
-        health(&mut out, auditor, refreshed.as_deref());
     }
-    let help = "Answers to POST /v1/events.";
-    let mut requests = out.family(COUNTER, "ingest_requests_total", ["status"], help);
-    for (status, count) in ingest.answers() {
-        requests.set([&status.to_string()], count as f64);
+
+    pub(crate) fn scrape(&self) -> Result<Response, ApiError> {
+        let mut out = Exposition::default();
+        if let Some((auditor, claims, notifier)) = &self.back {
+            let refreshed = auditor.refreshed();
+            if let Some(refreshed) = &refreshed {
+                results(&mut out, &refreshed.counts);
+                times(&mut out, &refreshed.counts);
+                schedules(&mut out, refreshed);
+            }
+            health(&mut out, auditor, refreshed.as_deref());
+            answers(&mut out, "claims_total", "Answers to POST /v1/claims.", claims.answers());
+            notifications(&mut out, notifier);
+        }
+        let help = "Answers to POST /v1/events.";
+        answers(&mut out, "ingest_requests_total", help, self.ingest.answers());
+        webhooks(&mut out, &self.hooks);
+        let help = "1 when the last reload failed, so that older settings are in force.";
+        let failed = self.reload_failed.load(Ordering::Relaxed);
+        out.family(GAUGE, "reload_failed", [], help).set([], failed.into());
+        let text = out.encode().map_err(std::io::Error::other)?;
+        respond::body("text/plain; version=0.0.4; charset=utf-8", text)
     }
-    webhooks(&mut out, hooks);
-    let text = out.encode().map_err(std::io::Error::other)?;
-    respond::body("text/plain; version=0.0.4; charset=utf-8", text)
+}
+
+fn answers(out: &mut Exposition, name: &str, help: &str, counts: BTreeMap<u16, u64>) {
+    let mut family = out.family(COUNTER, name, ["status"], help);
+    counts.into_iter().for_each(|(status, count)| family.set([&status.to_string()], count as f64));
+}
+
+fn schedules(out: &mut Exposition, Refreshed { health, counts, .. }: &Refreshed) {
+    let help = "1 while the latest run is overdue to start, by the runs that this shard has.";
+    let mut family = out.family(GAUGE, "schedule_missed", ["job_name"], help);
+    for (name, scheduled) in health.store.schedules.0.iter() {
+        family.set([name], scheduled.is_missed(counts.now).into());
+    }
+}
+
+fn notifications(out: &mut Exposition, notifier: &Notifier) {
+    let receivers = notifier.progress();
+    let mut each = |kind, name, help, value: fn(&Progress) -> u64| {
+        let mut family = out.family(kind, name, ["receiver"], help);
+        receivers.iter().for_each(|(name, own)| family.set([name], value(own) as f64));
+    };
+    each(COUNTER, "notifications_total", "Notifications that a receiver took.", |it| it.sent);
+    each(COUNTER, "notifier_failures_total", "Tries to notify that failed.", |it| it.failures);
+    each(GAUGE, "notifier_failing", "1 when the latest try failed.", |it| it.failing.into());
+    each(GAUGE, "notifications_pending", "Notifications yet to be taken.", |it| it.pending);
 }
 
 fn webhooks(out: &mut Exposition, hooks: &Webhooks) {

@@ -1,6 +1,6 @@
 // Shows the view that the URL names, and keeps it fresh.
 
-import { ApiError, now, readStatus } from "./api.js";
+import { ApiError, now, query, readStatus } from "./api.js";
 import { byId, h, patch } from "./dom.js";
 import { count, utc } from "./format.js";
 import { noEvents, notices, tokenNeeded, unreachable } from "./states.js";
@@ -12,6 +12,7 @@ import { overdue } from "./views/overdue.js";
 import { overview } from "./views/overview.js";
 import { receipts } from "./views/receipts.js";
 import { routes } from "./views/routes.js";
+import { schedules } from "./views/schedules.js";
 import { waiting } from "./views/waiting.js";
 
 const VIEWS = new Map(
@@ -22,6 +23,7 @@ const VIEWS = new Map(
     waiting,
     routes,
     findings,
+    schedules,
     job,
     unmatched_receipts: receipts,
   }),
@@ -42,6 +44,11 @@ function viewName(params) {
   return VIEWS.has(name) && name !== "job" ? name : "overview";
 }
 
+/** A run can be missed before any event comes. @param {Status} status @param {AbortSignal} signal */
+async function isEmpty(status, signal) {
+  return status.events === 0 && !(await query("schedules", signal, { limit: 1 })).rows[0]?.missed;
+}
+
 /**
  * @param {URLSearchParams} params @param {AbortSignal} signal
  * @returns {Promise<Screenful & {subject: string, status?: Status}>}
@@ -50,7 +57,7 @@ async function load(params, signal) {
   try {
     // Read first: being caught up then vouches for everything that is read after it.
     const status = await readStatus(signal);
-    const name = status.events === 0 ? "empty" : viewName(params);
+    const name = (await isEmpty(status, signal)) ? "empty" : viewName(params);
     const view = VIEWS.get(name) ?? (() => noEvents(Boolean(token("read"))));
     const { title, body } = await view({ params, status, signal });
     const subject = `${name} ${params.get("job")} ${params.get("offset")}`;

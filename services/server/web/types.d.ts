@@ -49,6 +49,7 @@ interface Queries {
     unmatched: number;
     unseen_overdue: number;
     unmatched_receipts: number;
+    missed: number;
   };
   report: Counts & { surface: string; orphans: number; confirmed: number };
   daily: Counts & { day: string; surface: string };
@@ -93,6 +94,14 @@ interface Queries {
     thread: string | null;
     message_id: string;
     witness: string | null;
+  };
+  schedules: {
+    job_name: string;
+    schedule: string;
+    timezone: string | null;
+    last_run_at: Time | null;
+    due_at: Time | null;
+    missed: boolean | null;
   };
   finding_counts: { surface: string; finding: string; jobs: number };
   latency: { surface: string; deliver_p95_seconds: number | null };

@@ -14,7 +14,7 @@ use crate::db::memory::Memory;
 use crate::error::{Doing, Result};
 use crate::history::file::History;
 use crate::write::faults::Faults;
-use crate::{Ledger, Settings, StoreOptions};
+use crate::{Ledger, Schedules, Settings, StoreOptions};
 
 /// What an open store has on disk, besides its database.
 pub(crate) struct Files {
@@ -32,7 +32,6 @@ pub(crate) struct Shared {
     pub(crate) dir: PathBuf,
     /// The one directory in which statements may write files.
     pub(crate) staging: PathBuf,
-    pub(crate) settings: Settings,
     history: Mutex<Arc<History>>,
     pub(crate) census: Census,
     pub(crate) committed: Mutex<Committed>,
@@ -42,6 +41,8 @@ pub(crate) struct Shared {
 #[derive(Clone, Default)]
 pub(crate) struct Committed {
     pub(crate) ledger: Ledger,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) schedules: Schedules,
     /// As in the table `clock`.
     pub(crate) as_of: Option<Timestamp>,
     pub(crate) stale_since: Option<Instant>,
@@ -74,10 +75,11 @@ impl Shared {
             census: Census::resume(&dir, ledger.history),
             dir,
             staging,
-            settings,
             history: Mutex::new(Arc::new(history)),
             committed: Mutex::new(Committed {
                 ledger: ledger.clone(),
+                settings: settings.into(),
+                schedules: Schedules::load(db)?,
                 as_of,
                 ..Default::default()
             }),
@@ -87,6 +89,14 @@ impl Shared {
 
     pub(crate) fn connect(&self) -> Result<Connection> {
         self.root.lock().try_clone().doing("connect to the store")
+    }
+
+    pub(crate) fn settings(&self) -> Arc<Settings> {
+        Arc::clone(&self.committed.lock().settings)
+    }
+
+    pub(crate) fn schedules(&self) -> Schedules {
+        self.committed.lock().schedules.clone()
     }
 
     pub(crate) fn history(&self) -> Arc<History> {

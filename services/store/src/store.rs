@@ -10,6 +10,7 @@ use lasthop_events::Timestamp;
 use lasthop_verdict::FOLD_VERSION;
 
 use crate::admin::rebuild;
+use crate::counts::census::Changes;
 use crate::db::columns::literal;
 use crate::db::schema;
 use crate::db::vacuum::Vacuum;
@@ -106,7 +107,7 @@ impl Store {
         let settings = options.settings.clone().or(stored).unwrap_or_default();
         let watermark = Watermark::open(&dir)?;
         let files = Files { lock: Some(lock), dir, staging, history };
-        let mut shared = Shared::new(&db, files, &ledger, settings, options)?;
+        let mut shared = Shared::new(&db, files, &ledger, settings.clone(), options)?;
         shared.faults = faults;
         let mut store = Self {
             db,
@@ -116,7 +117,7 @@ impl Store {
             vacuum: Vacuum::default(),
             watermark,
         };
-        store.save_settings()?;
+        store.configure(settings, Timestamp::now())?;
         store.finish_rebuild()?;
         store.settle()?;
         Ok(store)
@@ -141,10 +142,24 @@ impl Store {
         &self.ledger
     }
 
-    fn save_settings(&mut self) -> Result<()> {
-        let (mut ledger, settings) = (self.ledger.clone(), self.shared.settings.clone());
+    /// A schedule that is new counts as set at `set_at`.
+    pub(crate) fn configure(&mut self, settings: Settings, set_at: Timestamp) -> Result<()> {
+        let (mut ledger, schedules) = (self.ledger.clone(), self.shared.schedules());
         ledger.warnings.configure(&settings);
-        self.transact(&ledger, |db| settings.save(db))
+        self.attempt(&ledger, &Changes::default(), |store| {
+            settings.save(&store.db)?;
+            schedules.set(&store.db, &settings, set_at)
+        })?;
+        self.shared.committed.lock().settings = settings.into();
+        Ok(())
+    }
+
+    /// Counts a schedule that has had no run from the earliest event, as an audit of the past must.
+    pub fn backdate_schedules(&mut self) -> Result<()> {
+        let earliest = "SELECT epoch_us(coalesce(min(occurred_at), now())) FROM event_log";
+        let earliest = self.db.query_row(earliest, [], |row| row.get(0));
+        let settings = Settings::clone(&self.shared.settings());
+        self.configure(settings, Timestamp(earliest.doing("find the earliest event")?))
     }
 
     /// Makes jobs be judged at `time` or, with `None`, at the time of each query.

@@ -3,26 +3,16 @@
 //! The view `verdicts` in `queries/schema/views.sql` says the same for SQL, and the store's tests
 //! hold the two together.
 
-use std::time::Duration;
-
 use lasthop_events::{Text, Timestamp};
-use serde::{Deserialize, Serialize};
 
-use crate::{Facts, Finding, Findings, Handoff, Reason, Stage};
-
-/// How long each step of a job may take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Deadlines {
-    pub finish_within: Duration,
-    pub deliver_within: Duration,
-    /// `None` is never: most chat surfaces give bots no read receipts.
-    pub see_within: Option<Duration>,
-}
+use crate::{DeadlineTable, Facts, Finding, Findings, Handoff, MAX_NAME_BYTES, Reason, Stage};
 
 /// The few of a job's [`Facts`] that it is judged and counted by.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Case {
     pub surface: Text,
+    /// Unless it is too long to have settings.
+    pub job_name: Option<Text>,
     pub stage: Stage,
     pub reason: Option<Reason>,
     pub findings: Findings,
@@ -54,6 +44,7 @@ impl Case {
     pub fn of(facts: &Facts<'_>, handoff: Handoff) -> Self {
         Self {
             surface: facts.surface.into(),
+            job_name: facts.job_name.filter(|name| name.len() <= MAX_NAME_BYTES).map(Text::from),
             stage: facts.stage,
             reason: facts.reason,
             findings: facts.findings,
@@ -71,9 +62,10 @@ impl Case {
         }
     }
 
-    /// `deadlines` are those of the job's surface. A shard cannot tell a job that does not exist
-    /// from another shard's, and so holds no missing job against this one.
-    pub fn judge(&self, deadlines: &Deadlines, is_shard: bool, now: Timestamp) -> Verdict {
+    /// A shard cannot tell a job that does not exist from another shard's, and so holds no missing
+    /// job against this one.
+    pub fn judge(&self, table: &DeadlineTable, is_shard: bool, now: Timestamp) -> Verdict {
+        let deadlines = table.of(&self.surface, self.job_name.as_deref());
         let deliver_by = self.deadline.unwrap_or(self.dated_at + deadlines.deliver_within);
         let due_at = match self.stage {
             Stage::Unmatched | Stage::Exempt | Stage::Seen => None,
@@ -104,6 +96,11 @@ impl Case {
             next_action: self.next_action(overdue),
             findings,
         }
+    }
+
+    /// Whether sending the result now can make no double.
+    pub(crate) fn may_send(&self) -> bool {
+        matches!(self.next_action(true), "deliver" | "retry")
     }
 
     fn next_action(&self, overdue: bool) -> &'static str {

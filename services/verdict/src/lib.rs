@@ -5,7 +5,9 @@
 mod agreeing;
 mod attempts;
 mod case;
+mod claim;
 mod copies;
+mod deadlines;
 mod delivery;
 mod envelope;
 mod facts;
@@ -13,13 +15,19 @@ mod fold;
 mod handoff;
 mod receipts;
 mod report;
+mod schedule;
 mod tries;
+mod trouble;
 
-pub use case::{Case, Deadlines, Verdict};
+pub use case::{Case, Verdict};
+pub use claim::{Standing, claimed_attempt, standing};
+pub use deadlines::{DeadlineTable, Deadlines, MAX_NAME_BYTES, Overrides};
 pub use facts::{Doubt, Facts, Finding, Findings, Reason, Stage};
 pub use fold::{drop_old_heartbeats, fold};
 pub use handoff::{Handoff, Links, Note};
 pub use receipts::Message;
+pub use schedule::{Rhythm, Schedule};
+pub use trouble::Trouble;
 
 /// Raise this when the same events give other facts or notes, or are packed differently: stores
 /// then rebuild on opening.

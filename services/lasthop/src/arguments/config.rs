@@ -1,11 +1,14 @@
 //! The options that say where a store is and how to judge it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Error, Result};
-use lasthop_providers::Hooks;
-use lasthop_store::{Reader, Settings, Store, StoreOptions};
+use lasthop_providers::{HookSection, Hooks};
+use lasthop_server::{NotifySection, Receiver};
+use lasthop_store::{Reader, Settings, Store, StoreOptions, read_toml};
+use serde::Deserialize;
 
 pub const DEFAULT_DATA: &str = "lasthop-data";
 
@@ -15,12 +18,36 @@ pub fn is_typed(option: &str) -> bool {
     arguments.any(|it| matches!(it.strip_prefix(option.as_bytes()), Some([] | [b'=', ..])))
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ConfigArgs {
     /// A TOML file of settings: finish_within, deliver_within, see_within, window, retention,
-    /// expected_fields, public_url, and [surfaces.NAME] and [hooks.NAME] tables
+    /// expected_fields, public_url, and [surfaces.NAME], [jobs.NAME], [hooks.NAME] and [[notify]] tables
     #[arg(long, env = "LASTHOP_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+}
+
+/// What a file says. A command reads only the secrets that it has a use for.
+#[derive(Default)]
+pub struct Config {
+    pub settings: Settings,
+    pub hooks: Hooks,
+    pub receivers: Vec<Receiver>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Secrets {
+    Hooks,
+    Receivers,
+}
+
+/// The settings that are not the store's.
+#[derive(Deserialize)]
+struct Outward {
+    public_url: Option<String>,
+    #[serde(default)]
+    hooks: BTreeMap<String, HookSection>,
+    #[serde(default)]
+    notify: Vec<NotifySection>,
 }
 
 impl ConfigArgs {
@@ -29,8 +56,21 @@ impl ConfigArgs {
         self.read(|text| Ok(text.parse()?))
     }
 
-    pub fn hooks(&self) -> Result<Hooks> {
-        let parse = |text: &str| Hooks::parse(text, |name| env::var(name).ok()).map_err(Error::msg);
+    pub fn load(&self, secrets: &[Secrets]) -> Result<Config> {
+        let parse = |text: &str| {
+            let Outward { public_url, hooks, notify } = read_toml(text)?;
+            let mut config = Config { settings: text.parse()?, ..Config::default() };
+            let public_url = public_url.as_deref().map(|url| url.trim().trim_end_matches('/'));
+            let variable = |name: &str| env::var(name).ok();
+            if secrets.contains(&Secrets::Hooks) {
+                config.hooks = Hooks::new(hooks, public_url, variable).map_err(Error::msg)?;
+            }
+            if secrets.contains(&Secrets::Receivers) {
+                config.receivers =
+                    Receiver::all(notify, public_url, variable).map_err(Error::msg)?;
+            }
+            Ok(config)
+        };
         Ok(self.read(parse)?.unwrap_or_default())
     }
 

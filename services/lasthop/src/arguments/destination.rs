@@ -1,4 +1,4 @@
-//! Where `emit` and `run` send events.
+//! Where `emit`, `run` and `claim` send events.
 
 use std::env;
 use std::ffi::OsString;
@@ -6,6 +6,7 @@ use std::path::{self, Path};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use lasthop_producer::v2::HttpProducer;
 
 use crate::arguments::kafka::KafkaArgs;
 use crate::client::{self, DEFAULT_URL};
@@ -18,6 +19,15 @@ pub const HEADING: &str = "Destination";
 #[derive(clap::Args)]
 #[command(next_help_heading = HEADING)]
 pub struct Destination {
+    #[command(flatten)]
+    http: HttpDestination,
+
+    #[command(flatten)]
+    kafka: KafkaArgs,
+}
+
+#[derive(clap::Args)]
+pub struct HttpDestination {
     /// The service or gateway [default, unless there are --brokers: http://127.0.0.1:19470]
     #[arg(long, env = "LASTHOP_URL")]
     url: Option<String>,
@@ -30,36 +40,43 @@ pub struct Destination {
     /// them [default: under ~/.local/state/lasthop/spool]
     #[arg(long, env = "LASTHOP_SPOOL", value_name = "DIR")]
     spool: Option<OsString>,
+}
 
-    #[command(flatten)]
-    kafka: KafkaArgs,
+impl HttpDestination {
+    pub fn producer(&self) -> Result<HttpProducer> {
+        client::producer(self.url(), &self.write_token)
+    }
+
+    pub fn outbox(&self) -> Result<Outbox> {
+        let url = self.url();
+        let place = url.rsplit_once('@').or(url.split_once("://")).map_or(url, |it| it.1);
+        let spool = Spool::new(self.chosen_spool(), place.trim_end_matches('/'));
+        Ok(Outbox::new(Sender::Http(self.producer()?), spool))
+    }
+
+    fn url(&self) -> &str {
+        self.url.as_deref().unwrap_or(DEFAULT_URL)
+    }
+
+    fn chosen_spool(&self) -> Option<&Path> {
+        self.spool.as_deref().filter(|it| !it.is_empty()).map(Path::new)
+    }
 }
 
 impl Destination {
     /// Checks the settings, and does not connect yet.
     pub fn outbox(&self) -> Result<Outbox> {
         let producer = if self.is_kafka()? { self.kafka.producer()? } else { None };
-        let (sender, name) = match producer.zip(self.kafka.brokers.as_ref()) {
-            Some((producer, brokers)) => {
-                (Sender::Kafka(producer), format!("{brokers}/{}", self.kafka.topics[0]))
-            }
-            None => {
-                let url = self.url.as_deref().unwrap_or(DEFAULT_URL);
-                let place = url.rsplit_once('@').or(url.split_once("://")).map_or(url, |it| it.1);
-                let producer = client::producer(url, &self.write_token)?;
-                (Sender::Http(producer), place.trim_end_matches('/').to_owned())
-            }
+        let Some((producer, brokers)) = producer.zip(self.kafka.brokers.as_ref()) else {
+            return self.http.outbox();
         };
-        Ok(Outbox::new(sender, Spool::new(self.chosen_spool(), &name)))
-    }
-
-    fn chosen_spool(&self) -> Option<&Path> {
-        self.spool.as_deref().filter(|it| !it.is_empty()).map(Path::new)
+        let name = format!("{brokers}/{}", self.kafka.topics[0]);
+        Ok(Outbox::new(Sender::Kafka(producer), Spool::new(self.http.chosen_spool(), &name)))
     }
 
     /// Given both, an option outranks a variable.
     fn is_kafka(&self) -> Result<bool> {
-        let (Some(url), Some(brokers)) = (&self.url, &self.kafka.brokers) else {
+        let (Some(url), Some(brokers)) = (&self.http.url, &self.kafka.brokers) else {
             return Ok(self.kafka.brokers.is_some());
         };
         let inherited = |name, value| env::var(name).is_ok_and(|set| set == value);
@@ -83,12 +100,12 @@ impl Destination {
             ];
             ("LASTHOP_URL", variables)
         } else {
-            let token = ("LASTHOP_WRITE_TOKEN", self.write_token.as_ref());
-            ("LASTHOP_BROKERS", vec![("LASTHOP_URL", self.url.as_ref()), token])
+            let token = ("LASTHOP_WRITE_TOKEN", self.http.write_token.as_ref());
+            ("LASTHOP_BROKERS", vec![("LASTHOP_URL", self.http.url.as_ref()), token])
         };
         let variables = variables.into_iter().filter_map(|(name, value)| Some((name, value?)));
         command.env_remove(unused).envs(variables);
-        if let Some(spool) = self.chosen_spool() {
+        if let Some(spool) = self.http.chosen_spool() {
             // The command may change its directory.
             command.env("LASTHOP_SPOOL", path::absolute(spool)?);
         }

@@ -83,6 +83,7 @@ impl Args {
             eprintln!("note: events later than {as_of} ({later}) were ignored");
         }
         store.settle()?;
+        store.backdate_schedules()?;
         store.set_clock(Some(self.as_of.unwrap_or_else(Timestamp::now)))?;
         let source = Source::Store(store.reader());
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use lasthop_events::Timestamp;
-use lasthop_providers::Hooks;
 
 use self::traffic::{SETTINGS, Traffic};
+use crate::arguments::config::Config;
 use crate::client;
 use crate::printing::output;
 use crate::service::wiring::ServiceArgs;
@@ -45,12 +45,12 @@ impl Args {
 
     fn serve(&self, mut traffic: Traffic) -> Result<()> {
         let scratch = tempfile::Builder::new().prefix("lasthop-demo-").tempdir()?;
-        let mut service =
-            self.service.open(scratch.path(), SETTINGS.parse()?, Hooks::default(), false)?;
+        let config = Config { settings: SETTINGS.parse()?, ..Config::default() };
+        let mut service = self.service.open(scratch.path(), config, false)?;
         service.store.commit(traffic.until(Timestamp::now())?.into_iter().collect())?;
         let (url, stop) = (service.listening.url.clone(), service.listening.stop.clone());
         let mut trickle = None;
-        service.run(None, None, |writer| {
+        service.run(None, None, None, |writer| {
             let writer = writer.clone();
             trickle = Some(thread::spawn(move || {
                 while !stop.is_cancelled() {

@@ -1,13 +1,14 @@
 //! `lasthop gateway`: HTTP in, Kafka out, and no state.
 
 use anyhow::{Context, Result};
-use lasthop_server::{Ingest, Signed};
+use lasthop_server::Ingest;
 
 use super::seen_token::SeenArgs;
-use crate::arguments::config::ConfigArgs;
+use crate::arguments::config::{Config, ConfigArgs, Secrets};
 use crate::arguments::kafka::KafkaArgs;
 use crate::service::following::KafkaLog;
 use crate::service::listening::{ListenArgs, Offers};
+use crate::service::reloading::Reloading;
 
 /// Take events over HTTP and write them to Kafka, with no store; run any number of copies
 #[derive(clap::Args)]
@@ -32,12 +33,15 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let producer =
             self.kafka.producer()?.context("a gateway writes to Kafka: give --brokers HOSTS")?;
-        let signed = Signed { seen: self.seen.config()?, hooks: self.config.hooks()? };
-        // It has no use for the other settings, but a misspelt table must not pass for no hooks.
-        self.config.settings()?;
+        let (reloading, config) = Reloading::begin(&self.config, &[Secrets::Hooks])?;
+        let seen = self.seen.config()?;
         let listening = self.listen.bind(Offers::Writes)?;
-        let ingest = Ingest::new(KafkaLog(producer));
-        let routes = lasthop_server::gateway(ingest, &listening.access, signed);
-        listening.serve(routes)
+        let front = listening.front(Ingest::new(KafkaLog(producer)), seen, config.hooks);
+        let (hooks, failed) = (front.hooks.clone(), front.reload_failed.clone());
+        let apply = |config: Config| {
+            hooks.replace(config.hooks);
+            Ok(())
+        };
+        reloading.during(&failed, apply, || listening.serve(lasthop_server::gateway(front)))
     }
 }

@@ -1,6 +1,7 @@
 //! One module for each command, or for a few that are alike.
 
 pub mod audit;
+pub mod claim;
 pub mod demo;
 pub mod dismiss;
 pub mod emit;
@@ -8,6 +9,7 @@ pub mod explain;
 pub mod gateway;
 pub mod maintain;
 pub mod manual;
+pub mod notify_test;
 pub mod read;
 pub mod reopen;
 pub mod run;

@@ -6,12 +6,15 @@ use anyhow::Result;
 use lasthop_kafka::{Follower, Subscription};
 use lasthop_store::Mode;
 
-use crate::arguments::config::{ConfigArgs, DEFAULT_DATA};
+use crate::arguments::config::{ConfigArgs, DEFAULT_DATA, Secrets};
 use crate::arguments::kafka::KafkaArgs;
 use crate::service::following::Partitions;
+use crate::service::reloading::Reloading;
 use crate::service::wiring::{Kafka, ServiceArgs};
 
 /// Run the service: take events, and serve verdicts, metrics and the web page
+///
+/// SIGHUP reads the settings again.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -46,20 +49,27 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let (hooks, settings) = (self.config.hooks()?, self.config.settings()?.unwrap_or_default());
+        let (reloading, config) =
+            Reloading::begin(&self.config, &[Secrets::Hooks, Secrets::Receivers])?;
         let (log, registry) =
             (self.subscription()?.zip(self.kafka.producer()?), self.kafka.registry()?);
-        let mut service = self.service.open(&self.data, settings, hooks, self.accept_loss)?;
+        let mut service = self.service.open(&self.data, config, self.accept_loss)?;
         let follow = |(subscription, producer)| {
             let follower = Follower::new(subscription, service.store.ledger().following.clone())?;
             let shard = self.partitions.as_ref().map_or("all".to_owned(), ToString::to_string);
             let tells_of_matches = self.partitions.as_ref().is_some_and(|it| !it.0.contains(&0));
-            anyhow::Ok(Kafka { producer, follower, shard, tells_of_matches })
+            anyhow::Ok(Kafka {
+                producer,
+                topic: self.kafka.topics[0].clone(),
+                follower,
+                shard,
+                tells_of_matches,
+            })
         };
         let kafka = log.map(follow).transpose()?;
         let mode = if kafka.is_some() { Mode::Kafka } else { Mode::Embedded };
         service.store.claim(mode, self.accept_new_log)?;
-        service.run(kafka, registry, |_| Ok(()))
+        service.run(kafka, registry, Some(reloading), |_| Ok(()))
     }
 
     /// What to follow, if there are brokers.

@@ -50,11 +50,14 @@ const NOTES: [(&str, &str, &str); 8] = [
 pub fn print(source: &Source, format: FormatArgs) -> Result<()> {
     let report = source.query("report", &[], None)?;
     let doubts = Doubts::of(source)?;
+    let mut summary = source.query("summary", &[], None)?.objects().next().unwrap_or_default();
     if format.format != Format::Table {
         doubts.warn_of_gaps();
+        if let Some(missed) = summary.get("missed").filter(|missed| *missed != 0) {
+            eprintln!("warning: scheduled runs never started ({missed}): see the query schedules");
+        }
         return format.print(&report);
     }
-    let mut summary = source.query("summary", &[], None)?.objects().next().unwrap_or_default();
     summary.insert("unjudged_handoffs".to_owned(), doubts.unjudged_handoffs.into());
     let count = |name: &str| summary.get(name).and_then(Value::as_u64).unwrap_or_default();
     let window = match count("window_seconds") {
@@ -78,6 +81,9 @@ pub fn print(source: &Source, format: FormatArgs) -> Result<()> {
         0 if gaps.is_empty() => sections.push("No orphans.".to_owned()),
         0 => sections.push("No orphans found, but the evidence is in doubt.".to_owned()),
         orphans => sections.push(oldest_orphans(source, orphans)?),
+    }
+    if count("missed") > 0 {
+        sections.push(missed_runs(source)?);
     }
     sections.extend(findings(source)?);
     let notes = NOTES.iter().filter(|(name, ..)| count(name) > 0).map(|(name, one, many)| {
@@ -130,6 +136,17 @@ fn oldest_orphans(source: &Source, total: u64) -> Result<String> {
         false => "Orphans, oldest first".to_owned(),
     };
     Ok(format!("{title}\n\n{}", table(&Rows::new(&columns, rows))))
+}
+
+fn missed_runs(source: &Source) -> Result<String> {
+    let columns = ["job_name", "schedule", "last_run_at", "due_at"];
+    let schedules = source.query("schedules", &[], None)?;
+    let rows = schedules.objects().filter(|row| row["missed"] == true).map(|row| {
+        let time =
+            |column: &str| row[column].as_str().map_or("never".to_owned(), to_the_second).into();
+        vec![row["job_name"].clone(), row["schedule"].clone(), time("last_run_at"), time("due_at")]
+    });
+    Ok(format!("Scheduled runs that never started\n\n{}", table(&Rows::new(&columns, rows))))
 }
 
 fn findings(source: &Source) -> Result<Option<String>> {

@@ -1,5 +1,6 @@
 //! Sends events together with those in the spool, and puts there what it cannot send.
 
+use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -67,16 +68,23 @@ impl Outbox {
         let refusals = self.sender.send(&batch)?;
         taken.sent();
         answered(refusals.into_iter().find(|it| it.index < own).map(|it| it.error));
+        if let Err(error) = self.send_files(files) {
+            warn(&format!("some events are still in the spool: {error:#}"));
+        }
+        Ok(())
+    }
+
+    /// Succeeds only if what is in the spool is stored.
+    pub fn drain(&self) -> Result<()> {
+        self.send_files(self.spool.files())
+    }
+
+    fn send_files(&self, mut files: Vec<PathBuf>) -> Result<()> {
         while !files.is_empty() {
             let mut batch = Batch::default();
             let taken = Taken::newest(&mut files, &mut batch);
-            match self.sender.send(&batch) {
-                Ok(_) => taken.sent(),
-                Err(error) => {
-                    warn(&format!("some events are still in the spool: {error:#}"));
-                    break;
-                }
-            }
+            self.sender.send(&batch)?;
+            taken.sent();
         }
         Ok(())
     }

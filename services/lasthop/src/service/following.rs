@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 use std::{fmt, panic};
 
 use anyhow::Result;
-use lasthop_events::{Batch, Following};
+use lasthop_events::{Batch, Event, Following};
 use lasthop_kafka::{Follower, Lag, Progress, Sink};
+use lasthop_producer::kafka::headers::Basis;
+use lasthop_producer::partition_of;
 use lasthop_producer::v2::KafkaProducer;
-use lasthop_server::{Appending, Log, Upstream, UpstreamStatus};
+use lasthop_server::{Appending, Log, SharedLog, Upstream, UpstreamStatus};
 use lasthop_store::{Admin, Reader, Writer};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -45,6 +47,26 @@ pub struct KafkaLog(pub KafkaProducer);
 impl Log for KafkaLog {
     fn append(&self, batch: Batch) -> Appending<'_> {
         Box::pin(async { self.0.send_batch_async(batch).await.map_err(|error| error.to_string()) })
+    }
+}
+
+pub struct KafkaClaims {
+    pub producer: KafkaProducer,
+    pub topic: String,
+}
+
+impl SharedLog for KafkaClaims {
+    fn partition(&self, job_id: &str, read: &Following) -> Option<i32> {
+        let count = u32::try_from(read.topics.get(&self.topic)?.next_offsets.len()).ok()?;
+        (count > 0).then(|| partition_of(job_id, count).cast_signed())
+    }
+
+    fn append_claim(&self, attempt: Event, partition: i32, read: &Following) -> Appending<'_> {
+        let next_offset = read.topics[&self.topic].next_offsets[&partition];
+        let basis = Basis { log: read.identity_of(&self.topic), partition, next_offset };
+        Box::pin(async {
+            self.producer.send_claim(attempt, basis).await.map_err(|it| it.to_string())
+        })
     }
 }
 

@@ -1,10 +1,12 @@
 //! What the commands that listen share: the address, the tokens, and stopping on a signal.
 
 use std::net::{TcpListener, ToSocketAddrs};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use lasthop_server::{Access, Router};
+use lasthop_providers::Hooks;
+use lasthop_server::{Access, Front, Ingest, Router, SeenConfig, Webhooks};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -37,11 +39,11 @@ pub enum Offers {
 
 /// A bound socket that is not yet served.
 pub struct Listening {
-    pub access: Access,
     pub url: String,
     /// Cancelled by SIGTERM and SIGINT, and by any part of the service that fails.
     pub stop: CancellationToken,
     pub runtime: Runtime,
+    access: Access,
     listener: TcpListener,
 }
 
@@ -94,6 +96,12 @@ impl ListenArgs {
 }
 
 impl Listening {
+    pub fn front(&self, ingest: Ingest, seen: SeenConfig, served: Hooks) -> Front {
+        let hooks = Webhooks::default();
+        hooks.replace(served);
+        Front { ingest, access: self.access, seen, hooks, reload_failed: Arc::default() }
+    }
+
     /// Serves until told to stop, and returns once the requests under way are answered.
     pub fn serve(self, routes: Router) -> Result<()> {
         tracing::info!("listening on {}", self.url);

@@ -2,4 +2,5 @@
 
 pub mod following;
 pub mod listening;
+pub mod reloading;
 pub mod wiring;

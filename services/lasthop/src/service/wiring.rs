@@ -11,16 +11,20 @@ use lasthop_kafka::Follower;
 use lasthop_producer::Registry;
 use lasthop_producer::v2::KafkaProducer;
 use lasthop_providers::Hooks;
-use lasthop_server::{Administration, Auditor, AuditorOptions, Ingest, Schedule, Signed};
+use lasthop_server::{
+    Administration, Auditor, AuditorOptions, Back, Claims, Ingest, Notifier, Receiver, Schedule,
+    SeenConfig,
+};
 use lasthop_store::{Admin, Limits, Settings, Store, Writer};
 
-use crate::arguments::config::EngineArgs;
+use crate::arguments::config::{Config, EngineArgs};
 use crate::arguments::kafka;
 use crate::commands::seen_token::SeenArgs;
 use crate::service::following::{
-    FollowerThread, KafkaLog, KafkaUpstream, StoreSink, tell_of_matches,
+    FollowerThread, KafkaClaims, KafkaLog, KafkaUpstream, StoreSink, tell_of_matches,
 };
 use crate::service::listening::{ListenArgs, Listening, Offers};
+use crate::service::reloading::Reloading;
 
 /// What `serve` and `demo` share.
 #[derive(clap::Args)]
@@ -58,6 +62,8 @@ pub struct ServiceArgs {
 /// Kafka, when it is the log.
 pub struct Kafka {
     pub producer: KafkaProducer,
+    /// The one that the producer writes to.
+    pub topic: String,
     pub follower: Follower,
     /// `all`, or the partitions that are followed.
     pub shard: String,
@@ -69,7 +75,9 @@ pub struct Kafka {
 pub struct Service<'a> {
     pub store: Store,
     pub listening: Listening,
-    signed: Signed,
+    seen: SeenConfig,
+    hooks: Hooks,
+    receivers: Vec<Receiver>,
     args: &'a ServiceArgs,
 }
 
@@ -78,14 +86,13 @@ impl ServiceArgs {
     pub fn open(
         &self,
         dir: &Path,
-        settings: Settings,
-        hooks: Hooks,
+        Config { settings, hooks, receivers }: Config,
         accept_loss: bool,
     ) -> Result<Service<'_>> {
-        let signed = Signed { seen: self.seen.config()?, hooks };
+        let seen = self.seen.config()?;
         let listening = self.listen.bind(Offers::ReadsAndWrites)?;
         let store = self.engine.open_or_create(dir, settings, accept_loss)?;
-        Ok(Service { store, listening, signed, args: self })
+        Ok(Service { store, listening, seen, hooks, receivers, args: self })
     }
 
     fn auditor_options(&self, kafka: Option<&Kafka>) -> AuditorOptions {
@@ -107,14 +114,18 @@ impl Service<'_> {
         self,
         kafka: Option<Kafka>,
         registry: Option<Registry>,
+        reloading: Option<Reloading>,
         started: impl FnOnce(&Writer) -> Result<()>,
     ) -> Result<()> {
-        let Self { store, listening, signed, args } = self;
+        let Self { store, listening, seen, hooks, receivers, args } = self;
         let (stop, reader) = (listening.stop.clone(), store.reader());
         let options = args.auditor_options(kafka.as_ref());
         let (auditor, background) = Auditor::start(reader.clone(), options, &stop);
         let (writer, writing) = Writer::start(store, stop.clone().drop_guard())?;
         let (admin, mut telling) = (Admin { reader: reader.clone(), writer: writer.clone() }, None);
+        let shared_log = kafka.as_ref().map(|it| {
+            Arc::new(KafkaClaims { producer: it.producer.clone(), topic: it.topic.clone() }) as _
+        });
         let (ingest, following) = match kafka {
             Some(Kafka { producer, follower, tells_of_matches, .. }) => {
                 let tell = || tell_of_matches(admin.clone(), producer.clone(), stop.clone());
@@ -126,13 +137,31 @@ impl Service<'_> {
             None => (Ingest::new(writer.clone()), None),
         };
         started(&writer)?;
-        let administration = Administration {
-            store: admin,
-            schemas: Arc::new(move || kafka::schemas(registry.clone())),
+        let runtime = listening.runtime.handle();
+        let notifier =
+            Notifier::start(receivers, &listening.url, auditor.clone(), admin.clone(), runtime);
+        let back = Back {
+            claims: Claims::new(auditor.clone(), ingest.clone(), shared_log),
+            auditor,
+            administration: Administration {
+                store: admin.clone(),
+                schemas: Arc::new(move || kafka::schemas(registry.clone())),
+            },
+            notifier: notifier.clone(),
         };
-        let access = &listening.access;
-        let routes = lasthop_server::service(ingest, access, signed, auditor, administration);
-        listening.serve(routes)?;
+        let front = listening.front(ingest, seen, hooks);
+        let (hooks, failed) = (front.hooks.clone(), front.reload_failed.clone());
+        let apply = move |config: Config| {
+            admin.configure(config.settings)?;
+            hooks.replace(config.hooks);
+            notifier.replace(config.receivers);
+            Ok(())
+        };
+        let serve = || listening.serve(lasthop_server::service(front, back));
+        match reloading {
+            Some(reloading) => reloading.during(&failed, apply, serve)?,
+            None => serve()?,
+        }
         let followed = following.map_or(Ok(()), FollowerThread::finish);
         telling.map(JoinHandle::join).transpose().unwrap_or_else(|it| resume_unwind(it));
         let counted = background.finish();

@@ -1,5 +1,5 @@
 //! Record headers that carry to the store what a gateway, which has none, found in its input,
-//! and what one shard tells another.
+//! what one shard tells another, and what a claim rests on.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +12,28 @@ pub const REJECTED: &str = "lasthop_rejected";
 pub const UNKNOWN_FIELDS: &str = "lasthop_unknown_fields";
 /// Marks a record whose value is the fingerprints of receipts that a shard has jobs for.
 pub const MATCHES: &str = "lasthop_matches";
+
+/// Marks the attempt of a claim, with its [`Basis`] as JSON.
+pub const CLAIM: &str = "lasthop_claim";
+
+/// How far a claim's maker had read the partition. If another claim lies between there and this one,
+/// it was made without knowing of that, and every follower drops it. So the log itself decides a
+/// race between replicas, or with a process that was killed.
+#[derive(Serialize, Deserialize)]
+pub struct Basis {
+    /// The topic's identity.
+    pub log: String,
+    pub partition: i32,
+    pub next_offset: i64,
+}
+
+pub fn read_basis(header: &[u8]) -> Option<Basis> {
+    serde_json::from_slice(header).ok()
+}
+
+pub(super) fn write_basis(basis: &Basis) -> Vec<u8> {
+    serde_json::to_vec(basis).expect("strings and numbers are always JSON")
+}
 
 pub(super) fn write_matches(fingerprints: &[u64]) -> Vec<u8> {
     fingerprints.iter().flat_map(|it| it.to_le_bytes()).collect()

@@ -85,6 +85,25 @@ impl KafkaProducer {
     /// Like `send_batch`, within a Tokio runtime.
     #[doc(hidden)]
     pub async fn send_batch_async(&self, batch: Batch) -> Result<(), Error> {
+        self.in_turn(move |producer| producer.enqueue_batch(&batch)).await
+    }
+
+    /// Sends the attempt of a claim, which may turn out not to count.
+    #[doc(hidden)]
+    pub async fn send_claim(&self, attempt: Event, basis: headers::Basis) -> Result<(), Error> {
+        self.in_turn(move |producer| {
+            let (pending, mut sending) = producer.begin()?;
+            sending.header(headers::CLAIM, &headers::write_basis(&basis));
+            sending.partition = Some(basis.partition);
+            sending.event(&attempt).map(|()| pending)
+        })
+        .await
+    }
+
+    async fn in_turn(
+        &self,
+        enqueue: impl FnOnce(&Self) -> Result<Pending, Error> + Send + 'static,
+    ) -> Result<(), Error> {
         let turn = tokio::time::timeout(TURN_TIMEOUT, Arc::clone(&self.0.turns).acquire_owned());
         let Ok(turn) = turn.await else {
             return Err(self.0.config.failure("write to", "too many sends are held up already"));
@@ -92,7 +111,7 @@ impl KafkaProducer {
         let producer = self.clone();
         let enqueue = move || {
             let _turn = turn;
-            producer.enqueue_batch(&batch)
+            enqueue(&producer)
         };
         match tokio::task::spawn_blocking(enqueue).await {
             Ok(pending) => pending?.await,
@@ -153,7 +172,14 @@ impl KafkaProducer {
         let (pending, acknowledgements) = Pending::new(Arc::clone(&connection.config));
         Ok((
             pending,
-            Sending { connection, client, acknowledgements, headers: None, bytes: Vec::new() },
+            Sending {
+                connection,
+                client,
+                acknowledgements,
+                headers: None,
+                partition: None,
+                bytes: Vec::new(),
+            },
         ))
     }
 }
@@ -224,6 +250,8 @@ struct Sending<'a> {
     acknowledgements: Arc<Acknowledgements>,
     /// For the next record.
     headers: Option<OwnedHeaders>,
+    /// `None` leaves it to the key.
+    partition: Option<i32>,
     /// Room to encode an event in.
     bytes: Vec<u8>,
 }
@@ -255,8 +283,12 @@ impl Sending<'_> {
         topic.ensure_it_exists(&self.client)?;
         let config = &topic.config;
         let record = BaseRecord::with_opaque_to(&config.topic, Arc::clone(&self.acknowledgements));
-        let mut record =
-            BaseRecord { key, headers: self.headers.take(), ..record.payload(payload) };
+        let mut record = BaseRecord {
+            key,
+            headers: self.headers.take(),
+            partition: self.partition,
+            ..record.payload(payload)
+        };
         let mut full_since = None;
         loop {
             match self.client.send(record) {

@@ -11,10 +11,11 @@ import { banner, doubts } from "../states.js";
  * @returns {Screenful}
  */
 export function headline(summary, status, findings, confirmed) {
-  const { abandoned, unseen_overdue, unmatched, unmatched_receipts } = summary;
+  const { missed, abandoned, unseen_overdue, unmatched, unmatched_receipts } = summary;
   const link = (/** @type {string} */ text, /** @type {Record<string, string>} */ to) =>
     h("a", { href: href(to) }, text);
   const concerns = [
+    missed > 0 && link(`${count(missed, "scheduled run")} never started`, { view: "schedules" }),
     abandoned > 0 &&
       link(count(abandoned, "abandoned job"), { view: "overdue", state: "abandoned" }),
     unseen_overdue > 0 &&
@@ -31,7 +32,7 @@ export function headline(summary, status, findings, confirmed) {
   // A provider's account may well send other messages, so they are no concern while some match.
   const worrying = concerns.length > 0 || (unmatched_receipts > 0 && confirmed === 0);
   const owed = summary.owed - summary.outside_window;
-  const [tone, title] = judge(summary.orphans, owed, worrying, doubts(status).length > 0);
+  const [tone, title] = judge(summary, owed, worrying, doubts(status).length > 0);
   const scope = [
     `${count(owed, "result was", "results were")} owed in the last `,
     `${duration(summary.window_seconds)}. Last event: `,
@@ -44,11 +45,13 @@ export function headline(summary, status, findings, confirmed) {
 }
 
 /**
- * @param {number} orphans @param {number} owed @param {boolean} concerns @param {boolean} doubtful
+ * @param {Queries["summary"]} summary @param {number} owed
+ * @param {boolean} concerns @param {boolean} doubtful
  * @returns {[Tone, string]}
  */
-function judge(orphans, owed, concerns, doubtful) {
+function judge({ orphans, missed }, owed, concerns, doubtful) {
   if (orphans > 0) return ["bad", `${count(orphans, "result")} never reached whoever asked`];
+  if (missed > 0) return ["bad", `${count(missed, "scheduled run")} never started`];
   if (doubtful) return ["warn", "No orphans found, but the data is incomplete"];
   if (concerns) return ["warn", "No orphans, but some jobs need a look"];
   if (owed === 0) return ["plain", "No results to judge"];

@@ -8,7 +8,7 @@ use crate::db::columns::among;
 use crate::error::{Doing, Error, Result};
 use crate::tables::rejects;
 use crate::write::commit::Prepared;
-use crate::{Ledger, Limits, Reader, Store, Writer};
+use crate::{Ledger, Limits, Reader, Settings, Store, Writer};
 
 /// Every method blocks until its change is durable.
 #[derive(Clone)]
@@ -77,6 +77,11 @@ impl Admin {
                 None => store.drop_rejects(&listed),
             }
         })
+    }
+
+    /// Puts other settings in force.
+    pub fn configure(&self, settings: Settings) -> Result<()> {
+        self.writer.change(|store| store.configure(settings, Timestamp::now()))
     }
 
     /// Forgets every warning, and says how many stood.

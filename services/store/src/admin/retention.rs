@@ -2,7 +2,7 @@
 //! own, and the writer only deletes them, a few at a time between its commits.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use duckdb::Connection;
 use foldhash::HashSet;
@@ -30,15 +30,22 @@ struct Expired {
 }
 
 impl Admin {
-    /// Applies `retention` from time to time, until the writer is closed.
-    pub(crate) fn keep_retention(&self, retention: Duration) {
-        let interval = (retention / 10).clamp(Duration::from_secs(1), Duration::from_secs(3600));
+    /// Applies `retention` from time to time, and when it changes, until the writer is closed.
+    pub(crate) fn keep_retention(&self) {
+        let mut last_turn: Option<(Duration, Instant)> = None;
         loop {
-            let dropped = self.drop_expired(Timestamp::now() - retention);
-            if let (Err(error), false) = (dropped, self.writer.closes_within(Duration::ZERO)) {
-                tracing::error!(%error, "retention is put off until its next turn");
+            let is_due = |retention: &Duration| {
+                let interval = (*retention / 10).min(Duration::from_secs(3600));
+                last_turn.is_none_or(|(was, at)| was != *retention || at.elapsed() >= interval)
+            };
+            if let Some(retention) = self.reader.shared.settings().retention.filter(is_due) {
+                let dropped = self.drop_expired(Timestamp::now() - retention);
+                if let (Err(error), false) = (dropped, self.writer.closes_within(Duration::ZERO)) {
+                    tracing::error!(%error, "retention is put off until its next turn");
+                }
+                last_turn = Some((retention, Instant::now()));
             }
-            if self.writer.closes_within(interval) {
+            if self.writer.closes_within(Duration::from_secs(1)) {
                 return;
             }
         }

@@ -8,7 +8,7 @@ use duckdb::arrow::array::{Array, AsArray, RecordBatch};
 use duckdb::arrow::datatypes::{Int64Type, TimestampMicrosecondType, UInt8Type};
 use foldhash::HashSet;
 use lasthop_events::Timestamp;
-use lasthop_verdict::{Case, Deadlines, Findings, Handoff, Reason, Stage};
+use lasthop_verdict::{Case, Findings, Handoff, Reason, Stage};
 
 use crate::counts::tally::Rules;
 use crate::db::columns;
@@ -29,9 +29,7 @@ pub(crate) fn changing(
     mut each: impl FnMut(Case),
 ) -> Result<()> {
     let (from, to) = (times[0].min(times[1]), times[0].max(times[1]));
-    let waits = |pick: fn(&Deadlines) -> Option<Duration>| -> BTreeSet<Duration> {
-        rules.surfaces.values().chain([&rules.deadlines]).filter_map(pick).collect()
-    };
+    let waits = |pick| rules.deadlines.lengths(pick);
     // A job changes this long after the time in this column, if it meets this condition.
     let changes = [
         ([rules.window].into(), "finished_at", "true"),
@@ -68,7 +66,8 @@ fn read(db: &Connection, query: &str, mut each: impl FnMut(i64, Case)) -> Result
 fn read_rows(rows: &RecordBatch, each: &mut impl FnMut(i64, Case)) -> Result<()> {
     let column = |name: &str| rows.column_by_name(name).expect("cases.sql has the column");
     let row_number = column("row_number").as_primitive::<Int64Type>();
-    let [surface, findings] = ["surface", "findings"].map(|it| column(it).as_string::<i32>());
+    let [surface, job_name, findings] =
+        ["surface", "job_name", "findings"].map(|it| column(it).as_string::<i32>());
     let [stage, reason] = ["stage", "reason"].map(|it| column(it).as_primitive::<UInt8Type>());
     let [needs_unsound, needs_missing, parent_missing] =
         ["needs_unsound", "needs_missing", "parent_missing"].map(|it| column(it).as_boolean());
@@ -88,6 +87,7 @@ fn read_rows(rows: &RecordBatch, each: &mut impl FnMut(i64, Case)) -> Result<()>
             times.map(|time| time.is_valid(row).then(|| Timestamp(time.value(row))));
         let case = Case {
             surface: surface.value(row).into(),
+            job_name: job_name.is_valid(row).then(|| job_name.value(row).into()),
             stage: Stage::ALL[usize::from(stage.value(row))],
             reason: reason.is_valid(row).then(|| Reason::ALL[usize::from(reason.value(row))]),
             findings: found,

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use duckdb::Connection;
 use lasthop_events::Timestamp;
-use lasthop_verdict::Case;
+use lasthop_verdict::{Case, Trouble};
 use parking_lot::Mutex;
 
 use crate::counts::cases;
@@ -48,6 +48,7 @@ pub(crate) struct Census {
     /// across a commit, so that it can be taken together with a snapshot that matches it.
     changes: Mutex<Option<Vec<Changes>>>,
     receipts: Mutex<UnmatchedCounts>,
+    trouble_versions: Mutex<[u64; Trouble::ALL.len()]>,
 }
 
 impl Census {
@@ -90,13 +91,17 @@ impl Census {
             let _memory = shared.memory.reserve();
             self.update(None, shared)
         });
-        let counts = counted.map(|(new, cost)| tally.insert(new).counts(cost))?;
+        let (tally, cost) = counted.map(|(new, cost)| (tally.insert(new), cost))?;
+        let mut versions = self.trouble_versions.lock();
+        for (version, touched) in versions.iter_mut().zip(std::mem::take(&mut tally.touched)) {
+            *version += u64::from(touched);
+        }
         let mut receipts = self.receipts.lock();
         let unmatched_receipts = receipts.get(shared).or_else(|_| {
             let _memory = shared.memory.reserve();
             receipts.get(shared)
         })?;
-        Ok(Counts { unmatched_receipts, ..counts })
+        Ok(Counts { unmatched_receipts, trouble_versions: *versions, ..tally.counts(cost) })
     }
 
     fn update(&self, tally: Option<Tally>, shared: &Shared) -> Result<(Tally, Duration)> {
@@ -109,7 +114,7 @@ impl Census {
         let began = Instant::now();
 
         let committed = shared.committed.lock();
-        let (rules, now) = (Rules::of(&shared.settings, &committed.ledger), committed.now());
+        let (rules, now) = (Rules::of(&committed.settings, &committed.ledger), committed.now());
         drop(committed);
         let mut tally = match (tally, taken) {
             (Some(mut tally), Some(changes)) if tally.rules == rules => {

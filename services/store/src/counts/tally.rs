@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lasthop_events::Timestamp;
-use lasthop_verdict::{Case, Deadlines, Reason, Stage, Verdict};
+use lasthop_verdict::{Case, DeadlineTable, Reason, Stage, Trouble, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::counts::greatest::Greatest;
@@ -14,8 +14,7 @@ use crate::{Counts, Histogram, LATENCY_BOUNDS, Ledger, Settings, SurfaceCounts};
 /// All that jobs are judged by, but for the time.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rules {
-    pub(crate) deadlines: Deadlines,
-    pub(crate) surfaces: BTreeMap<String, Deadlines>,
+    pub(crate) deadlines: DeadlineTable,
     pub(crate) window: Duration,
     is_shard: bool,
     /// These change when a release judges differently.
@@ -25,8 +24,7 @@ pub(crate) struct Rules {
 impl Rules {
     pub(crate) fn of(settings: &Settings, ledger: &Ledger) -> Self {
         Self {
-            deadlines: settings.deadlines,
-            surfaces: settings.surfaces.clone(),
+            deadlines: settings.deadlines.clone(),
             window: settings.window,
             is_shard: ledger.is_shard(),
             release: (ledger.fold_version, ledger.views_checksum.clone()),
@@ -136,6 +134,8 @@ pub(crate) struct Tally {
     by_label: foldhash::HashMap<String, SurfaceTally>,
     unmatched: u64,
     unjudged_handoffs: u64,
+    /// For each kind of trouble, whether the jobs that have it may have changed.
+    pub(crate) touched: [bool; Trouble::ALL.len()],
 }
 
 impl Tally {
@@ -147,15 +147,18 @@ impl Tally {
             by_label: Default::default(),
             unmatched: 0,
             unjudged_handoffs: 0,
+            touched: [true; _],
         }
     }
 
     /// Counts a job as it is judged at `now`.
     pub(crate) fn count(&mut self, sign: Sign, case: &Case, now: Timestamp) {
         let (rules, surface) = (&self.rules, case.surface.as_str());
-        let deadlines = rules.surfaces.get(surface).unwrap_or(&rules.deadlines);
-        let verdict = case.judge(deadlines, rules.is_shard, now);
+        let verdict = case.judge(&rules.deadlines, rules.is_shard, now);
         let in_window = case.dated_at >= now - rules.window;
+        for (trouble, touched) in Trouble::ALL.into_iter().zip(&mut self.touched) {
+            *touched |= trouble.holds(case, &verdict, in_window);
+        }
         if in_window && case.stage == Stage::Unmatched && !case.dismissed {
             sign.count(&mut self.unmatched);
         }
@@ -194,6 +197,7 @@ impl Tally {
             unmatched: self.unmatched,
             unmatched_receipts: BTreeMap::new(),
             unjudged_handoffs: self.unjudged_handoffs,
+            trouble_versions: [0; _],
             cost,
         }
     }

@@ -8,12 +8,13 @@ use crate::Ledger;
 use crate::error::{Doing, Error, Result};
 use crate::tables::rejects;
 
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("../../../../queries/migrations/0001_log.sql"),
     include_str!("../../../../queries/migrations/0002_projections.sql"),
     include_str!("../../../../queries/migrations/0003_rejected_jobs.sql"),
     include_str!("../../../../queries/migrations/0004_job_rows.sql"),
     include_str!("../../../../queries/migrations/0005_receipts.sql"),
+    include_str!("../../../../queries/migrations/0006_schedules.sql"),
 ];
 
 /// The migration that adds `rejected_jobs`, which SQL alone cannot fill.
@@ -123,7 +124,8 @@ mod tests {
                 "8b2664b28e38b890",
                 "ffab6d7918456048",
                 "fd2b968893cb279c",
-                "250c304d3d381cfa"
+                "250c304d3d381cfa",
+                "c3990d8b9b7bbc27"
             ]
         );
     }

@@ -6,12 +6,12 @@ mod mail;
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::mem::take;
+use std::sync::Arc;
 
-use lasthop_events::{Event, Text};
+use lasthop_events::{Event, Text, Timestamp};
 use lasthop_verdict::{Case, Facts, Handoff, Links, Note, fold};
 
 use self::mail::Letter;
-use crate::Ledger;
 use crate::counts::census::Change;
 use crate::error::Result;
 use crate::history::reading::Records;
@@ -25,6 +25,8 @@ use crate::receipts::matching::Matching;
 use crate::shared::Shared;
 use crate::tables::job_rows::{RowChanges, RowKey};
 use crate::tables::receipt_rows::Unmatched;
+use crate::tables::schedules::Runs;
+use crate::{Ledger, Settings};
 
 /// A write of this many events is part of a backlog.
 const BACKLOG_EVENTS: usize = if cfg!(test) { 15 } else { 20_000 };
@@ -35,12 +37,18 @@ type Notes = BTreeMap<Key, Note>;
 pub(crate) struct Folded {
     pub(crate) case: Case,
     links: Links<Key>,
+    ran_at: Option<Timestamp>,
 }
 
 impl Folded {
     pub(crate) fn of(key: Key, facts: &Facts<'_>, notes: &Notes) -> Self {
         let links = Links::of(key, facts, Key::of_job);
-        Self { case: Case::of(facts, links.handoff(notes)), links }
+        let ran_at = facts.started_at.or(facts.finished_at);
+        Self { case: Case::of(facts, links.handoff(notes)), links, ran_at }
+    }
+
+    fn run(&self) -> Option<(&Text, Timestamp)> {
+        self.case.job_name.as_ref().zip(self.ran_at)
     }
 
     fn of_past(key: Key, past: &Past) -> Option<Self> {
@@ -58,6 +66,8 @@ pub(crate) struct Refold<'a> {
     more_rows: Vec<(Text, Handoff)>,
     mail: Vec<Letter>,
     changes: Vec<Change>,
+    settings: Arc<Settings>,
+    runs: Runs,
     /// A record's body, or one that was read.
     buffer: Vec<u8>,
 }
@@ -82,6 +92,8 @@ impl Refold<'_> {
             more_rows: Vec::new(),
             mail: Vec::new(),
             changes: Vec::with_capacity(3 * jobs),
+            settings: shared.settings(),
+            runs: Runs::default(),
             buffer: Vec::new(),
         };
         revise(&mut refold)?;
@@ -95,6 +107,7 @@ impl Refold<'_> {
             history: before.history..end,
             is_backlog: refold.events >= BACKLOG_EVENTS,
             changes: refold.changes.into(),
+            runs: refold.runs,
             stale: refold.stale.into_values().collect(),
             next_row: refold.next_row,
             receipts: refold.matching.changes,

@@ -16,6 +16,7 @@ use crate::jobs::past::Past;
 use crate::jobs::stale::Stale;
 use crate::tables::job_rows::{FinishedRows, RowChanges};
 use crate::tables::receipt_rows::ReceiptChanges;
+use crate::tables::schedules::Runs;
 
 /// How much of rows is held at once, since a small event can change a large row.
 pub(super) const MAX_ROW_BYTES: usize = if cfg!(test) { 16 << 10 } else { 64 << 20 };
@@ -25,6 +26,7 @@ pub(crate) struct Refolded {
     pub(crate) history: Range<Extent>,
     pub(crate) is_backlog: bool,
     pub(crate) changes: Changes,
+    pub(crate) runs: Runs,
     pub(super) stale: Vec<Stale>,
     pub(super) next_row: i64,
     pub(crate) receipts: ReceiptChanges,

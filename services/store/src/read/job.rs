@@ -1,10 +1,13 @@
 //! One job's verdict and story, from its history. Only its rejects need DuckDB.
 
+use std::sync::Arc;
+
 use duckdb::Connection;
-use lasthop_verdict::{Doubt, Facts, Finding, Reason};
+use lasthop_verdict::{Doubt, Facts, Finding, Reason, Trouble};
 use serde_json::{Map, Value, json};
 
 use crate::error::{Doing, Result};
+use crate::history::file::History;
 use crate::history::reading::Records;
 use crate::history::record::Key;
 use crate::jobs::past::{self, Past};
@@ -16,6 +19,8 @@ use crate::{Ledger, Limits, Reader};
 pub struct FoundJob {
     /// Its row from `jobs`, with `rejects`, `events_total` and `events`.
     pub row: Map<String, Value>,
+    pub last_seq: i64,
+    pub troubles: Vec<Trouble>,
     /// How many rejects name no job, and so may be about this one.
     pub nameless_rejects: u64,
     pub doubt: Option<Doubt>,
@@ -23,44 +28,66 @@ pub struct FoundJob {
     pub failed_for_good: bool,
 }
 
+/// A job that has events, as of one commit.
+pub(crate) struct LookUp {
+    pub(crate) past: Past,
+    /// The latest that name it.
+    pub(crate) rejects: Vec<Value>,
+    nameless_rejects: u64,
+    history: Arc<History>,
+    length: u64,
+}
+
 impl Reader {
     /// `None` if the store has no verdict on the job.
     pub fn job(&self, job_id: &str, limits: Limits) -> Result<Option<FoundJob>> {
         let job_id = job_id.trim();
+        let Some(found) = self.look_up(job_id, limits)? else { return Ok(None) };
+        let facts = &found.past.facts();
+        let ((mut row, troubles), mut story) =
+            (self.row(job_id, facts, &found.past), Story::default());
+        past::each_event(&found.history.up_to(found.length), job_id, |logged| story.add(logged))?;
+        row.insert("rejects".to_owned(), found.rejects.into());
+        row.insert("events_total".to_owned(), story.total.into());
+        row.insert("events".to_owned(), story.into_json().doing("encode the job's events")?);
+        Ok(Some(FoundJob {
+            row,
+            last_seq: found.past.last_seq,
+            troubles,
+            nameless_rejects: found.nameless_rejects,
+            doubt: facts.doubt,
+            failed_for_good: facts.failed_for_good,
+        }))
+    }
+
+    pub(crate) fn look_up(&self, job_id: &str, limits: Limits) -> Result<Option<LookUp>> {
         let any_rejects = self.shared.committed.lock().ledger.rejects_kept > 0;
         // The history is read at least as far as the rejects were, so that one being replayed is
         // found as a reject or as its event.
         let with_length =
             |db: &Connection| Ok((rejects(db, job_id, limits)?, Ledger::load(db)?.history.length));
-        let (history, key) = (self.shared.history(), Key::of_job(job_id));
+        let history = self.shared.history();
         let ((rejects, nameless_rejects), length) =
             if any_rejects { self.watched(limits, with_length)? } else { Default::default() };
-        let history = history.up_to(length.max(history.committed_length()));
-        let past = Past::read(&history, key, &mut Vec::new())?;
-        if past.events.is_empty() {
-            return Ok(None);
-        }
-        let facts @ Facts { doubt, failed_for_good, .. } = &past.facts();
-        let (mut row, mut story) = (self.row(job_id, key, facts, &past), Story::default());
-        past::each_event(&history, job_id, |logged| story.add(logged))?;
-        row.insert("rejects".to_owned(), rejects.into());
-        row.insert("events_total".to_owned(), story.total.into());
-        row.insert("events".to_owned(), story.into_json().doing("encode the job's events")?);
-        Ok(Some(FoundJob {
-            row,
-            nameless_rejects,
-            doubt: *doubt,
-            failed_for_good: *failed_for_good,
-        }))
+        let length = length.max(history.committed_length());
+        let past = Past::read(&history.up_to(length), Key::of_job(job_id), &mut Vec::new())?;
+        let found = LookUp { past, rejects, nameless_rejects, history, length };
+        Ok(Some(found).filter(|it| !it.past.events.is_empty()))
     }
 
-    /// As the view `jobs` has it, less `last_seq`.
-    fn row(&self, job_id: &str, key: Key, facts: &Facts<'_>, past: &Past) -> Map<String, Value> {
-        let case = Folded::of(key, facts, &past.notes).case;
-        let (settings, committed) = (&self.shared.settings, self.shared.committed.lock());
+    /// As the view `jobs` has it, less `last_seq`, and the job's troubles.
+    pub(crate) fn row(
+        &self,
+        job_id: &str,
+        facts: &Facts<'_>,
+        past: &Past,
+    ) -> (Map<String, Value>, Vec<Trouble>) {
+        let case = Folded::of(Key::of_job(job_id), facts, &past.notes).case;
+        let (settings, committed) = (self.shared.settings(), self.shared.committed.lock());
         let (now, is_shard) = (committed.now(), committed.ledger.is_shard());
         drop(committed);
-        let verdict = case.judge(settings.deadlines_of(facts.surface), is_shard, now);
+        let verdict = case.judge(&settings.deadlines, is_shard, now);
+        let in_window = case.dated_at >= now - settings.window;
         let Value::Object(row) = json!({
             "job_id": job_id,
             "id": job_id,
@@ -90,12 +117,12 @@ impl Reader {
             "labels": facts.labels,
             "depends_on": Some(&facts.depends_on).filter(|ids| !ids.is_empty()),
             "orphan": verdict.orphan,
-            "in_window": case.dated_at >= now - settings.window,
+            "in_window": in_window,
             "confirmed_by": facts.confirmed_by,
         }) else {
             unreachable!("it is an object")
         };
-        row
+        (row, Trouble::ALL.into_iter().filter(|it| it.holds(&case, &verdict, in_window)).collect())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Everything that only reads.
 
+pub(crate) mod claim;
 pub(crate) mod job;
 pub(crate) mod named;
 pub(crate) mod query;
@@ -9,3 +10,4 @@ pub(crate) mod sandbox;
 pub(crate) mod snapshot;
 pub(crate) mod stopped;
 mod story;
+pub(crate) mod troubles;

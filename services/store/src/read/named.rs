@@ -39,6 +39,7 @@ impl NamedQuery {
         "rejects",
         "report",
         "routes",
+        "schedules",
         "summary",
         "unjudged_handoffs",
         "unmatched_receipts",

@@ -7,7 +7,7 @@ use crate::error::{Doing, Result};
 use crate::history::file::HISTORY_FILE;
 use crate::shared::{Committed, Shared};
 use crate::store::{DATABASE_FILE, WAL_FILE};
-use crate::{Counts, Ledger};
+use crate::{Counts, Ledger, Schedules};
 
 #[derive(Clone)]
 pub struct Reader {
@@ -18,6 +18,7 @@ pub struct Reader {
 #[derive(Clone, Debug)]
 pub struct Status {
     pub ledger: Ledger,
+    pub schedules: Schedules,
     /// For how long there have been stale jobs.
     pub stale_for: Duration,
     /// Since the store was opened.
@@ -28,10 +29,11 @@ pub struct Status {
 impl Reader {
     /// Never waits for a commit.
     pub fn status(&self) -> Status {
-        let Committed { ledger, commits, commit_time, stale_since, .. } =
+        let Committed { ledger, schedules, commits, commit_time, stale_since, .. } =
             self.shared.committed.lock().clone();
         Status {
             ledger,
+            schedules,
             stale_for: stale_since.map(|at| at.elapsed()).unwrap_or_default(),
             commits,
             commit_time,

@@ -15,7 +15,7 @@ use crate::store::{DATABASE_FILE, LOCK_FILE};
 use crate::{Limits, Reader};
 
 /// What a Parquet snapshot has a file of: all that the named queries read.
-const RELATIONS: [&str; 9] = [
+const RELATIONS: [&str; 10] = [
     "jobs",
     "deliveries",
     "events",
@@ -25,6 +25,7 @@ const RELATIONS: [&str; 9] = [
     "moment",
     "stale_jobs",
     "unmatched_receipts",
+    "schedules",
 ];
 /// Defines a view on each Parquet file, and marks the directory as a snapshot.
 const OPEN_SCRIPT: &str = "open.sql";

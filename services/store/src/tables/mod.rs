@@ -3,7 +3,9 @@
 pub(crate) mod event_log;
 pub(crate) mod job_rows;
 pub(crate) mod ledger;
+pub(crate) mod notified;
 pub(crate) mod receipt_rows;
 pub(crate) mod rejects;
+pub(crate) mod schedules;
 pub(crate) mod settings;
 pub(crate) mod warnings;

@@ -1,13 +1,13 @@
 //! Holds what Rust concludes, the counts and the look-ups, against the views.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lasthop_events::Timestamp;
-use lasthop_verdict::{Finding, Reason};
+use lasthop_verdict::{Finding, Reason, Trouble};
 use serde_json::Value;
 
 use super::{objects, oracle};
-use crate::{Counts, LATENCY_BOUNDS, Limits, Reader, SurfaceCounts};
+use crate::{Counts, FoundJob, LATENCY_BOUNDS, Limits, Reader, SurfaceCounts, Troubled};
 
 pub const EVERYTHING: &str = "SELECT * EXCLUDE (last_seq) FROM jobs ORDER BY id";
 
@@ -106,8 +106,17 @@ fn defined(jobs: &[Value], now: Timestamp) -> Figures {
 pub fn assert_agrees_with_the_views(reader: &Reader, case: &str) -> Vec<Value> {
     let (jobs, counts) = (sql(reader, EVERYTHING), reader.count().unwrap());
     assert_eq!(counted(&counts), defined(&jobs, counts.now), "{case}");
+    let mut listed = BTreeSet::new();
+    for trouble in Trouble::ALL {
+        let note = |job: Troubled<'_>| assert!(listed.insert((job.job_id.to_owned(), trouble)));
+        reader.troubled(trouble, note).unwrap();
+    }
     for job in &jobs {
-        let mut found = reader.job(job["id"].as_str().unwrap(), Limits::NONE).unwrap().unwrap().row;
+        let id = job["id"].as_str().unwrap();
+        let FoundJob { row: mut found, troubles, .. } =
+            reader.job(id, Limits::NONE).unwrap().unwrap();
+        let has = |trouble: &Trouble| listed.contains(&(id.to_owned(), *trouble));
+        assert_eq!(troubles, Vec::from_iter(Trouble::ALL.into_iter().filter(has)), "{case}: {job}");
         found.retain(|column, _| !["rejects", "events", "events_total"].contains(&column.as_str()));
         assert_eq!(Value::Object(found).to_string(), job.to_string(), "{case}");
     }

@@ -14,6 +14,14 @@ pub const SETTINGS: &str = r#"
     see_within = "never"
     [surfaces.agent]
     finish_within = "7h"
+    [jobs.a]
+    deliver_within = "9m"
+    see_within = "never"
+    every = "1m"
+    [jobs.b]
+    finish_within = "4m"
+    see_within = "5m"
+    schedule = "*/5 * * * *"
 "#;
 
 /// UUIDs are stored in their own way, and other spellings of the same one are other ids.

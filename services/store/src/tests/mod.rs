@@ -10,6 +10,7 @@ mod properties;
 mod receipts;
 mod retention;
 mod sandbox;
+mod schedules;
 mod simulation;
 
 use std::path::Path;

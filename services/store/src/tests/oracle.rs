@@ -255,7 +255,13 @@ fn judge(events: &[&Value], settings: &Settings, now: i64) -> Judged {
         .or(earliest(&seens))
         .or(earliest(events))
         .unwrap_or("unknown".into());
-    let own = settings.surfaces.get(&surface).unwrap_or(&settings.deadlines);
+    let table = &settings.deadlines;
+    let mut own = *table.surfaces.get(&surface).unwrap_or(&table.usual);
+    if let Some(named) = envelope("job_name").as_str().and_then(|name| table.jobs.get(name)) {
+        own.finish_within = named.finish_within.unwrap_or(own.finish_within);
+        own.deliver_within = named.deliver_within.unwrap_or(own.deliver_within);
+        own.see_within = named.see_within.unwrap_or(own.see_within);
+    }
     let lease = starts.iter().chain(&beats).map(|e| (at(e), time(&e["deadline"]))).max();
     let lease_end = lease
         .map(|(from, deadline)| deadline.unwrap_or(from + own.finish_within.as_micros() as i64));

@@ -28,7 +28,7 @@ fn verdicts_are_those_of_the_rules_as_written() {
     let events = generate::events(&mut Rng::with_seed(1), 6_000);
     let mut scratch = Scratch::new(generate::SETTINGS);
     scratch.commit(&events);
-    let expected = oracle::verdicts(&events, &scratch.store.shared.settings, as_of());
+    let expected = oracle::verdicts(&events, &scratch.store.shared.settings(), as_of());
     let actual = scratch.sql(&format!("SELECT {} FROM jobs ORDER BY id", oracle::COLUMNS));
     assert_same(&actual, &expected, &events, "one batch");
 

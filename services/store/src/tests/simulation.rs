@@ -155,7 +155,7 @@ impl World {
 
         let events: Vec<Value> = offsets.iter().map(|at| self.partition[*at].clone()).collect();
         let verdicts = sql(&reader, &format!("SELECT {} FROM jobs ORDER BY id", oracle::COLUMNS));
-        let expected = oracle::verdicts(&events, &store.shared.settings, now);
+        let expected = oracle::verdicts(&events, &store.shared.settings(), now);
         assert_same(&verdicts, &expected, &events, &case);
         let jobs = assert_agrees_with_the_views(&reader, &case);
         assert_lists_the_unmatched(&reader, &events, &case);

@@ -9,7 +9,7 @@ use duckdb::Connection;
 use crate::counts::census::Changes;
 use crate::error::{Doing, Result};
 use crate::jobs::refolded::Refolded;
-use crate::{Ledger, Store};
+use crate::{Ledger, Schedules, Store};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 0 } else { 50 });
 const RETRIES: u32 = 5;
@@ -21,7 +21,9 @@ impl Store {
         ledger: &Ledger,
         write: impl Fn(&Connection) -> Result<()>,
     ) -> Result<()> {
-        self.attempt(ledger, &Changes::default(), |store| write(&store.db))
+        self.attempt(ledger, &Changes::default(), |store| {
+            write(&store.db).map(|()| store.shared.schedules())
+        })
     }
 
     /// The same, with changes to jobs. Their history is on disk before the commit.
@@ -50,28 +52,31 @@ impl Store {
                 write(&store.db).and_then(|()| faults.after("write the log"))?;
                 jobs.write_rows(&store.db, &*history)?;
                 faults.after("write the jobs' rows")?;
-                (*synced).clone().map_err(io::Error::other).doing("commit to the store")
+                (*synced).clone().map_err(io::Error::other).doing("commit to the store")?;
+                store.shared.schedules().advance(&store.db, &jobs.runs)
             })
         })
     }
 
-    /// `write` is run again if it fails, since it may only have lacked memory.
-    fn attempt(
+    /// `write` gives the schedules as it leaves them. It is run again if it fails, since it may only
+    /// have lacked memory.
+    pub(crate) fn attempt(
         &mut self,
         ledger: &Ledger,
         changes: &Changes,
-        write: impl Fn(&Self) -> Result<()>,
+        write: impl Fn(&Self) -> Result<Schedules>,
     ) -> Result<()> {
         let (began, memory) = (Instant::now(), self.shared.memory.reserve());
         let (db, faults) = (&self.db, &self.shared.faults);
-        let attempt = || {
+        let attempt = || -> Result<Schedules> {
             let transaction = db.unchecked_transaction().doing("begin a transaction")?;
-            write(self)?;
+            let schedules = write(self)?;
             ledger.save(db).and_then(|()| faults.after("save the ledger"))?;
             self.shared.census.commit(changes, || {
                 transaction.commit().doing("commit to the store")?;
                 faults.after("commit")
-            })
+            })?;
+            Ok(schedules)
         };
         let mut outcome = attempt();
         for _ in 0..RETRIES {
@@ -87,7 +92,7 @@ impl Store {
             }
         }
         drop(memory);
-        outcome?;
+        let schedules = outcome?;
         self.ledger.clone_from(ledger);
         self.watermark.raise(ledger);
         self.shared.history().commit(ledger.history);
@@ -95,6 +100,7 @@ impl Store {
         committed.commits += 1;
         committed.commit_time += began.elapsed();
         committed.ledger.clone_from(ledger);
+        committed.schedules = schedules;
         committed.stale_since =
             committed.stale_since.or(Some(began)).filter(|_| !ledger.stale.is_empty());
         Ok(())

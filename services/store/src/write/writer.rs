@@ -26,7 +26,7 @@ impl Writer {
     /// itself after a write that could not be made.
     pub fn start(store: Store, stopped: impl Send + 'static) -> Result<(Self, WriterThread)> {
         let writer = Self(Arc::default());
-        let (reader, retention) = (store.reader(), store.shared.settings.retention);
+        let reader = store.reader();
         let closer = Closer(Arc::clone(&writer.0));
         let thread = std::thread::Builder::new().name("writer".to_owned()).spawn(move || {
             let (closer, _stopped) = (closer, stopped);
@@ -34,10 +34,8 @@ impl Writer {
         });
         let (thread, admin) =
             (thread.doing("start the writer")?, Admin { reader, writer: writer.clone() });
-        let retention = retention.map(|retention| {
-            let admin = admin.clone();
-            std::thread::spawn(move || admin.keep_retention(retention))
-        });
+        let keeper = admin.clone();
+        let retention = std::thread::spawn(move || keeper.keep_retention());
         Ok((writer, WriterThread { admin, thread, retention }))
     }
 
@@ -131,17 +129,15 @@ impl Drop for Closer {
 pub struct WriterThread {
     admin: Admin,
     thread: JoinHandle<Result<()>>,
-    retention: Option<JoinHandle<()>>,
+    retention: JoinHandle<()>,
 }
 
 impl WriterThread {
     /// Commits what is queued and ends the thread. The error is the write that stopped it early.
     pub fn finish(self) -> Result<()> {
         self.admin.writer.0.close();
-        if let Some(retention) = self.retention {
-            self.admin.reader.shared.memory.stop_queries();
-            retention.join().unwrap_or_else(|panic| resume_unwind(panic));
-        }
+        self.admin.reader.shared.memory.stop_queries();
+        self.retention.join().unwrap_or_else(|panic| resume_unwind(panic));
         self.thread.join().unwrap_or_else(|panic| resume_unwind(panic))
     }
 }

@@ -17,16 +17,19 @@ pub enum Check {
     Findings,
     /// Has receipts, but no start or finish
     Unmatched,
+    /// A scheduled run that never started
+    Missed,
     /// Any of these
     Any,
 }
 
-const CHECKS: [(Check, &str, &str); 5] = [
+const CHECKS: [(Check, &str, &str); 6] = [
     (Check::Orphans, "orphans", "state = 'never_delivered' AND overdue"),
     (Check::Abandoned, "abandoned", "state = 'abandoned'"),
     (Check::Unseen, "unseen", "state = 'delivered_not_seen' AND overdue"),
     (Check::Findings, "findings", "len(findings) > 0"),
     (Check::Unmatched, "unmatched", "state = 'unmatched'"),
+    (Check::Missed, "missed", "missed"),
 ];
 
 /// Names each check that fails on standard error. With no job to check, none can pass.
@@ -34,19 +37,26 @@ pub fn pass(source: &Source, asked: &[Check]) -> Result<bool> {
     if asked.is_empty() {
         return Ok(true);
     }
-    let count = |condition: &str| -> Result<u64> {
-        let rows = source.sql(&format!("SELECT count(*) FROM jobs WHERE {condition}"))?;
+    let count = |rows: &str| -> Result<u64> {
+        let rows = source.sql(&format!("SELECT count(*) FROM {rows}"))?;
         Ok(rows.values().flatten().filter_map(|count| count.as_u64()).sum())
     };
     ensure!(
-        count("state <> 'unmatched'")? > 0,
+        count("jobs WHERE state <> 'unmatched'")? > 0,
         "the input has no jobs, so --fail-on has nothing to check; see that these are the right \
          files and, if you gave one, the right --as-of"
+    );
+    ensure!(
+        !asked.contains(&Check::Missed) || count("schedules")? > 0,
+        "--fail-on missed has nothing to check: give a --config with a schedule in [jobs.NAME]"
     );
     let mut passed = true;
     for (check, name, condition) in CHECKS {
         if asked.contains(&check) || asked.contains(&Check::Any) {
-            let jobs = count(&format!("{condition} AND dismissed_at IS NULL"))?;
+            let jobs = count(&match check {
+                Check::Missed => format!("schedules WHERE {condition}"),
+                _ => format!("jobs WHERE {condition} AND dismissed_at IS NULL"),
+            })?;
             if jobs > 0 {
                 eprintln!("failed: --fail-on {name}: {jobs}");
                 passed = false;

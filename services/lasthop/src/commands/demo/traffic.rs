@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use lasthop_events::{Arrival, Draft, Event, Input, Timestamp, json};
 
-pub const SETTINGS: &str = "[surfaces.panel]\nsee_within = \"2d\"";
+pub const SETTINGS: &str = "surfaces.panel.see_within = '2d'\njobs.daily-report.every = '1d'";
 
 /// Each failure's events, timed in seconds from its start; see the file's head.
 const MISHAPS: &str = include_str!("mishaps.txt");

@@ -19,7 +19,7 @@ pub(super) struct Letter {
 }
 
 impl Refold<'_> {
-    /// Tells the counts and the linked jobs of a change. Each pair is before it, and after.
+    /// Tells the counts, the schedules and the linked jobs of a change. Each pair is before it, and after.
     pub(super) fn change(&mut self, key: Key, folded: [Option<Folded>; 2], notes: [&Notes; 2]) {
         let links = folded.each_ref().map(|folded| folded.as_ref().map(|it| &it.links));
         if links[0] != links[1] || notes[0] != notes[1] {
@@ -32,6 +32,9 @@ impl Refold<'_> {
                 let [told, note] = [0, 1].map(|at| links[at]?.note_for(to, notes[at].get(&to)));
                 self.mail.extend((note != told).then_some(Letter { to, from: key, note }));
             }
+        }
+        if let [before, Some(after)] = &folded {
+            self.runs.note(&self.settings, [before.as_ref().and_then(Folded::run), after.run()]);
         }
         let [before, after] = folded.map(|folded| folded.map(|it| it.case));
         Change::between(before, after, &mut self.changes);
@@ -54,7 +57,8 @@ impl Refold<'_> {
             if handoff != before.case.handoff {
                 self.rows.set_handoff(row, handoff);
             }
-            let after = Folded { case: Case { handoff, ..before.case.clone() }, links };
+            let case = Case { handoff, ..before.case.clone() };
+            let after = Folded { case, links, ran_at: before.ran_at };
             self.change(key, [Some(before), Some(after)], [&past.notes, &notes]);
         } else if notes.is_empty() {
             return self.append(Kind::Reset, key, past.latest, |_| {}).map(drop);

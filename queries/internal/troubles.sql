@@ -1,0 +1,9 @@
+-- The jobs that have one kind of trouble, as services/verdict/src/trouble.rs has them.
+SELECT job_id, surface, job_name, to_json(labels)::VARCHAR AS labels
+FROM verdicts
+WHERE CASE getvariable('trouble')
+    WHEN 'orphan' THEN stage = 'never_delivered' AND orphan
+    WHEN 'abandoned' THEN stage = 'unfinished' AND overdue
+    WHEN 'unseen' THEN stage = 'delivered_not_seen' AND overdue AND in_window
+    WHEN 'finding' THEN has_findings AND dismissed_at IS NULL AND in_window
+END

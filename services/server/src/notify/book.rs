@@ -1,0 +1,95 @@
+//! One receiver's notifications, from when they are decided until they are told as resolved.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+use lasthop_events::Timestamp;
+use lasthop_verdict::Trouble;
+use serde::{Deserialize, Serialize};
+
+use super::pace::Group;
+use super::route::Route;
+use super::troubles::Item;
+
+/// How many of its jobs a summary names.
+const NAMED: usize = 10;
+
+/// The store keeps this as JSON, so a new field needs a default.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Notification {
+    pub(super) id: String,
+    pub(super) trouble: Trouble,
+    /// As it was at first, since Alertmanager knows an alert by its labels.
+    pub(super) route: Route,
+    pub(super) began_at: Timestamp,
+    /// More than one makes it a summary.
+    pub(super) count: usize,
+    pub(super) subjects: Vec<String>,
+    /// Of its items that still stand.
+    keys: Vec<u64>,
+    /// Whether the receiver has taken it as firing.
+    pub(super) sent: bool,
+    #[serde(skip)]
+    pub(super) resolved: bool,
+}
+
+impl Notification {
+    pub(super) fn of(id: String, Group { route, items }: Group<'_>) -> Self {
+        Self {
+            id,
+            trouble: items[0].trouble,
+            route: if let [only] = items[..] { Route::clone(&only.route) } else { route },
+            began_at: Timestamp::now(),
+            count: items.len(),
+            subjects: items.iter().take(NAMED).map(|item| item.subject.to_string()).collect(),
+            keys: items.iter().map(|item| item.key).collect(),
+            sent: false,
+            resolved: false,
+        }
+    }
+
+    pub(super) fn is_pending(&self) -> bool {
+        !self.sent || self.resolved
+    }
+
+    pub(super) fn state(&self) -> (String, Option<String>) {
+        let state = serde_json::to_string(self).expect("strings and numbers are always JSON");
+        (self.id.clone(), Some(state))
+    }
+}
+
+/// By id.
+pub(super) struct Book(pub(super) BTreeMap<String, Notification>);
+
+impl Book {
+    pub(super) fn read(states: &[String]) -> serde_json::Result<Self> {
+        let all = states.iter().map(|state| serde_json::from_str::<Notification>(state));
+        all.map(|read| read.map(|it| (it.id.clone(), it))).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Notes which items no longer stand, and gives those that are in no notification.
+    pub(super) fn compare<'a>(&mut self, standing: &[&'a Item]) -> Vec<&'a Item> {
+        let stands: HashSet<u64> = standing.iter().map(|item| item.key).collect();
+        self.0.values_mut().for_each(|it| it.keys.retain(|key| stands.contains(key)));
+        let known: HashSet<u64> = self.0.values().flat_map(|it| &it.keys).copied().collect();
+        let new: Vec<_> = standing.iter().copied().filter(|it| !known.contains(&it.key)).collect();
+        for it in self.0.values_mut().filter(|it| it.keys.is_empty()) {
+            // While more of its kind are yet to be told, the end of a summary would be an all clear.
+            let is_alike =
+                |item: &&Item| item.trouble == it.trouble && it.route.covers(&item.route);
+            it.resolved |= it.count == 1 || !new.iter().any(is_alike);
+        }
+        new
+    }
+
+    pub(super) fn is_open(&self, trouble: Trouble, group: &Route) -> bool {
+        self.0.values().any(|it| it.trouble == trouble && !it.resolved && group.covers(&it.route))
+    }
+
+    /// The ids of those that `wanted` picks, oldest first.
+    pub(super) fn in_order(&self, wanted: impl Fn(&Notification) -> bool) -> Vec<String> {
+        let mut all: Vec<_> = self.0.values().filter(|it| wanted(it)).collect();
+        all.sort_by_key(|it| it.began_at);
+        all.into_iter().map(|it| it.id.clone()).collect()
+    }
+}

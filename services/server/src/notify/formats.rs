@@ -1,0 +1,153 @@
+//! The body of a request to each kind of receiver.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lasthop_events::Timestamp;
+use lasthop_verdict::Trouble;
+use serde_json::{Value, json};
+
+use super::route::Route;
+use super::words::{Notice, Status};
+
+/// Slack refuses a block of over 3,000 characters.
+const SLACK_CHARACTERS: usize = 2_900;
+/// Long, since an alert that runs out while Lasthop is down is reported as resolved.
+const ALERT_LASTS: Duration = Duration::from_secs(7 * 86_400);
+const TEST_ALERT_LASTS: Duration = Duration::from_secs(300);
+/// A job's label of one of these names gets a prefix.
+const OWN_LABELS: [&str; 7] =
+    ["alertname", "severity", "kind", "job_id", "job_name", "surface", "summary_id"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    Json,
+    Slack,
+    Alertmanager,
+}
+
+impl Format {
+    pub(super) const ALL: [Self; 3] = [Self::Json, Self::Slack, Self::Alertmanager];
+
+    pub(super) fn name(self) -> &'static str {
+        ["json", "slack", "alertmanager"][self as usize]
+    }
+
+    /// How many summaries an outage may make at once. Alertmanager routes them by team, and groups
+    /// them further itself.
+    pub(super) fn most_groups(self) -> usize {
+        if self == Self::Alertmanager { 25 } else { 5 }
+    }
+
+    /// How many notifications one request may have.
+    pub(super) fn most_at_once(self) -> usize {
+        if self == Self::Slack { 10 } else { 50 }
+    }
+
+    pub(super) fn body(self, notices: &[Notice]) -> Value {
+        // Only a program has a use for a firing that comes with its own end.
+        let latest = || notices.chunk_by(|a, b| a.id == b.id).filter_map(<[Notice]>::last);
+        match self {
+            Self::Json => json!({ "notifications": notices.iter().map(plain).collect::<Vec<_>>() }),
+            Self::Slack => slack(latest()),
+            Self::Alertmanager => latest().map(alert).collect(),
+        }
+    }
+}
+
+fn kind(notice: &Notice) -> &'static str {
+    notice.trouble.map_or("test", Trouble::name)
+}
+
+fn plain(notice: &Notice) -> Value {
+    let mut plain = json!({
+        "id": notice.id,
+        "kind": kind(notice),
+        "status": notice.status.name(),
+        "job": notice.job,
+        "text": notice.text(),
+        "url": notice.url,
+    });
+    if notice.count > 1 {
+        let Route { surface, job_name, labels } = &notice.route;
+        plain["summary"] = json!({
+            "count": notice.count,
+            "surface": surface,
+            "job_name": job_name,
+            "labels": labels,
+            "examples": notice.subjects,
+        });
+    }
+    plain
+}
+
+fn slack<'a>(notices: impl Iterator<Item = &'a Notice>) -> Value {
+    let (mut lines, mut blocks) = (Vec::new(), Vec::new());
+    for notice in notices {
+        let (text, url) = (inert(&notice.text()), notice.url.replace('&', "&amp;"));
+        let link = json!({ "type": "mrkdwn", "text": format!("<{url}|Open in Lasthop>"), "verbatim": true });
+        blocks.push(json!({ "type": "section", "text": { "type": "plain_text", "text": text, "emoji": false } }));
+        blocks.push(json!({ "type": "context", "elements": [link] }));
+        lines.push(format!("{text} {url}"));
+    }
+    let text = lines.join("\n");
+    json!({ "text": text, "blocks": blocks, "mrkdwn": false, "parse": "none", "unfurl_links": false })
+}
+
+/// Text in which Slack finds no mention or link. A long one loses its middle, and so keeps its advice.
+fn inert(text: &str) -> String {
+    let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let broken = escaped.replace('@', "@\u{200b}").replace("://", ":\u{200b}//");
+    let mut characters: Vec<char> = broken.chars().collect();
+    if characters.len() > SLACK_CHARACTERS {
+        characters.splice(SLACK_CHARACTERS / 2..=characters.len() - SLACK_CHARACTERS / 2, ['…']);
+    }
+    characters.into_iter().collect()
+}
+
+fn alert(notice: &Notice) -> Value {
+    let (name, severity) = match notice.trouble {
+        Some(Trouble::Orphan) => ("LasthopJobOrphaned", "critical"),
+        Some(Trouble::Abandoned) => ("LasthopJobAbandoned", "warning"),
+        Some(Trouble::Missed) => ("LasthopJobNeverStarted", "critical"),
+        Some(Trouble::Unseen) => ("LasthopJobUnseen", "warning"),
+        Some(Trouble::Finding) => ("LasthopJobFinding", "warning"),
+        None => ("LasthopTest", "warning"),
+    };
+    let is_one_job = notice.count == 1 && notice.trouble != Some(Trouble::Missed);
+    let Route { surface, job_name, labels } = &notice.route;
+    let own = [
+        Some(name),
+        Some(severity),
+        Some(kind(notice)),
+        notice.subjects.first().filter(|_| is_one_job).map(String::as_str),
+        job_name.as_deref(),
+        surface.as_deref(),
+        (notice.count > 1).then_some(&notice.id),
+    ];
+    let own = OWN_LABELS.into_iter().zip(own).filter_map(|(key, it)| Some((key.to_owned(), it?)));
+    let mut theirs: Vec<_> = labels.iter().collect();
+    // The later of two holds, which is to be the one that has the name as it is.
+    theirs.sort_by_key(|(key, _)| label_name(key) == **key);
+    let theirs = theirs.into_iter().map(|(key, value)| (label_name(key), value.as_str()));
+    let ends_in = match (notice.status, notice.trouble) {
+        (Status::Resolved, _) => Duration::ZERO,
+        (Status::Firing, Some(_)) => ALERT_LASTS,
+        (Status::Firing, None) => TEST_ALERT_LASTS,
+    };
+    let ends_at = notice.began_at.max(Timestamp::now() + ends_in);
+    json!({
+        "labels": theirs.chain(own).collect::<BTreeMap<_, _>>(),
+        "annotations": { "summary": notice.title, "description": notice.text(), "url": notice.url },
+        "startsAt": notice.began_at,
+        "endsAt": ends_at,
+        "generatorURL": notice.url,
+    })
+}
+
+/// One name that Alertmanager refuses would lose the whole alert.
+fn label_name(key: &str) -> String {
+    let name = key.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+    let is_free = name.starts_with(char::is_alphabetic) && !OWN_LABELS.contains(&name.as_str());
+    if is_free { name } else { format!("label_{name}") }
+}

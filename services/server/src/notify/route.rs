@@ -1,0 +1,93 @@
+//! What a trouble is routed by, and how many troubles are put in few groups.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+/// Longer names and labels are no use for routing, and are left out.
+pub(super) const MAX_VALUE_BYTES: usize = lasthop_verdict::MAX_NAME_BYTES;
+
+/// A job's own, or else a pattern: what a receiver asks for, or what a group has in common.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Route {
+    pub(super) surface: Option<String>,
+    pub(super) job_name: Option<String>,
+    pub(super) labels: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Part<'a> {
+    Surface,
+    Label(&'a str),
+    JobName,
+}
+
+impl Route {
+    pub(super) fn new(
+        surface: Option<&str>,
+        job_name: Option<&str>,
+        mut labels: BTreeMap<String, String>,
+    ) -> Self {
+        labels.retain(|key, value| key.len().max(value.len()) <= MAX_VALUE_BYTES);
+        let job_name = job_name.filter(|name| name.len() <= MAX_VALUE_BYTES);
+        Self { surface: surface.map(str::to_owned), job_name: job_name.map(str::to_owned), labels }
+    }
+
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        self.parts().all(|(part, value)| other.get(part) == Some(value))
+    }
+
+    fn parts(&self) -> impl Iterator<Item = (Part<'_>, &str)> {
+        let own = [Part::Surface, Part::JobName].map(|part| Some((part, self.get(part)?)));
+        let labels = self.labels.iter().map(|(key, value)| (Part::Label(key), value.as_str()));
+        own.into_iter().flatten().chain(labels)
+    }
+
+    fn get(&self, part: Part<'_>) -> Option<&str> {
+        match part {
+            Part::Surface => self.surface.as_deref(),
+            Part::JobName => self.job_name.as_deref(),
+            Part::Label(key) => self.labels.get(key).map(String::as_str),
+        }
+    }
+}
+
+/// The parts of routes that tell groups apart.
+pub(super) struct Grouping<'a>(Vec<Part<'a>>);
+
+impl<'a> Grouping<'a> {
+    /// As many parts as leave at most `most` groups. Those with few values come first, so that a
+    /// team stays and a customer's id goes.
+    pub(super) fn of(routes: &[&'a Route], most: usize) -> Self {
+        /// Each try is a pass over the routes.
+        const TRIES: usize = 32;
+        let mut values: BTreeMap<Part<'a>, (usize, BTreeSet<&str>)> = BTreeMap::new();
+        for (part, value) in routes.iter().flat_map(|route| route.parts()) {
+            let (count, seen) = values.entry(part).or_default();
+            *count += 1;
+            seen.extend((seen.len() <= most).then_some(value));
+        }
+        let mut parts: Vec<_> = values.into_iter().collect();
+        parts.sort_by_key(|(_, (count, seen))| (seen.len(), std::cmp::Reverse(*count)));
+        let mut chosen = Vec::new();
+        for (part, _) in parts.into_iter().take(TRIES) {
+            chosen.push(part);
+            let mut groups = HashSet::default();
+            let too_many = routes.iter().any(|route| {
+                groups.insert(chosen.iter().map(|part| route.get(*part)).collect::<Vec<_>>());
+                groups.len() > most
+            });
+            chosen.pop_if(|_| too_many);
+        }
+        Self(chosen)
+    }
+
+    pub(super) fn group_of(&self, route: &Route) -> Route {
+        let kept = |part| route.get(part).filter(|_| self.0.contains(&part)).map(str::to_owned);
+        let labels = route.labels.iter().filter(|(key, _)| self.0.contains(&Part::Label(key)));
+        let labels = labels.map(|(key, value)| (key.clone(), value.clone())).collect();
+        Route { surface: kept(Part::Surface), job_name: kept(Part::JobName), labels }
+    }
+}

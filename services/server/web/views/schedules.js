@@ -1,0 +1,36 @@
+// The jobs that are expected to run, and whether they did.
+
+import { relative } from "../format.js";
+import { tag, theirs } from "../parts.js";
+import { list } from "./list.js";
+
+/** @param {Queries["schedules"]} schedule @param {boolean} caughtUp */
+function verdict({ missed }, caughtUp) {
+  if (missed === null) return tag("plain", "A shard cannot tell");
+  if (!caughtUp) return tag("warn", "Not known yet");
+  return missed ? tag("bad", "Never started") : tag("plain", "Not overdue");
+}
+
+/** @param {Visit} visit */
+export const schedules = (visit) =>
+  list(visit, "schedules", {
+    title: "Schedules",
+    about: "The jobs that the settings expect to run. Missed runs come first.",
+    things: "schedules in the settings",
+    emptyTone: "plain",
+    filters: [],
+    columns: [
+      { title: "Job name", kind: "lead", cell: (row) => theirs(row.job_name) },
+      { title: "Next run", cell: verdict },
+      {
+        title: "Schedule",
+        cell: ({ schedule, timezone }) => theirs(timezone ? `${schedule} (${timezone})` : schedule),
+      },
+      {
+        title: "Last run",
+        kind: "figure",
+        cell: (row) => relative(row.last_run_at),
+      },
+      { title: "Due to start by", kind: "figure", cell: (row) => relative(row.due_at) },
+    ],
+  });
