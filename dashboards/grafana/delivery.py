@@ -203,6 +203,15 @@ def build() -> model.Dashboard:
         )
         .data_links([link("List them", "/?view=unmatched_receipts")])
         .span(12),
+        bars(
+            "Scheduled runs that never started",
+            "1 for a job whose latest run is overdue to start. No data if none has a schedule.",
+            f"lasthop:schedule_missed > 0 or lasthop:schedule_missed {IF_BELIEVED}",
+            "job_name",
+            RED,
+        )
+        .data_links([link("List them", "/?view=schedules")])
+        .span(24),
     ]
     about = "Did each finished result reach whoever asked, and did they see it?"
     return board("lasthop-delivery", "Lasthop: Delivery", about, panels)

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 import pytest
 from harness.kafka import Broker
+from harness.receiver import Receiver
 
 
 @pytest.fixture(scope="session")
@@ -9,6 +10,12 @@ def broker(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Broker]:
     """One real broker for the whole run. Use topics of your own, and do not stop it."""
     with Broker(tmp_path_factory.mktemp("broker")) as shared:
         yield shared
+
+
+@pytest.fixture
+def receiver() -> Iterator[Receiver]:
+    with Receiver() as it:
+        yield it
 
 
 @pytest.fixture(autouse=True)

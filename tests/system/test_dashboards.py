@@ -54,7 +54,8 @@ def test_panels_are_described_and_follow_the_variables():
         assert {"datasource", "surface"} <= {v["name"] for v in board["templating"]["list"]}
         assert any("$surface" in t["expr"] for p in board["panels"] for t in p["targets"])
         assert any(link.get("url", "").endswith("/?view=orphans") for link in board["links"])
-    assert all("$surface" in target["expr"] for panel in DELIVERY for target in panel["targets"])
+    queries = [target["expr"] for panel in DELIVERY for target in panel["targets"]]
+    assert all("$surface" in query or "schedule_missed" in query for query in queries)
     for panel in PANELS:
         assert panel["description"] and panel["fieldConfig"]["defaults"]["unit"], panel["title"]
         assert panel["datasource"] == {"type": "prometheus", "uid": "${datasource}"}

@@ -91,7 +91,9 @@ def test_only_the_answer_in_its_own_chat_is_a_delivery(service, changes, verdict
     replay(sent(scene(11), **changes), service.url)
     assert verdicts(service) == {"11": [verdict]}
     if "to" in changes:
-        assert service.sql("SELECT thread FROM events WHERE type = 'delivered'") == [{"thread": "99"}]
+        assert service.sql("SELECT thread FROM events WHERE type = 'delivered'") == [
+            {"thread": "99"}
+        ]
 
 
 def test_a_reply_in_blocks_is_delivered_with_its_last_block(service):

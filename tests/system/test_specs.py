@@ -270,6 +270,18 @@ def test_dealing_with_rejects_and_warnings(service):
     assert call(service, "POST /v1/rejects/discard", 200, b'{"all":true}').json()["discarded"]
 
 
+def test_claims(service):
+    service.post([{"type": "job_finished", "job_id": "claimed", "origin_surface": "panel"}])
+    for job_id, attempt_id, status in [
+        ("claimed", "", 400),
+        ("claimed", "a", 201),
+        ("claimed", "b", 409),
+        ("other", "a", 404),
+    ]:
+        body = json.dumps({"job_id": job_id, "attempt_id": attempt_id}).encode()
+        call(service, "POST /v1/claims", status, body)
+
+
 def test_seen_tokens(service):
     def receipt(seconds, secret=SECRET):
         claims = {"job_id": "receipt", "surface": "panel", "exp": int(time.time()) + seconds}

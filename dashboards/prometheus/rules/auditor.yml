@@ -138,6 +138,28 @@ groups:
             failure.
           runbook: docs/runbook.md#lasthopunknownstatus
 
+      - alert: LasthopNotifierFailing
+        expr: lasthop_notifier_failing == 1
+        for: 5m
+        labels: {severity: critical, about: auditor}
+        annotations:
+          summary: Lasthop's notifications are not getting through
+          description: >-
+            For 5 minutes {{ $labels.instance }} has failed to notify {{ $labels.receiver }}, whose
+            readers have not heard of what was lost meanwhile.
+          runbook: docs/runbook.md#lasthopnotifierfailing
+
+      - alert: LasthopReloadFailed
+        expr: lasthop_reload_failed == 1
+        for: 5m
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: Lasthop refused its new settings
+          description: >-
+            {{ $labels.instance }} runs on its older settings, and would not start with those in
+            its file.
+          runbook: docs/runbook.md#lasthopreloadfailed
+
       # Not increase(): a gap is found at start-up, often after so long an outage that Prometheus
       # has no earlier sample to compare with.
       - alert: LasthopRecordsSkipped

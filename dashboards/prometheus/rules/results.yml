@@ -102,6 +102,14 @@ groups:
             Overdue there now: {{ $value }}.
           runbook: docs/runbook.md#lasthopanotherabandoned
 
+      - alert: LasthopRunMissed
+        expr: lasthop:schedule_missed == 1
+        labels: {severity: critical, about: results}
+        annotations:
+          summary: A scheduled run never started
+          description: No run of {{ $labels.job_name }} has started since its latest was due.
+          runbook: docs/runbook.md#lasthoprunmissed
+
       # Every recovered orphan is a late_delivery: alerting on it would punish the repair.
       - alert: LasthopFindings
         expr: sum by (surface, finding) (lasthop:shard:findings{finding!="late_delivery"}) > 0

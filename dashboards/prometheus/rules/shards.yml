@@ -130,6 +130,18 @@ groups:
           )
           or lasthop:shard:warnings and on (shard) lasthop:shard:believed == 0
 
+      # A shard sees only some runs, so a run is missed only if every shard says so.
+      - record: lasthop:schedule_missed
+        expr: |
+          min by (job_name) (
+            max by (shard, job_name) (
+              lasthop_schedule_missed
+              * on (job, instance) group_left (shard) (lasthop:replica:believed == 1)
+            )
+          )
+          unless on () lasthop:shard:believed == 0
+          or lasthop:schedule_missed and on () lasthop:shard:believed == 0
+
       # Reasons that gained an orphan in this evaluation. The count misses one that comes as another
       # is closed, and the due time misses one that is reported late, so either will do.
       # A series with no past is a new surface if Prometheus was watching the shard. If Prometheus

@@ -222,3 +222,21 @@ tests:
       - eval_time: 10m
         expr: count by (status) (ALERTS{alertname="LasthopUnknownStatus", alertstate="firing"})
         exp_samples: [{labels: '{status="new"}', value: 1}]
+
+  - name: a notifier or a reload that has failed for 5 minutes
+    interval: 1m
+    input_series:
+      - {series: 'lasthop_notifier_failing{instance="a", receiver="billing"}', values: 0x9 1x9 0x5}
+      - {series: 'lasthop_reload_failed{instance="a"}', values: 0x9 1x9 0x5}
+    alert_rule_test:
+      - {alertname: LasthopNotifierFailing, eval_time: 14m, exp_alerts: []}
+      - {alertname: LasthopNotifierFailing, eval_time: 20m, exp_alerts: []}
+      - {alertname: LasthopReloadFailed, eval_time: 14m, exp_alerts: []}
+      - {alertname: LasthopReloadFailed, eval_time: 20m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 15m
+        expr: count by (receiver) (ALERTS{alertname="LasthopNotifierFailing", alertstate="firing"})
+        exp_samples: [{labels: '{receiver="billing"}', value: 1}]
+      - eval_time: 15m
+        expr: count by (instance) (ALERTS{alertname="LasthopReloadFailed", alertstate="firing"})
+        exp_samples: [{labels: '{instance="a"}', value: 1}]

@@ -146,3 +146,27 @@ tests:
       - eval_time: 1m
         expr: count by (surface, finding) (ALERTS{alertname="LasthopFindings", alertstate="firing"})
         exp_samples: [{labels: '{surface="chat", finding="leaked"}', value: 1}]
+
+  - name: a run is missed only if no shard has it, and a shard that is behind changes nothing
+    interval: 1m
+    input_series:
+      - *a_info
+      - *a_caught_up
+      - *a_fresh
+      - *b_info
+      - *b_fresh
+      - {series: 'lasthop_caught_up{instance="b"}', values: 1x9 0x9 1x19 0x9 1x20}
+      - {series: 'lasthop_schedule_missed{instance="a", job_name="nightly"}', values: 1x70}
+      - {series: 'lasthop_schedule_missed{instance="b", job_name="nightly"}', values: 0x9 1x9 0x9 1x9 0x30}
+    alert_rule_test:
+      - {alertname: LasthopRunMissed, eval_time: 9m, exp_alerts: []}
+      - {alertname: LasthopRunMissed, eval_time: 19m, exp_alerts: []}
+      - {alertname: LasthopRunMissed, eval_time: 29m, exp_alerts: []}
+      - {alertname: LasthopRunMissed, eval_time: 50m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 30m
+        expr: &missed count by (job_name) (ALERTS{alertname="LasthopRunMissed", alertstate="firing"})
+        exp_samples: [{labels: '{job_name="nightly"}', value: 1}]
+      - eval_time: 49m
+        expr: *missed
+        exp_samples: [{labels: '{job_name="nightly"}', value: 1}]

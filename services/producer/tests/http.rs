@@ -6,6 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
+use lasthop_producer::v2::Claim;
 use lasthop_producer::{Draft, Error, Event, EventType, Field, HttpProducer};
 
 struct Request {
@@ -86,4 +87,18 @@ fn a_silent_server_times_out() {
     let producer = HttpProducer::new(&format!("http://{}", silent.local_addr().unwrap())).unwrap();
     let error = producer.timeout(Duration::from_millis(50)).send(&events(1)).unwrap_err();
     assert!(matches!(error, Error::Unreachable { .. }), "{error}");
+}
+
+#[test]
+fn a_claim_is_granted_only_by_a_201() {
+    let (producer, requests) = server(|number, _| match number {
+        0 => (503, r#"{"error":"behind"}"#.to_owned()),
+        1 => (201, r#"{"job_id":"r-1","attempt_id":"a","surface":"sms"}"#.to_owned()),
+        2 => (409, r#"{"error":"do not send","state":"seen","next_action":"none"}"#.to_owned()),
+        _ => (200, r#"{"job_id":"r-1","attempt_id":"a","surface":"sms"}"#.to_owned()),
+    });
+    assert!(matches!(producer.claim("r-1", "a"), Ok(Claim::Granted(it)) if it.surface == "sms"));
+    assert!(matches!(producer.claim("r-1", "a"), Ok(Claim::Refused(it)) if it.state == "seen"));
+    assert!(producer.claim("r-1", "a").is_err());
+    assert!(requests.try_iter().all(|request| request.head.starts_with("POST /v1/claims ")));
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 import harness.lasthop
 from harness.lasthop import ROOT
 
-from driver import agent_live, agent_store, contenders, embedded, large_store
+from driver import acting, agent_live, agent_store, contenders, embedded, large_store
 from driver.bench import AGENT_VARIANTS, Bench, Options
 from driver.errors import BenchError
 from driver.results import Results
@@ -30,6 +30,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "agent-queries": agent_store.queries,
     "agent-upkeep": agent_store.upkeep,
     "agent-live": agent_live.measure,
+    "agent-acting": acting.measure,
     "agent-posts": embedded.agent_posts,
 }
 

@@ -88,6 +88,18 @@ def live(latest: Latest) -> Iterator[Row]:
             yield p99(f"{what} to /metrics", 0.5, runs)
 
 
+def claim_median(runs: Runs) -> tuple[str, bool]:
+    median = runs["p50_seconds"]
+    return f"{duration(median)} (p99 {duration(runs['p99_seconds'])})", median < 0.01
+
+
+def acting(latest: Latest) -> Iterator[Row]:
+    if runs := latest("claim"):
+        yield judged(f"a claim, embedded, {at(runs)}, median", "under 10 ms", claim_median, runs)
+    if runs := latest("notification"):
+        yield p99("from falling due to a notification", 5, runs)
+
+
 def time_and_memory(runs: Runs) -> tuple[str, None]:
     return f"{duration(runs['seconds'])}, in {memory(runs['peak_bytes'])}", None
 
@@ -116,7 +128,7 @@ def posts(connections: int, runs: Runs) -> Row:
 
 
 def rows(latest: Latest) -> Iterator[Row]:
-    for group in (growth, live, stored):
+    for group in (growth, live, acting, stored):
         yield from group(latest)
     for connections in POSTS_A_SECOND:
         if runs := latest(f"agent posts {connections}"):

@@ -167,13 +167,25 @@ class Service:
     def request(
         self, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> Response:
-        writes = path.startswith(("/v1/events", "/v1/rejects/", "/v1/warnings/"))
+        writes = path.startswith(("/v1/events", "/v1/claims", "/v1/rejects/", "/v1/warnings/"))
         token = self.env.get(f"LASTHOP_{'WRITE' if writes else 'READ'}_TOKEN")
         bearer = {"Authorization": f"Bearer {token}"} if token else {}
         return request(self.url + path, body, bearer | dict(headers or {}))
 
     def post(self, events: Iterable[Mapping[str, Any]]) -> Response:
         return self.request("/v1/events", "\n".join(map(json.dumps, events)).encode())
+
+    def claim(self, job_id: str, attempt_id: str, **fields: object) -> Response:
+        body = {"job_id": job_id, "attempt_id": attempt_id, **fields}
+        return self.request("/v1/claims", json.dumps(body).encode())
+
+    def reload(self) -> bool:
+        """Sends SIGHUP, and says whether the settings were taken."""
+        outcomes = "reloaded the settings|the old settings stay"
+        before = len(re.findall(outcomes, self.log()))
+        self.process.send_signal(signal.SIGHUP)
+        [outcome] = wait_for(lambda: re.findall(outcomes, self.log())[before:], "the reload")
+        return bool(outcome.startswith("reloaded"))
 
     def _json(self, path: str, body: bytes | None = None) -> Any:
         answer = self.request(path, body)

@@ -1,20 +1,18 @@
 """Runs Prometheus and Alertmanager on loopback, from the files that docker-compose.yml mounts."""
 
-import json
 import shutil
 import subprocess
 import tempfile
-import threading
 import urllib.parse
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 import yaml
 
 from harness.lasthop import ROOT, Service, free_port, request, wait_for
+from harness.receiver import Receiver
 
 PROMETHEUS = ROOT / "dashboards/prometheus"
 ALERTMANAGER = ROOT / "dashboards/alertmanager"
@@ -32,25 +30,6 @@ def tool(*command: object, stdin: str = "") -> str:
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-@contextmanager
-def _webhook(received: list[dict[str, Any]]) -> Iterator[str]:
-    """Keeps each alert that is posted, with the path that it came to."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            received.extend(alert | {"path": self.path} for alert in message["alerts"])
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
 
 
 @contextmanager
@@ -76,23 +55,27 @@ def _running(program: str, log: Path, *flags: str) -> Iterator[str]:
         print(log.read_text()[-1500:])
 
 
+def alertmanager(directory: Path, config: object) -> AbstractContextManager[str]:
+    """Gives its address."""
+    (directory / "alertmanager.yml").write_text(yaml.safe_dump(config))
+    return _running(
+        "prometheus-alertmanager",
+        directory / "alertmanager.log",
+        f"--config.file={directory / 'alertmanager.yml'}",
+        f"--storage.path={directory / 'alertmanager'}",
+        "--cluster.listen-address=",
+    )
+
+
 class Monitoring:
     """Scrapes services that have TOKENS. Only addresses and intervals differ from compose's."""
 
     def __init__(self, *services: Service) -> None:
-        self.received: list[dict[str, Any]] = []
         with ExitStack() as stack:
             self._dir = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            webhook = stack.enter_context(_webhook(self.received))
-            self.alertmanager = stack.enter_context(
-                _running(
-                    "prometheus-alertmanager",
-                    self._dir / "alertmanager.log",
-                    f"--config.file={self._alertmanager_file(webhook)}",
-                    f"--storage.path={self._dir / 'alertmanager'}",
-                    "--cluster.listen-address=",
-                )
-            )
+            self._webhook = stack.enter_context(Receiver())
+            config = self._alertmanager_config()
+            self.alertmanager = stack.enter_context(alertmanager(self._dir, config))
             self.prometheus = stack.enter_context(
                 _running(
                     "prometheus",
@@ -111,7 +94,12 @@ class Monitoring:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _alertmanager_file(self, webhook: str) -> Path:
+    @property
+    def received(self) -> list[Any]:
+        """Each alert that Alertmanager has sent, with the path that it came to."""
+        return self._webhook.items("alerts")
+
+    def _alertmanager_config(self) -> object:
         config = load(ALERTMANAGER / "alertmanager.yml")
         config["route"] |= {"group_wait": "0s", "group_interval": "1s"}
         for route in config["route"]["routes"]:
@@ -119,10 +107,8 @@ class Monitoring:
         for receiver in config["receivers"]:
             assert set(receiver) == {"name", "webhook_configs"}, "cannot point this at loopback"
             for hook in receiver["webhook_configs"]:
-                hook["url"] = f"http://{webhook}{urllib.parse.urlsplit(hook['url']).path}"
-        path = self._dir / "alertmanager.yml"
-        path.write_text(yaml.safe_dump(config))
-        return path
+                hook["url"] = self._webhook.url + urllib.parse.urlsplit(hook["url"]).path
+        return config
 
     def _prometheus_file(self, services: Sequence[Service]) -> Path:
         config = load(PROMETHEUS / "prometheus.yml")

@@ -7,6 +7,7 @@ with lasthop.job("reply", origin_surface="slack", origin_thread="C42/1700.1") as
         send.delivered(message_id=post(answer))
 """
 
+from ._claim import Claim, claim
 from ._context import Address, address, current, progress
 from ._job import Job
 from ._question import Question
@@ -16,10 +17,12 @@ from ._starting import job, resume
 
 __all__ = [
     "Address",
+    "Claim",
     "Job",
     "Question",
     "Send",
     "address",
+    "claim",
     "configure",
     "current",
     "flush",

@@ -1,10 +1,11 @@
-"""Posts events to a service or a gateway."""
+"""Posts events to a service or a gateway, and claims to a service."""
 
 import base64
 import json
 import ssl
 import urllib.parse
 import urllib.request
+from typing import Any
 
 from ._guard import log
 
@@ -17,7 +18,7 @@ class Endpoint:
         credentials, _, host = parts.netloc.rpartition("@")
         if parts.scheme not in ("http", "https") or not host or "@" in parts.path:
             raise ValueError("LASTHOP_URL is not of the form http[s]://HOST[:PORT][/PATH]")
-        self._url = f"{parts.scheme}://{host}{parts.path.rstrip('/')}/v1/events"
+        self._url = f"{parts.scheme}://{host}{parts.path.rstrip('/')}"
         self._headers = {"Content-Type": "application/x-ndjson"}
         if write_token:
             if not (write_token.isascii() and write_token.isprintable()):
@@ -38,9 +39,7 @@ class Endpoint:
 
     def post(self, lines: bytes) -> None:
         """Returns only if Lasthop has every line, as an event or among its rejects."""
-        request = urllib.request.Request(self._url, lines, self._headers)
-        with self._opener.open(request, timeout=TIMEOUT_SECONDS) as response:
-            status, body = response.status, response.read()
+        status, body = self._request("/v1/events", lines)
         if status == 401:
             raise OSError(f"{self._url} wants another LASTHOP_WRITE_TOKEN")
         if status not in (200, 422) or not body.startswith(b'{"accepted":'):
@@ -50,6 +49,18 @@ class Endpoint:
             self._tell(f"Lasthop rejected an event: {refusal['error']}")
         for warning in answer.get("warnings", []):
             self._tell(f"Lasthop doubts an event: {warning['message']}")
+
+    def claim(self, attempt: bytes) -> tuple[int, dict[str, Any]]:
+        """The status and the answer. An OSError says that it is worth asking again."""
+        status, body = self._request("/v1/claims", attempt)
+        if status >= 500 or status in (408, 429):
+            raise OSError(f"{self._url} answered {status}: {body[:200]!r}")
+        return status, json.loads(body)
+
+    def _request(self, path: str, body: bytes) -> tuple[int, bytes]:
+        request = urllib.request.Request(self._url + path, body, self._headers)
+        with self._opener.open(request, timeout=TIMEOUT_SECONDS) as response:
+            return response.status, response.read()
 
     def _tell(self, message: str) -> None:
         if message not in self._told and len(self._told) < 50:

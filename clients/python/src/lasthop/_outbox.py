@@ -29,6 +29,13 @@ class Outbox:
     def has_backlog(self) -> bool:
         return bool(self._backlog)
 
+    def endpoint(self) -> Endpoint:
+        self._endpoint = self._endpoint or Endpoint(self._url, self._write_token)
+        return self._endpoint
+
+    def is_empty(self) -> bool:
+        return not self._spool.files()
+
     def send(self, lines: bytes) -> bool:
         """Makes one request, and says whether it succeeded. The newest files go first, since a
         finish that arrived before its delivery would advise sending the result again."""
@@ -41,8 +48,7 @@ class Outbox:
                 taken.append(file)
         try:
             if body.strip():
-                self._endpoint = self._endpoint or Endpoint(self._url, self._write_token)
-                self._endpoint.post(bytes(body))
+                self.endpoint().post(bytes(body))
         except Exception as error:
             if not self.is_down:
                 log.warning("Lasthop is down (%s). Events go to %s", error, self._spool.directory)

@@ -13,6 +13,7 @@ from pathlib import Path
 from . import _events
 from ._events import Duration, Event
 from ._guard import guarded, log
+from ._http import TIMEOUT_SECONDS, Endpoint
 from ._outbox import Outbox
 from ._spool import Spool, default_directory
 
@@ -78,6 +79,13 @@ class Reporter:
             return True
         self._spool_the_rest()
         return False
+
+    def drained(self) -> Endpoint:
+        """Gives the way to Lasthop once that has every event from here, since one may be a send."""
+        outbox = self.settings.outbox()
+        if not (self.flush(TIMEOUT_SECONDS) and outbox.is_empty()):
+            raise OSError("it does not yet have the events that are in the spool")
+        return outbox.endpoint()
 
     def _start(self) -> bool:
         if not self._started.acquire(blocking=False):

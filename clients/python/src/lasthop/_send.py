@@ -13,7 +13,7 @@ class Send(Block):
     def __init__(self, job_id: str, place: Event, content: Event, doubt: str | None = None) -> None:
         self._job_id, self._content, self._doubt = job_id, content, doubt
         self._place = place | {"attempt_id": place.get("attempt_id") or unique_id()}
-        self._report("delivery_attempted", content)
+        self._begin()
 
     @guarded
     def delivered(self, message_id: Id | None = None) -> None:
@@ -30,6 +30,9 @@ class Send(Block):
         """It certainly did not arrive. A timeout or a dropped connection is not that."""
         fields = {"permanent": bool(permanent) or None, "summary": summarise(summary)}
         self._report("delivery_failed", fields)
+
+    def _begin(self) -> None:
+        self._report("delivery_attempted", self._content)
 
     def _landed_in(self, thread: str) -> None:
         """The surface says where the message really went."""

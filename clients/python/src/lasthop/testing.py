@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 from . import _reporter
 from ._events import Event, encode
@@ -18,6 +19,9 @@ class _Recorder(_reporter.Reporter):
 
     def flush(self, timeout: float) -> bool:
         return True
+
+    def drained(self) -> NoReturn:
+        raise RuntimeError("events are being recorded")
 
 
 @contextmanager

@@ -93,7 +93,7 @@ impl Pace {
         for item in items {
             groups.entry((item.trouble, grouping.group_of(&item.route))).or_default().push(item);
         }
-        let lengths: Vec<_> = groups.iter().map(|(_, items)| self.next_wait(items[0])).collect();
+        let lengths: Vec<_> = groups.values().map(|items| self.next_wait(items[0])).collect();
         for (group, length) in groups.keys().zip(lengths) {
             self.waits.insert(group.clone(), Wait { began: now, length });
             if length >= LASTING {

@@ -1,0 +1,138 @@
+"""Runs that never started, deadlines by job name, and reloading the settings."""
+
+import json
+
+import pytest
+from harness.lasthop import Service, lasthop, rows, wait_for
+from harness.page import cells, event, headline, orphan
+from harness.prometheus import TOKENS, Monitoring
+from harness.receiver import notifying
+from harness.records import caught_up, expect_metric, post
+from playwright.sync_api import expect
+
+pytest_plugins = ["harness.browser"]
+
+HOURLY = '[jobs.backup]\nevery = "1h"\nlabels = { team = "ops" }\n'
+
+
+def run(job_id, minutes_ago):
+    return [event("job_finished", job_id, minutes_ago, job_name="backup", notify="never")]
+
+
+def test_a_missed_run_fires_everywhere_and_then_resolves(tmp_path, receiver, page):
+    settings = f'{HOURLY}[[notify]]\nurl = "{receiver.url}"\nmatch.labels.team = "ops"'
+    with notifying(tmp_path, settings) as service:
+        assert service.query("schedules")[0]["missed"] is False
+        post(service, run("old", 71))
+        [firing] = receiver.notifications(1)
+        assert (firing["kind"], firing["status"]) == ("missed", "firing")
+        assert [firing["job"]] == service.sql("FROM schedules") and firing["job"]["missed"]
+        assert "never started" in firing["text"]
+        expect_metric(service, "lasthop_schedule_missed", 1, job_name="backup")
+        assert "never started" in lasthop("report", "--url", service.url).stdout
+        page.goto(service.url)
+        expect(headline(page)).to_have_text("1 scheduled run never started")
+        page.goto(firing["url"])
+        expect(cells(page, "backup").nth(1)).to_have_text("Never started")
+
+        lasthop("run", "--name", "backup", "--notify", "never", "--url", service.url, "--", "true")
+        resolved = receiver.notifications(2)[1]
+        assert (resolved["id"], resolved["status"]) == (firing["id"], "resolved")
+        wait_for(lambda: service.metric("lasthop_schedule_missed") == 0, "the gauge to fall")
+        expect(cells(page, "backup").nth(1)).to_have_text("Not overdue")
+        assert "never started" not in lasthop("report", "--url", service.url).stdout
+
+
+def test_one_that_has_never_run_counts_from_when_it_was_first_set(tmp_path, page):
+    with notifying(tmp_path, 'jobs.backup = { every = "1s", start_within = "1s" }') as service:
+        [before] = service.query("schedules")
+        expect_metric(service, "lasthop_schedule_missed", 1)
+        service.kill()
+        service.start()
+        assert service.query("schedules") == [before | {"missed": True, "last_run_at": None}]
+        assert "never started" in lasthop("report", "--url", service.url).stdout
+        page.goto(service.url)
+        expect(headline(page)).to_have_text("1 scheduled run never started")
+
+
+def test_the_alert_needs_every_shard_to_have_missed_the_run(broker, tmp_path):
+    kafka = ["--brokers", broker.address, "--topic", broker.create_topic(partitions=2)]
+    with (
+        notifying(tmp_path / "0", HOURLY, *kafka, "--partitions", 0, **TOKENS) as low,
+        notifying(tmp_path / "1", HOURLY, *kafka, "--partitions", 1, **TOKENS) as high,
+        Monitoring(low, high) as monitoring,
+    ):
+        wait_for(lambda: caught_up(low) and caught_up(high), "the shards")
+        post(low, [one for number in range(12) for one in run(f"old-{number}", 90)])
+        monitoring.notified("firing", "LasthopRunMissed", job_name="backup")
+        assert low.query("schedules")[0]["missed"] is None
+        post(low, run("new", 0))
+        monitoring.notified("resolved", "LasthopRunMissed", job_name="backup")
+        assert sorted(it.metric("lasthop_schedule_missed") for it in (low, high)) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("last_run", "due_at"),
+    [
+        ("2026-03-28T01:30:05Z", "2026-03-29T01:10:00Z"),
+        ("2026-03-29T01:00:05Z", "2026-03-30T00:40:00Z"),
+        ("2026-10-24T00:30:05Z", "2026-10-25T00:40:00Z"),
+        ("2026-10-25T00:30:05Z", "2026-10-26T01:40:00Z"),
+    ],
+)
+def test_an_audit_fails_just_after_a_run_is_due_as_the_clocks_change(tmp_path, last_run, due_at):
+    config, events = tmp_path / "lasthop.toml", tmp_path / "events.jsonl"
+    config.write_text('[jobs.backup]\nschedule = "30 2 * * *"\ntimezone = "Europe/Berlin"')
+    events.write_text(json.dumps(run("last", 0)[0] | {"occurred_at": last_run}))
+    audit = ["audit", events, "--config", config, "--fail-on", "missed", "--as-of"]
+    assert "never started" not in lasthop(*audit, due_at).stdout
+    late = lasthop(*audit, due_at.replace(":00Z", ":01Z"), code=1)
+    assert "never started" in late.stdout and "--fail-on missed: 1" in late.stderr
+    assert "nothing to check" in lasthop("audit", events, "--fail-on", "missed", code=2).stderr
+
+
+def test_a_jobs_name_outranks_its_surface(tmp_path):
+    settings = 'surfaces.slack.deliver_within = "1m"\njobs.slow.deliver_within = "1h"'
+    with notifying(tmp_path, settings) as service:
+        post(service, orphan("slow", job_name="slow") + orphan("usual", job_name="other"))
+        assert [row["job_id"] for row in service.query("orphans")] == ["usual"]
+        assert service.job("slow")["next_action"] == "wait"
+        expect_metric(service, "lasthop_orphans", 1)
+
+
+def test_a_reload_takes_a_good_file_whole_and_nothing_of_a_bad_one(tmp_path, receiver):
+    good = f'deliver_within = "1m"\n{HOURLY}[[notify]]\nurl = "{receiver.url}"\n'
+    with notifying(tmp_path, 'deliver_within = "1h"') as service:
+        config = tmp_path / "lasthop.toml"
+        post(service, orphan("r") + run("old", 90))
+        for mistake in ["on = []", "[jobs.x]\nschedule = 'often'", "[hooks.x]", "]"]:
+            config.write_text(good + mistake)
+            assert not service.reload()
+            assert service.query("orphans") == service.query("schedules") == []
+            assert service.metric("lasthop_reload_failed") == 1
+        config.unlink()
+        assert not service.reload()
+
+        config.write_text(good)
+        assert service.reload() and service.metric("lasthop_reload_failed") == 0
+        assert sorted(one["kind"] for one in receiver.notifications(2)) == ["missed", "orphan"]
+        expect_metric(service, "lasthop_orphans", 1)
+
+        config.write_text(good.replace(HOURLY, ""))
+        assert service.reload() and service.query("schedules") == []
+        [last] = receiver.notifications(3)[2:]
+        assert (last["kind"], last["status"]) == ("missed", "resolved")
+        assert service.stop() == 0
+    assert len(rows("orphans", "--data", tmp_path / "data")) == 1
+
+
+def test_a_gateway_reloads_its_hooks(broker, tmp_path):
+    (config := tmp_path / "lasthop.toml").write_text("")
+    options = ["--brokers", broker.address, "--topic", broker.create_topic(), "--config", config]
+    with Service("gateway", *options, env={"TOKEN": "a-token-of-this-test"}) as gateway:
+        assert gateway.request("/v1/hooks/chat", b"{}").status == 404
+        config.write_text(
+            'hooks.chat = { provider = "whatsapp", surface = "a", secret_env = "TOKEN" }'
+        )
+        assert gateway.reload()
+        assert gateway.request("/v1/hooks/chat", b"{}").status == 403
