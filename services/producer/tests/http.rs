@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
-use lasthop_producer::v2::Claim;
+use lasthop_producer::v2::{self, Claim};
 use lasthop_producer::{Draft, Error, Event, EventType, Field, HttpProducer};
 
 struct Request {
@@ -15,7 +15,7 @@ struct Request {
 }
 
 /// `answer` is given each request's number and how many events it has.
-fn server(answer: fn(usize, usize) -> (u16, String)) -> (HttpProducer, Receiver<Request>) {
+fn listen(answer: fn(usize, usize) -> (u16, String)) -> (String, Receiver<Request>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let (seen, requests) = mpsc::channel();
@@ -33,6 +33,11 @@ fn server(answer: fn(usize, usize) -> (u16, String)) -> (HttpProducer, Receiver<
             write!(stream.get_mut(), "HTTP/1.1 {status} X\r\n{headers}\r\n\r\n{text}").unwrap();
         }
     });
+    (url, requests)
+}
+
+fn server(answer: fn(usize, usize) -> (u16, String)) -> (HttpProducer, Receiver<Request>) {
+    let (url, requests) = listen(answer);
     (HttpProducer::new(&url).unwrap(), requests)
 }
 
@@ -91,12 +96,13 @@ fn a_silent_server_times_out() {
 
 #[test]
 fn a_claim_is_granted_only_by_a_201() {
-    let (producer, requests) = server(|number, _| match number {
+    let (url, requests) = listen(|number, _| match number {
         0 => (503, r#"{"error":"behind"}"#.to_owned()),
         1 => (201, r#"{"job_id":"r-1","attempt_id":"a","surface":"sms"}"#.to_owned()),
         2 => (409, r#"{"error":"do not send","state":"seen","next_action":"none"}"#.to_owned()),
         _ => (200, r#"{"job_id":"r-1","attempt_id":"a","surface":"sms"}"#.to_owned()),
     });
+    let producer = v2::HttpProducer::new(&url).unwrap();
     assert!(matches!(producer.claim("r-1", "a"), Ok(Claim::Granted(it)) if it.surface == "sms"));
     assert!(matches!(producer.claim("r-1", "a"), Ok(Claim::Refused(it)) if it.state == "seen"));
     assert!(producer.claim("r-1", "a").is_err());
