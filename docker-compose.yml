@@ -29,11 +29,12 @@ services:
   lasthop:
     build: .
     restart: unless-stopped
-    command: [serve, --data, /data, --listen, "0.0.0.0:19470", --brokers, "kafka:19092"]
+    command:
+      [serve, --data, /data, --listen, "0.0.0.0:19470", --brokers, "kafka:19092", --postgres, "0.0.0.0:19432"]
     environment:
       LASTHOP_READ_TOKEN: ${LASTHOP_READ_TOKEN:?put it in .env, as docs/monitoring.md shows}
       LASTHOP_WRITE_TOKEN: ${LASTHOP_WRITE_TOKEN:?put it in .env, as docs/monitoring.md shows}
-    ports: ["127.0.0.1:19470:19470"]
+    ports: ["127.0.0.1:19470:19470", "127.0.0.1:19432:19432"]
     volumes: ["lasthop:/data"]
     stop_grace_period: 1m
     depends_on:
@@ -90,6 +91,7 @@ services:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      LASTHOP_READ_TOKEN: ${LASTHOP_READ_TOKEN}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/delivery.json
     ports: ["127.0.0.1:3000:3000"]
     volumes:

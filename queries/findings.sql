@@ -1,10 +1,12 @@
 -- One row per finding of each job, of any age and dismissed or not, newest first.
--- Parameters: surface, finding.
+-- Parameters: surface, finding, and in_window and dismissed (true or false).
 SELECT job_id, job_name, surface, finding, state, finished_at, dismissed_at
 FROM (
     SELECT job_id, job_name, surface, unnest(findings) AS finding, state, finished_at, dismissed_at
     FROM verdicts
     WHERE has_findings
+        AND (getvariable('in_window') IS NULL OR in_window = getvariable('in_window')::BOOLEAN)
+        AND (getvariable('dismissed') IS NULL OR (dismissed_at IS NOT NULL) = getvariable('dismissed')::BOOLEAN)
 )
 WHERE (getvariable('surface') IS NULL OR surface = getvariable('surface'))
     AND (getvariable('finding') IS NULL OR finding = getvariable('finding'))

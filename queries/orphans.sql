@@ -1,6 +1,6 @@
 -- Every orphan, of any age, oldest first: a finished job whose delivery is overdue.
 -- While `rejects` is not 0, one of those may be its delivery: do not act on `next_action`.
--- Parameters: surface, reason, job_name.
+-- Parameters: surface, reason, job_name, order (oldest or newest).
 --
 -- A sort carries all its columns, so the page is chosen before any long text is read. `last_seq`
 -- finds its rows quickly, and `job_id` tells them from another shard's.
@@ -11,7 +11,7 @@ WITH page AS MATERIALIZED (
         AND (getvariable('surface') IS NULL OR surface = getvariable('surface'))
         AND (getvariable('reason') IS NULL OR reason = getvariable('reason'))
         AND (getvariable('job_name') IS NULL OR job_name = getvariable('job_name'))
-    ORDER BY finished_at, job_id
+    ORDER BY if(getvariable('order') = 'newest', -1, 1) * epoch_us(finished_at), job_id
     LIMIT getvariable('limit') OFFSET getvariable('offset')
 )
 SELECT
@@ -21,4 +21,4 @@ FROM verdicts
 SEMI JOIN page USING (last_seq)
 LEFT JOIN (SELECT job_id, count(*) AS rejects FROM rejected_jobs GROUP BY job_id) USING (job_id)
 WHERE stage = 'never_delivered' AND job_id IN (SELECT job_id FROM page)
-ORDER BY finished_at, job_id;
+ORDER BY if(getvariable('order') = 'newest', -1, 1) * epoch_us(finished_at), job_id;

@@ -1,8 +1,8 @@
 -- Where results were owed against where they landed (null: nowhere), within the window. A job
 -- that landed on two surfaces is in two rows. `misrouted` counts those that never reached their
 -- address for that reason; where the two surfaces are the same, they went to the wrong thread.
--- A surface is dead when it receives copies although no job comes from it or is owed to it, not
--- even as a fallback.
+-- A surface is dead when it receives copies although no job within the window, dry runs aside,
+-- comes from it or is owed to it, not even as a fallback.
 WITH hops AS (
     SELECT
         surface AS owed_surface, landed_home, strayed_to,
@@ -22,7 +22,7 @@ landings AS (
 live AS (
     SELECT DISTINCT unnest([surface, origin_surface, fallback_surface]) AS surface
     FROM (SELECT DISTINCT surface, origin_surface, fallback_surface FROM verdicts
-          WHERE stage <> 'unmatched')
+          WHERE stage <> 'unmatched' AND in_window AND NOT dry_run)
 )
 SELECT
     owed_surface,

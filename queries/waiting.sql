@@ -1,5 +1,6 @@
 -- Who is blocked on what, longest first: an open question (`answer`), an answer that has not
--- reached its asker (`answer_delivery`), or an unfinished child (`child`).
+-- reached its asker (`answer_delivery`), an unfinished child (`child`), or a child's result that has
+-- not reached its parent (`child_delivery`).
 --
 -- Parameter: work_surface. With it, only the open questions put there are left: the candidates
 -- for a reply that names no question. One row is a match; several mean that a relay must ask.
@@ -10,7 +11,8 @@ WITH page AS MATERIALIZED (
         last_seq,
         job_id,
         CASE
-            WHEN kind = 'task' THEN 'child'
+            WHEN kind = 'task' AND stage = 'unfinished' THEN 'child'
+            WHEN kind = 'task' THEN 'child_delivery'
             WHEN stage = 'unfinished' THEN 'answer'
             ELSE 'answer_delivery'
         END AS waiting_for,
@@ -20,6 +22,7 @@ WITH page AS MATERIALIZED (
         AND (
             kind = 'question' AND (stage = 'unfinished' OR stage = 'never_delivered')
             OR parent_id IS NOT NULL AND stage = 'unfinished'
+            OR owed_to_parent AND stage = 'never_delivered'
         )
         AND (
             getvariable('work_surface') IS NULL

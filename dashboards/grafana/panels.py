@@ -1,4 +1,4 @@
-"""The kinds of panel and the frame that both dashboards share."""
+"""The kinds of panel and the frame that the dashboards share."""
 
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
@@ -10,6 +10,7 @@ from grafana_foundation_sdk.builders import (
     dashboard,
     prometheus,
     stat,
+    table,
     timeseries,
 )
 from grafana_foundation_sdk.cog.builder import Builder
@@ -23,7 +24,9 @@ STATE_COLOURS = {"never_delivered": RED, "delivered_not_seen": AMBER, "seen": GR
 SOURCE = model.DataSourceRef("prometheus", "${datasource}")
 SURFACE = 'surface=~"$surface"'
 
-AnyPanel = TypeVar("AnyPanel", stat.Panel, bargauge.Panel, barchart.Panel, timeseries.Panel)
+AnyPanel = TypeVar(
+    "AnyPanel", stat.Panel, bargauge.Panel, barchart.Panel, table.Panel, timeseries.Panel
+)
 
 
 def query(expr: str, legend: str = "__auto", ref: str = "A") -> prometheus.Dataquery:
@@ -156,6 +159,7 @@ def link(title: str, path: str) -> dashboard.DashboardLink:
 def board(
     uid: str, title: str, about: str, panels: Sequence[Builder[model.Panel]]
 ) -> model.Dashboard:
+    """A dashboard on Prometheus."""
     surface = (
         dashboard.QueryVariable("surface")
         .label("Surface")
@@ -168,8 +172,15 @@ def board(
         .all_value(".+")
         .current(model.VariableOption(True, "All", "$__all"))
     )
+    source = dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
+    return finished(frame(uid, title, about, [source, surface]), [status(), *panels])
+
+
+def frame(
+    uid: str, title: str, about: str, variables: Sequence[Builder[model.VariableModel]]
+) -> dashboard.Dashboard:
     address = "http://127.0.0.1:19470"
-    frame = (
+    return (
         dashboard.Dashboard(title)
         .uid(uid)
         .description(about)
@@ -177,10 +188,7 @@ def board(
         .time("now-6h", "now")
         .refresh("30s")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
-        .with_variable(
-            dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
-        )
-        .with_variable(surface)
+        .variables(list(variables))
         .with_variable(
             dashboard.TextBoxVariable("lasthop_url")
             .label("Lasthop's address")
@@ -196,7 +204,10 @@ def board(
             .keep_time(True)
         )
     )
-    for panel in [status(), *panels]:
+
+
+def finished(frame: dashboard.Dashboard, panels: Sequence[Builder[model.Panel]]) -> model.Dashboard:
+    for panel in panels:
         frame.with_panel(panel)
     built = frame.build()
     for index, placed in enumerate(built.panels or [], 1):

@@ -23,9 +23,11 @@ PAGE = Template(Path(__file__).with_name("panel.html").read_text())
 
 # A real application has its own table of results, and shows each user only theirs.
 NEWEST = f"""
-    SELECT job_id, job_name, summary, thread, state FROM jobs
+    SELECT job_id, job_name, summary, thread, state,
+        count(*) FILTER (state <> 'seen') OVER () AS unseen
+    FROM jobs
     WHERE surface = '{SURFACE}' AND delivered_at IS NOT NULL
-    ORDER BY finished_at DESC LIMIT 8
+    ORDER BY state = 'seen', finished_at DESC LIMIT 8
 """
 
 
@@ -76,7 +78,9 @@ def serve(lasthop: str, port: int, secret: str) -> None:
                 )
             items = "\n".join(item(result, secret) for result in results)
             page = PAGE.substitute(
-                lasthop=html.escape(lasthop), items=items or "<li>No results yet.</li>"
+                lasthop=html.escape(lasthop),
+                items=items or "<li>No results yet.</li>",
+                unlisted=max(results[0]["unseen"] - len(results), 0) if results else 0,
             )
             self.send_response(HTTPStatus.OK)
             self.send_header("Content-Type", "text/html; charset=utf-8")

@@ -127,6 +127,7 @@ COMMENT ON TABLE settings IS 'The settings in microseconds, per surface; the row
 COMMENT ON TABLE job_settings IS 'The deadlines that are set by job name, in microseconds.';
 COMMENT ON VIEW stale_jobs IS 'Very large jobs whose newest events are in the log but not yet in jobs.';
 COMMENT ON VIEW verdicts IS 'Internal: jobs, with the working columns of the named queries.';
+COMMENT ON VIEW event_places IS 'Internal: each event''s thread and message, for the query find.';
 COMMENT ON VIEW is_shard IS 'Internal: whether the store follows only some partitions.';
 COMMENT ON TABLE event_log IS 'Internal: the stored form of events.';
 COMMENT ON TABLE job_rows IS 'Internal: the stored form of job_facts.';
@@ -136,5 +137,6 @@ COMMENT ON TABLE matches_to_tell IS 'Internal: the receipts that this shard has 
 COMMENT ON TABLE matched_elsewhere IS 'Internal: the receipts that other shards have matched.';
 COMMENT ON TABLE schedule_rows IS 'Internal: the stored form of schedules.';
 COMMENT ON TABLE notified IS 'Internal: the notifications that are not yet resolved.';
+COMMENT ON TABLE erased IS 'Internal: hashes of the jobs and receipts that were erased.';
 COMMENT ON TABLE ledger IS 'Internal: Kafka positions and counters, as JSON, committed with each batch.';
 COMMENT ON TABLE migrations IS 'Internal: the migrations applied, with their checksums.';

@@ -143,7 +143,9 @@ SELECT
         CASE WHEN unchecked_handoff THEN 'unchecked_handoff' END
     ), ',')) ELSE []::VARCHAR[] END AS findings,
     last_seq,
-    confirmed_by
+    confirmed_by,
+    timed.labels AS labels_json,
+    owed_to_parent
 FROM timed;
 
 CREATE OR REPLACE VIEW jobs AS
@@ -158,6 +160,9 @@ CREATE OR REPLACE VIEW deliveries AS
 SELECT job_id, surface, delivered_at, seen_at
 FROM job_facts
 WHERE stage = 'seen' OR stage = 'delivered_not_seen';
+
+CREATE OR REPLACE VIEW event_places AS
+SELECT coalesce(job_text, job_uuid::VARCHAR) AS job_id, thread, message_id FROM event_log;
 
 -- Starts and finishes (0 and 2) keep their origin where other events keep their place.
 CREATE OR REPLACE VIEW events AS

@@ -156,7 +156,8 @@ def test_a_subagents_result_that_joins_its_requesters_run(stage):
     gate = threading.Event()
     busy = Step("Still working.", gate=gate)
     stage.ask(39, stage.spawn("k", Step("Result k.")), busy, Step("It says k."))
-    wait_for(lambda: "subagent complete not_attempted" in verdicts(stage.service)["39"], "it")
+    owed = "subagent complete not_attempted"
+    wait_for(lambda: owed in verdicts(stage.service).get("39", []), "the result")
     # No hook tells when the announcement has joined the run's queue.
     gate.wait(5)
     gate.set()

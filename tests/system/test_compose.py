@@ -89,7 +89,11 @@ def test_services_are_wired_together(services):
     (source,) = load(PROVISIONING / "datasources/prometheus.yml")["datasources"]
     (provider,) = load(PROVISIONING / "dashboards/lasthop.yml")["providers"]
     assert source["url"] == f"http://{address('prometheus')}"
-    assert len(list(mounted(grafana, provider["options"]["path"]).glob("*.json"))) == 2
+    assert len(list(mounted(grafana, provider["options"]["path"]).glob("*.json"))) == 3
+    (store,) = load(PROVISIONING / "datasources/lasthop.yml")["datasources"]
+    assert store["url"] == flag(lasthop, "--postgres").replace("0.0.0.0", "lasthop")
+    password = grafana["environment"][store["secureJsonData"]["password"].lstrip("$")]
+    assert password == lasthop["environment"]["LASTHOP_READ_TOKEN"]
 
     advertised = services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
     assert f"INSIDE://{flag(lasthop, '--brokers')}" in advertised.split(",")
@@ -106,9 +110,11 @@ def test_the_commands_carry_demo_traffic_through_kafka(services, broker, tmp_pat
         "--data",
         "--listen",
         "--brokers",
+        "--postgres",
     ]
     assert demo["command"][:-1] == ["demo", "--url"]
     local = ["--data", tmp_path, "--brokers", broker.address, "--topic", f"compose-{uuid.uuid4()}"]
+    local += ["--postgres", "127.0.0.1:0"]
     with Service("serve", *local, env=lasthop["environment"]) as service:
         check = urllib.parse.urlsplit(lasthop["healthcheck"]["test"][-1]).path
         wait_for(lambda: service.request(check).status == 200, "the health check to pass")

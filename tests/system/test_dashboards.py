@@ -1,16 +1,21 @@
-"""The Grafana dashboards: their JSON, and their queries against real Prometheus."""
+"""The Grafana dashboards: their JSON, and their queries against real Prometheus and Lasthop."""
 
 import json
 import math
+import re
 import sys
 import time
 
 from harness.lasthop import ROOT, Service, ago, wait_for
+from harness.page import healthy, orphan
+from harness.postgres import Postgres
 from harness.prometheus import TOKENS, Monitoring, tool
 
 GRAFANA = ROOT / "dashboards/grafana"
 BOARDS = {path.stem: json.loads(path.read_text()) for path in GRAFANA.glob("json/*.json")}
-PANELS = [panel for board in BOARDS.values() for panel in board["panels"]]
+JOBS = BOARDS["jobs"]
+ON_PROMETHEUS = [BOARDS["delivery"], BOARDS["health"]]
+PANELS = [panel for board in ON_PROMETHEUS for panel in board["panels"]]
 STATUS, *DELIVERY = BOARDS["delivery"]["panels"]
 COLOURS = {"never_delivered": "#d64545", "delivered_not_seen": "#e0a030", "seen": "#2f9e6b"}
 
@@ -43,6 +48,21 @@ def has_data(monitoring, target):
     return bool(values) and all(map(math.isfinite, values))
 
 
+def transformed(monitoring, panel):
+    series = {
+        target["refId"]: monitoring.api("query", query=expanded(target))["result"]
+        for target in panel["targets"]
+    }
+    modules, program = (
+        ROOT / ".cache/grafana/node_modules",
+        ROOT / "tests/system/drivers/transform.cjs",
+    )
+    given = json.dumps({"panel": panel, "series": series})
+    return json.loads(
+        tool("env", f"NODE_PATH={modules}", "node", program, stdin=given).splitlines()[-1]
+    )
+
+
 def test_the_json_is_what_the_script_generates(tmp_path):
     tool(sys.executable, GRAFANA / "generate.py", tmp_path)
     generated = {path.stem: json.loads(path.read_text()) for path in tmp_path.iterdir()}
@@ -50,7 +70,7 @@ def test_the_json_is_what_the_script_generates(tmp_path):
 
 
 def test_panels_are_described_and_follow_the_variables():
-    for board in BOARDS.values():
+    for board in ON_PROMETHEUS:
         assert {"datasource", "surface"} <= {v["name"] for v in board["templating"]["list"]}
         assert any("$surface" in t["expr"] for p in board["panels"] for t in p["targets"])
         assert any(link.get("url", "").endswith("/?view=orphans") for link in board["links"])
@@ -83,6 +103,11 @@ def test_every_query_gets_data_from_the_demo():
                 wait_for(lambda t=target: has_data(monitoring, t), f"data in {panel['title']}")
         surfaces = monitoring.api("label/surface/values", **{"match[]": "lasthop_results"})
         assert set(surfaces) == {labels["surface"] for labels, _ in demo.samples("lasthop_results")}
+        [bars] = [panel for panel in PANELS if panel.get("transformations")]
+        [table] = transformed(monitoring, bars)
+        assert list(table) == [bars["options"]["xField"], *COLOURS]
+        assert set(table["surface"]) == set(surfaces)
+        assert all(sum(table[state]) > 0 and None not in table[state] for state in COLOURS)
         groups = monitoring.api("rules")["groups"]
         assert not [rule for group in groups for rule in group["rules"] if rule["health"] == "err"]
 
@@ -117,3 +142,41 @@ def test_panels_tell_empty_from_healthy_from_absent_and_count_a_replica_once(tmp
         assert [
             panel["title"] for panel in DELIVERY if 0 in shown(monitoring, panel["title"])
         ] == []
+
+
+def test_every_query_of_the_jobs_dashboard_runs_through_grafanas_driver(tmp_path):
+    variables = {one["name"]: one for one in JOBS["templating"]["list"]}
+
+    def answer(sql, **chosen):
+        def value(found):
+            name = found[1]
+            own = chosen.get(name, "").replace("'", "''")
+            return f"'{own}'" if name in chosen else variables[name].get("allValue", "''")
+
+        sql = sql.replace("$__timeFrom()", f"'{ago(hours=6)}'").replace("$__timeTo()", f"'{ago()}'")
+        return service.go("postgres", re.sub(r"\$\{(\w+):sqlstring\}", value, sql))["rows"]
+
+    def panels(**chosen):
+        return {it["title"]: answer(it["targets"][0]["rawSql"], **chosen) for it in JOBS["panels"]}
+
+    with Postgres("serve", "--data", tmp_path) as service:
+        service.post(orphan("a", job_name="it's", labels={"team": "billing"}) + healthy("fine"))
+        service.post(orphan("b", job_name="digest", labels={"team": "search"}))
+        for name, values in [
+            ("job_name", ["digest", "it's"]),
+            ("label", ["", "team"]),
+            ("value", ["billing", "search"]),
+        ]:
+            assert [
+                row["value"] for row in answer(variables[name]["query"], label="team")
+            ] == values
+        shown = panels()
+        assert all(shown.values()) and shown[STATUS["title"]] == [{"caught_up": True}]
+        assert [shown[title][0]["jobs"] for title in ["Orphans", "Abandoned", "Seen"]] == [2, 0, 1]
+        for chosen in [{"job_name": "it's"}, {"label": "team", "value": "billing"}]:
+            shown = panels(**chosen)
+            assert [row["job_id"] for row in shown["Overdue jobs"] + shown["Latest jobs"]] == [
+                "a",
+                "a",
+            ]
+            assert [row["never_delivered"] for row in shown["By job name"]] == [1]

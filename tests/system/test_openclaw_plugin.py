@@ -139,9 +139,14 @@ def test_a_turn_that_is_never_woken_by_its_subagents_is_abandoned(service):
 def test_a_result_that_is_announced_after_a_restart_is_delivered(service):
     hooks = scene(-32)
     restart = next(n for n, hook in enumerate(hooks) if "announce:" in json.dumps(hook))
-    replay(hooks[:restart], service.url)
+    # In the recording, the turn's own reply may be sent after the announcement has begun.
+    reply = next(hook for hook in hooks if hook["hook"] == "message_sent")
+    before, after = (
+        [h for h in some if h is not reply] for some in [hooks[:restart], hooks[restart:]]
+    )
+    replay([*before, reply], service.url)
     assert HEARD not in verdicts(service)["-32"]
-    replay(hooks[restart:], service.url)
+    replay(after, service.url)
     assert verdicts(service) == {"-32": VERDICTS["-32"]}
 
 

@@ -1,5 +1,6 @@
 """The web page's views, in Chromium, on one store that holds each kind of trouble."""
 
+import re
 import urllib.parse
 
 import pytest
@@ -12,13 +13,8 @@ pytest_plugins = ["harness.browser"]
 
 MARKUP = '<img src=x onerror="document.title=1">&amp;</td>'
 ODD_IDS = [MARKUP, "..", "a/b?c=d&view=routes#e+f %41", "\u202etxet", "x" * 512]
-VIEWS = [
-    "",
-    *(
-        f"?view={name}"
-        for name in ["orphans", "overdue", "waiting", "routes", "findings", "unmatched_receipts"]
-    ),
-]
+LISTS = "orphans overdue waiting routes findings unmatched_receipts find rejects schedules"
+VIEWS = ["", *(f"?view={name}" for name in LISTS.split())]
 
 
 def events():
@@ -34,6 +30,7 @@ def events():
     yield event("delivered", "late", 10, surface="email")
     question = {"kind": "question", "work_surface": "telegram", "summary": "Ship it?"}
     yield event("job_started", "question", 120, parent_id="boss", **question)
+    yield event("heartbeat", "boss", 0)
     yield event("job_started", "child", 1, parent_id="boss")
     yield event("job_started", "chatty", 2, deadline=ago(days=-1))
     yield from (event("delivery_attempted", "chatty", 1) for _ in range(250))
@@ -139,7 +136,7 @@ def test_a_job_has_its_verdict_in_words_and_its_timeline(page, service):
     expect(headline(page)).to_have_text("Never delivered (overdue)")
     explanation = service.job("failed")["explanation"]
     expect(page.locator(".banner p")).to_contain_text(
-        [explanation["verdict"], explanation["next_step"]]
+        [explanation["verdict"].split(" by ")[0], explanation["next_step"]]
     )
     steps = ["Started", "Last of 5 heartbeats", "Finished", "Send failed on discord"]
     expect(page.locator(".timeline p")).to_have_text(steps)
@@ -149,9 +146,38 @@ def test_a_job_has_its_verdict_in_words_and_its_timeline(page, service):
     expect(page.locator(".timeline li").nth(100)).to_contain_text("51 events left out")
     expect(page.locator(".timeline li")).to_have_count(201)
 
-    page.get_by_label("Find a job by its id").fill("nobody")
-    page.keyboard.press("Enter")
-    expect(headline(page)).to_have_text("No such job")
+    page.goto("/?job=strayed")
+    expect(page.locator(".banner p").first).to_have_text(
+        re.compile(r"owed to discord, but went to old-webhook\. .* [\d-]{10} [\d:]{8} UTC\.$")
+    )
+
+
+def test_a_job_shows_its_children_and_questions(page):
+    page.goto("/?job=boss")
+    children = page.locator(".card").filter(has_text="Children and questions").locator("li")
+    expect(children).to_contain_text(["Running", "Question Abandoned Overdue"])
+
+
+def test_back_returns_to_the_place_in_a_list(page):
+    page.goto("/?view=orphans&surface=slack")
+    link = page.get_by_role("link", name="bulk-45")
+    link.scroll_into_view_if_needed()
+    place = page.evaluate("scrollY")
+    link.click()
+    expect(page.locator(".job-id")).to_have_text("bulk-45")
+    page.go_back()
+    expect(link).to_be_focused()
+    assert page.evaluate("scrollY") == place > 1000
+
+
+def test_a_list_gives_its_total_and_can_be_newest_first(page):
+    page.goto("/?view=orphans&surface=slack")
+    expect(page.locator(".pager")).to_contain_text("Rows 1 to 50 of 60")
+    expect(page.get_by_label("Reason")).to_contain_text("It went to the wrong place")
+    page.get_by_label("Order").select_option("Newest first")
+    expect(job_ids(page).first).to_have_text("bulk-59")
+    page.get_by_role("navigation", name="Views").get_by_role("link", name="Overdue").click()
+    expect(page.locator(".pager")).to_contain_text("of 68")
 
 
 def test_it_works_under_the_prefix_of_a_proxy(page):

@@ -3,9 +3,10 @@
 import subprocess
 
 import pytest
-from harness.browser import Tabs, fresh_page
-from harness.lasthop import Service, ago, free_port, lasthop, wait_for
+from harness.browser import fresh_page
+from harness.lasthop import Service, ago, environment, free_port, lasthop, wait_for
 from harness.page import cells, event, headline, healthy, job_ids, orphan
+from harness.tabs import ChromiumTabs
 from playwright.sync_api import expect
 
 pytest_plugins = ["harness.browser"]
@@ -26,12 +27,6 @@ CLICK_AND_COUNT_REFRESHES = """(button) => {
 def service(tmp_path):
     with Service("serve", "--data", tmp_path) as it:
         yield it
-
-
-def dismiss(page):
-    page.get_by_role("button", name="Dismiss…").click()
-    page.get_by_label("Why").fill("told them by phone")
-    page.get_by_role("button", name="Dismiss job").click()
 
 
 def test_empty_healthy_and_unreachable_differ_and_follow_without_a_reload(page, service):
@@ -145,7 +140,7 @@ def test_a_refresh_keeps_focus_and_typing_and_can_be_paused(page, service):
 
 
 def test_a_hidden_tab_reads_nothing_until_it_is_shown(service):
-    with Tabs() as tabs:
+    with ChromiumTabs() as tabs:
         other, tab = tabs.open("about:blank"), tabs.open(service.url)
         wait_for(lambda: "No events yet" in tabs.evaluate(tab, "document.title"), "the page")
         tabs.bring_to_front(other)
@@ -160,60 +155,6 @@ def test_a_hidden_tab_reads_nothing_until_it_is_shown(service):
         assert max(tabs.evaluate(tab, starts)) < hidden_at
         tabs.bring_to_front(tab)
         wait_for(lambda: "1 result" in tabs.evaluate(tab, "document.title"), "the refresh")
-
-
-@pytest.mark.parametrize("finished_minutes_ago", [30, -30], ids=["usual", "fast worker clock"])
-def test_dismissing_works_whatever_the_clocks_say(page, service, finished_minutes_ago):
-    service.post(orphan("lost", minutes_ago=finished_minutes_ago, deliver_by=ago(minutes=1)))
-    page.clock.set_system_time("2020-01-01")
-    page.goto(f"{service.url}/?job=lost")
-    dismiss(page)
-    expect(headline(page)).to_have_text("Never delivered (dismissed)")
-    expect(page.locator(".timeline")).to_contain_text("told them by phone")
-    assert service.query("orphans") == []
-    assert service.job("lost")["dismissed_at"] > ago(minutes=15)
-
-
-def test_a_dismissal_that_fails_says_so(page, service):
-    service.post(orphan("lost"))
-    page.goto(f"{service.url}/?job=lost")
-    page.get_by_role("button", name="Dismiss…").click()
-    service.stop()
-    page.get_by_role("button", name="Dismiss job").click()
-    expect(page.get_by_role("dialog")).to_contain_text("The dismissal was not confirmed")
-
-
-def test_each_token_is_asked_for_when_it_is_needed(page, tmp_path):
-    def enter(label, token):
-        page.get_by_label(label).fill(token)
-        page.keyboard.press("Enter")
-
-    tokens = {"LASTHOP_READ_TOKEN": "reader", "LASTHOP_WRITE_TOKEN": "writer"}
-    with Service("serve", "--data", tmp_path, env=tokens) as service:
-        service.post(orphan("lost"))
-        page.goto(f"{service.url}/?job=lost")
-        enter("Read token", "writer")
-        expect(page.get_by_role("alert")).to_contain_text("That token was refused")
-        enter("Read token", "reader")
-        expect(headline(page)).to_have_text("Never delivered (overdue)")
-        page.reload()
-
-        dismiss(page)
-        expect(page.get_by_role("alert")).to_contain_text("LASTHOP_WRITE_TOKEN")
-        enter("Write token", "writer")
-        expect(headline(page)).to_have_text("Never delivered (dismissed)")
-        assert page.url == f"{service.url}/?job=lost"
-        assert page.evaluate("localStorage.length") == 0
-
-        page.get_by_role("button", name="Forget tokens").click()
-        expect(headline(page)).to_have_text("Enter the read token")
-        assert page.evaluate("sessionStorage.length") == 0
-
-        page.get_by_label("Remember on this device").check()
-        enter("Read token", "reader")
-        another_tab = page.context.new_page()
-        another_tab.goto(f"{service.url}/?view=orphans")
-        expect(another_tab.locator(".none.good")).to_have_text("No orphans.")
 
 
 def test_the_page_says_whose_word_a_delivery_rests_on(browser, tmp_path):
@@ -243,3 +184,71 @@ def test_the_page_says_whose_word_a_delivery_rests_on(browser, tmp_path):
             page.goto(f"/?job={job_id}")
             expect(page.locator("dt:text('Confirmed by') + dd")).to_have_text(witness)
             expect(page.locator(".timeline").get_by_text("Receipt")).to_have_count(receipts)
+
+
+def test_a_hung_service_takes_the_green_down(page, service):
+    service.post(healthy("job"))
+    page.goto(service.url)
+    expect(headline(page)).to_have_text("Nothing wrong")
+    with service.paused():
+        expect(headline(page)).to_have_text("Cannot reach the data")
+    expect(headline(page)).to_have_text("Nothing wrong")
+    page.route("**/queries/summary?*", lambda route: None)
+    expect(headline(page)).to_have_text("Waiting for Lasthop")
+    expect(page.locator(".tiles")).to_have_count(0)
+
+
+def test_days_with_no_event_are_not_green(page, service):
+    service.post(healthy("job"))
+    quiet = service.status() | {"last_event_at": ago(days=3)}
+    page.route("**/v1/status", lambda route: route.fulfill(json=quiet))
+    for view in ["", "?view=orphans"]:
+        page.goto(f"{service.url}/{view}")
+        expect(page.locator(".notice")).to_contain_text("No event has come for 3 days")
+        expect(page.locator("main .good")).to_have_count(0)
+
+
+def test_never_delivered_is_split_and_alone_is_not_nothing_wrong(page, service):
+    service.post(
+        [*orphan("soon", minutes_ago=0), *orphan("closed"), event("dismissed", "closed", 0)]
+    )
+    page.goto(service.url)
+    expect(headline(page)).to_have_text("Nothing overdue, and nothing delivered")
+    expect(page.locator(".split")).to_have_text("0 overdue · 1 not yet due · 1 dismissed")
+
+
+def test_a_parent_waits_for_a_finished_childs_result(page, service):
+    service.post(
+        [event("job_started", "boss", 1), event("job_finished", "child", 1, parent_id="boss")]
+    )
+    page.goto(f"{service.url}/?view=waiting")
+    expect(cells(page, "child").nth(2)).to_have_text("A child's result, finished but not delivered")
+
+
+def test_a_bad_filter_is_no_outage(page, service):
+    service.post(orphan("lost"))
+    page.goto(f"{service.url}/?view=orphans&reason=lost")
+    expect(headline(page)).to_have_text("That filter cannot be used")
+    page.get_by_role("link", name="Show all").click()
+    expect(job_ids(page)).to_have_text(["lost"])
+
+
+def test_a_refresh_keeps_the_focus_on_its_job(page, service):
+    service.post(
+        orphan("first", minutes_ago=60) + orphan("second") + orphan("third", minutes_ago=20)
+    )
+    page.goto(f"{service.url}/?view=orphans")
+    page.get_by_role("link", name="second").focus()
+    service.post(
+        [event("dismissed", "first", 0), *orphan("a", minutes_ago=90), *orphan("b", minutes_ago=80)]
+    )
+    expect(job_ids(page)).to_have_text(["a", "b", "second", "third"])
+    expect(page.get_by_role("link", name="second")).to_be_focused()
+
+
+def test_the_empty_pages_hint_has_the_token_that_it_needs(page, tmp_path):
+    with Service("serve", "--data", tmp_path, env={"LASTHOP_WRITE_TOKEN": "writer"}) as service:
+        page.goto(service.url)
+        hint = page.locator("pre").inner_text()
+        subprocess.run(hint, shell=True, check=True, env=environment(service.env))
+        assert service.status()["events"] == 1

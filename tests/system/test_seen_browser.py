@@ -1,5 +1,6 @@
-"""seen.js and the example panel, in Chromium."""
+"""seen.js and the example panel, in Chromium and Firefox."""
 
+import json
 import subprocess
 import sys
 import threading
@@ -8,19 +9,31 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from harness.browser import Tabs
 from harness.lasthop import ROOT, Service, environment, free_port, wait_for
 from harness.seen import SECRET, delivered, receipt
-from playwright.sync_api import expect
-
-pytest_plugins = ["harness.browser"]
+from harness.tabs import ChromiumTabs, FirefoxTabs
 
 ENV = {"LASTHOP_RECEIPT_SECRET": SECRET, "LASTHOP_READ_TOKEN": "r", "LASTHOP_WRITE_TOKEN": "w"}
+BADGE = "document.querySelector('#badge:not([hidden])')?.textContent"
 # Lets twice as many of a page's timer ticks pass as seen.js needs, however slow the machine is.
 LONG_ENOUGH = """new Promise((done) => {
     let ticks = 0;
     setInterval(() => ++ticks === 10 && done(), 250);
 })"""
+# Keeps how each of a page's posts ended, and its warnings.
+WATCH = """<script>
+    const [posts, warnings, real] = [[], [], fetch];
+    window.fetch = (...all) => real(...all).then(
+        (answer) => (posts.push(answer.status), answer),
+        (error) => { posts.push("failed"); throw error; });
+    console.warn = (...words) => warnings.push(words.join(" "));
+</script>"""
+
+
+@pytest.fixture(params=[ChromiumTabs, FirefoxTabs], ids=["chromium", "firefox"])
+def tabs(request):
+    with request.param() as it:
+        yield it
 
 
 @pytest.fixture
@@ -42,7 +55,7 @@ def publish(tmp_path, port, service):
 
     def write(body, name="index.html"):
         script = f'<script src="{service.url}/seen.js" defer></script>'
-        (tmp_path / name).write_text(f"<!doctype html>{script}{body}")
+        (tmp_path / name).write_text(f'<!doctype html><meta charset="utf-8">{WATCH}{script}{body}')
         return f"http://127.0.0.1:{port}/{name}"
 
     files = partial(SimpleHTTPRequestHandler, directory=tmp_path)
@@ -75,16 +88,15 @@ def seen(service):
     return sorted(row["job_id"] for row in rows)
 
 
-def test_the_panel_is_seen_only_when_open_in_the_tab_in_front(service, port):
+def test_the_panel_is_seen_only_when_open_in_the_tab_in_front(service, port, tabs):
     service.post(delivered("r-1", summary="<i>Sales</i> are up") + delivered("r-2"))
 
     def states():
         return {service.job(job_id)["state"] for job_id in ["r-1", "r-2"]}
 
-    with example_panel(service, port) as url, Tabs() as tabs:
+    with example_panel(service, port) as url:
         other, panel = tabs.open("about:blank"), tabs.open(url)
-        badge = "document.querySelector('#badge:not([hidden])')?.textContent"
-        wait_for(lambda: tabs.evaluate(panel, badge) == "2 unseen", "the badge")
+        wait_for(lambda: tabs.evaluate(panel, BADGE) == "2 unseen", "the badge")
         assert "<i>Sales</i> are up" in tabs.evaluate(panel, "document.body.textContent")
         tabs.evaluate(panel, LONG_ENOUGH)
         assert states() == {"delivered_not_seen"}, "the panel is closed"
@@ -96,24 +108,34 @@ def test_the_panel_is_seen_only_when_open_in_the_tab_in_front(service, port):
         assert states() == {"delivered_not_seen"}, "the tab is hidden"
 
         tabs.bring_to_front(panel)
-        wait_for(lambda: tabs.evaluate(panel, badge) is None, "the badge to clear")
+        wait_for(lambda: tabs.evaluate(panel, BADGE) is None, "the badge to clear")
         assert states() == {"seen"}
         assert seen(service) == ["r-1", "r-2"]
 
 
-def test_a_frame_that_shows_but_has_no_focus_does_not_count(service, publish):
+def test_the_badge_counts_what_the_panel_has_no_room_for(service, port, tabs):
+    service.post([event for number in range(11) for event in delivered(f"r-{number}")])
+    with example_panel(service, port) as url:
+        panel = tabs.open(url)
+        for before, after in [("11 unseen", "3 unseen"), ("3 unseen", None)]:
+            wait_for(lambda n=before: tabs.evaluate(panel, BADGE) == n, before)
+            tabs.evaluate(panel, "document.querySelector('details').open = true")
+            wait_for(lambda n=after: tabs.evaluate(panel, BADGE) == n, "the badge to fall")
+            wait_for(lambda n=after: len(seen(service)) == (8 if n else 11), "the sightings")
+            tabs.navigate(panel, url)
+
+
+def test_a_frame_that_shows_but_has_no_focus_does_not_count(service, publish, tabs):
     publish(result(service, "framed"), "frame.html")
-    url = publish(result(service, "outer") + '<iframe src="frame.html"></iframe>')
-    with Tabs() as tabs:
-        tab = tabs.open(url)
-        wait_for(lambda: seen(service), "the outer page's receipt")
-        tabs.evaluate(tab, LONG_ENOUGH)
-        assert seen(service) == ["outer"]
-        tabs.evaluate(tab, "frames[0].focus()")
-        wait_for(lambda: seen(service) == ["framed", "outer"], "the frame's receipt")
+    tab = tabs.open(publish(result(service, "outer") + '<iframe src="frame.html"></iframe>'))
+    wait_for(lambda: seen(service), "the outer page's receipt")
+    tabs.evaluate(tab, LONG_ENOUGH)
+    assert seen(service) == ["outer"]
+    tabs.evaluate(tab, "frames[0].focus()")
+    wait_for(lambda: seen(service) == ["framed", "outer"], "the frame's receipt")
 
 
-def test_only_what_is_really_on_screen_counts(service, publish, page):
+def test_only_what_is_really_on_screen_counts(service, publish, tabs):
     cover = '<p style="position:absolute; inset:0; margin:0; background:white"></p>'
     sliver = result(service, "sliver", "height:80px")
     parts = [
@@ -126,58 +148,53 @@ def test_only_what_is_really_on_screen_counts(service, publish, page):
         result(service, "tall", "height:5000px"),
         result(service, "below"),
     ]
-    page.goto(publish("".join(parts)))
+    tab = tabs.open(publish("".join(parts)))
     wait_for(lambda: len(seen(service)) >= 2, "the visible results")
-    page.evaluate(LONG_ENOUGH)
+    tabs.evaluate(tab, LONG_ENOUGH)
     assert seen(service) == ["plain", "tall"]
 
-    page.evaluate(
-        "html => document.body.insertAdjacentHTML('beforeend', html)", result(service, "added")
-    )
-    page.locator("#added").scroll_into_view_if_needed()
+    added = json.dumps(result(service, "added"))
+    tabs.evaluate(tab, f"document.body.insertAdjacentHTML('beforeend', {added})")
+    tabs.evaluate(tab, "added.scrollIntoView()")
     wait_for(lambda: seen(service) == ["added", "below", "plain", "tall"], "the rest")
 
 
-def test_a_receipt_is_posted_once_even_across_a_reload(service, publish, page):
-    posts = []
-    page.on("request", lambda asked: asked.method == "POST" and posts.append(asked.url))
+def test_a_receipt_is_posted_once_even_across_a_reload(service, publish, tabs):
     listener = "<script>addEventListener('lasthop:seen', (e) => e.target.append(' ✓'))</script>"
-    page.goto(publish('<meta charset="utf-8">' + listener + result(service, "once")))
-    expect(page.locator("#once")).to_have_text("result ✓")
-    page.reload()
-    page.evaluate(LONG_ENOUGH)
-    expect(page.locator("#once")).to_have_text("result ✓")
-    assert posts == [f"{service.url}/v1/seen"]
+    url = publish(listener + result(service, "once"))
+    tab = tabs.open(url)
+    for posts in ["204", ""]:
+        wait_for(lambda: tabs.evaluate(tab, "window.once?.textContent") == "result ✓", "the event")
+        tabs.evaluate(tab, LONG_ENOUGH)
+        assert tabs.evaluate(tab, "posts.join()") == posts
+        tabs.navigate(tab, url)
 
 
 @pytest.mark.parametrize("leaves", [False, True], ids=["on the same page", "on the next visit"])
-def test_a_failed_post_is_tried_again(service, publish, page, leaves):
-    page.goto(publish(result(service, "retried", "display:none")))
+def test_a_failed_post_is_tried_again(service, publish, tabs, leaves):
+    tab = tabs.open(publish(result(service, "retried", "display:none")))
+    tabs.evaluate(tab, LONG_ENOUGH)
     service.stop()
-    with page.expect_event("requestfailed"):
-        page.evaluate("retried.style.display = 'block'")
-    page.evaluate("retried.remove()")
+    tabs.evaluate(tab, "retried.style.display = 'block'")
+    wait_for(lambda: tabs.evaluate(tab, "posts[0]") == "failed", "the first try")
+    tabs.evaluate(tab, "retried.remove()")
     if leaves:
-        page.goto("about:blank")
+        tabs.navigate(tab, "about:blank")
     service.start()
     if leaves:
         assert seen(service) == []
-        page.goto(publish("<p>Another page</p>", "other.html"))
+        tabs.navigate(tab, publish("<p>Another page</p>", "other.html"))
     wait_for(lambda: seen(service) == ["retried"], "the second try")
 
 
-def test_an_expired_receipt_is_given_up_with_a_warning(service, publish, page):
-    stale = f'<p data-lasthop-receipt="{receipt("stale", exp=1)}">result</p>'
-    posts = []
-    page.on("request", lambda asked: asked.method == "POST" and posts.append(asked.url))
-    with page.expect_console_message(lambda line: "has expired" in line.text):
-        page.goto(publish(stale))
-    page.evaluate(LONG_ENOUGH)
-    assert (len(posts), seen(service)) == (1, [])
+def test_an_expired_receipt_is_given_up_with_a_warning(service, publish, tabs):
+    tab = tabs.open(publish(f'<p data-lasthop-receipt="{receipt("stale", exp=1)}">result</p>'))
+    wait_for(lambda: "has expired" in tabs.evaluate(tab, "warnings.join()"), "the warning")
+    tabs.evaluate(tab, LONG_ENOUGH)
+    assert (tabs.evaluate(tab, "posts.join()"), seen(service)) == ("410", [])
 
 
-def test_a_page_of_another_origin_cannot_post(service, publish, page):
-    url = publish(result(service, "foreign")).replace("127.0.0.1", "localhost")
-    with page.expect_event("requestfailed", lambda asked: asked.method == "POST"):
-        page.goto(url)
+def test_a_page_of_another_origin_cannot_post(service, publish, tabs):
+    tab = tabs.open(publish(result(service, "foreign")).replace("127.0.0.1", "localhost"))
+    wait_for(lambda: tabs.evaluate(tab, "window.foreign && posts[0]") == "failed", "the refusal")
     assert seen(service) == []

@@ -225,11 +225,12 @@ def test_reading_jobs(service):
 
 def test_named_queries_and_their_parameters(service):
     route = "GET /v1/queries/{name}"
-    name, _, _, *filters = OPERATIONS["get", "/v1/queries/{name}"]["parameters"]
+    name, _, _, _, *filters = OPERATIONS["get", "/v1/queries/{name}"]["parameters"]
     names = name["schema"]["enum"]
     assert call(service, route, 404, name="other").json()["error"].endswith(", ".join(names))
     for query in names:
-        call(service, route, 200, name=query)
+        found = call(service, route, 200, name=query).json()
+        assert call(service, route, 200, name=query, total="true").json() == [{"total": len(found)}]
         call(service, route, 200, headers={"Accept": "text/csv"}, name=query)
         for each in filters:
             status = 200 if query in re.findall(r"\w+", each["description"]) else 400
@@ -270,7 +271,7 @@ def test_dealing_with_rejects_and_warnings(service):
     assert call(service, "POST /v1/rejects/discard", 200, b'{"all":true}').json()["discarded"]
 
 
-def test_claims(service):
+def test_claiming_and_erasing(service):
     service.post([{"type": "job_finished", "job_id": "claimed", "origin_surface": "panel"}])
     for job_id, attempt_id, status in [
         ("claimed", "", 400),
@@ -280,6 +281,8 @@ def test_claims(service):
     ]:
         body = json.dumps({"job_id": job_id, "attempt_id": attempt_id}).encode()
         call(service, "POST /v1/claims", status, body)
+    call(service, "POST /v1/erase", 400, b"{}")
+    assert call(service, "POST /v1/erase", 200, b'{"jobs":["claimed"]}').json()["jobs"] == 1
 
 
 def test_seen_tokens(service):

@@ -14,7 +14,7 @@ groups:
             Orphans there with reason {{ $labels.reason }}: {{ $value }}.
             {{- if eq $labels.reason "unknown" }} A send may have got through: do not resend.{{ end }}
           orphans_url: &orphans_url >-
-            http://127.0.0.1:19470/?view=orphans&surface={{ urlquery $labels.surface }}&reason={{ $labels.reason }}
+            http://127.0.0.1:19470/?view=orphans&order=newest&surface={{ urlquery $labels.surface }}&reason={{ $labels.reason }}
           runbook: docs/runbook.md#lasthopneworphan
 
       # An alert of its own, because changing a label of the one above would resolve that page.

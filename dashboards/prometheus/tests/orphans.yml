@@ -69,7 +69,7 @@ tests:
               description: >-
                 A job finished, and its result was not delivered on chat in time. Orphans there with
                 reason unknown: 1. A send may have got through: do not resend.
-              orphans_url: http://127.0.0.1:19470/?view=orphans&surface=chat&reason=unknown
+              orphans_url: http://127.0.0.1:19470/?view=orphans&order=newest&surface=chat&reason=unknown
               runbook: docs/runbook.md#lasthopneworphan
 
   - name: a new orphan pages although an old one left at the same moment

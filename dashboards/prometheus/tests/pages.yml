@@ -78,7 +78,7 @@ tests:
               description: >-
                 Another result was not delivered on chat in time. Orphans there with reason
                 send_failed: 2.
-              orphans_url: http://127.0.0.1:19470/?view=orphans&surface=chat&reason=send_failed
+              orphans_url: http://127.0.0.1:19470/?view=orphans&order=newest&surface=chat&reason=send_failed
               runbook: docs/runbook.md#lasthopanotherorphan
     promql_expr_test:
       - eval_time: 130m

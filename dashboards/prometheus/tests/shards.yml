@@ -31,7 +31,7 @@ tests:
               description: >-
                 The oldest orphan on chat finished over 30 minutes ago. Orphans there with reason
                 not_attempted: 5.
-              orphans_url: http://127.0.0.1:19470/?view=orphans&surface=chat&reason=not_attempted
+              orphans_url: http://127.0.0.1:19470/?view=orphans&order=newest&surface=chat&reason=not_attempted
               runbook: docs/runbook.md#lasthoporphanbacklog
 
   - name: a replica that is behind neither hides its twin's orphan nor adds its own
@@ -144,7 +144,7 @@ tests:
               description: >-
                 The oldest orphan on chat finished over 30 minutes ago. Orphans there with reason
                 not_attempted: 2.
-              orphans_url: http://127.0.0.1:19470/?view=orphans&surface=chat&reason=not_attempted
+              orphans_url: http://127.0.0.1:19470/?view=orphans&order=newest&surface=chat&reason=not_attempted
               runbook: docs/runbook.md#lasthoporphanbacklog
     promql_expr_test:
       - eval_time: 12m

@@ -99,6 +99,20 @@ impl Oddities {
     }
 }
 
+/// What is to be forgotten for good. It has only hashes, so that it can itself be kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Erasure {
+    pub jobs: Vec<[u8; 16]>,
+    /// Their fingerprints.
+    pub receipts: Vec<u64>,
+}
+
+impl Erasure {
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty() && self.receipts.is_empty()
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     events: Vec<Accepted>,
@@ -110,6 +124,7 @@ pub struct Batch {
     pub oddities: Oddities,
     /// The fingerprints of receipts whose jobs another shard has found.
     pub matched_elsewhere: Vec<u64>,
+    pub erasure: Erasure,
     /// The positions after this batch, if it came from Kafka.
     pub following: Option<Following>,
     /// Those after the batch before it, if its source has made one.
@@ -201,7 +216,9 @@ impl Batch {
 
     /// About how much memory the batch holds.
     pub fn footprint(&self) -> usize {
-        self.event_bytes + self.other_bytes + size_of_val(&self.matched_elsewhere[..])
+        let Erasure { jobs, receipts } = &self.erasure;
+        let hashes = 16 * jobs.len() + 8 * (receipts.len() + self.matched_elsewhere.len());
+        self.event_bytes + self.other_bytes + hashes
     }
 }
 

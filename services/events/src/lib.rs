@@ -19,7 +19,9 @@ pub mod split;
 mod time;
 mod warning;
 
-pub use batch::{Accepted, Batch, FollowedTopic, Following, LastRecord, Oddities, Position};
+pub use batch::{
+    Accepted, Batch, Erasure, FollowedTopic, Following, LastRecord, Oddities, Position,
+};
 pub use cloud::CloudContext;
 pub use draft::{Arrival, Draft, Reading};
 pub use event::{Event, EventType, Text, Value};

@@ -39,11 +39,17 @@ pub(crate) fn decode(
     let (topic, partition, offset) = (origin.topic, message.partition(), message.offset());
     let position = || Position { topic: Text::const_new(topic), partition, offset };
     let (mut refusal, mut unknown_fields, mut schema_id, mut cloud) = (None, None, None, None);
-    let mut is_claim = false;
+    let (payload, mut is_claim) = (message.payload().unwrap_or_default(), false);
     for (name, value) in message.headers() {
         if name == headers::MATCHES.as_bytes() {
             let told = message.payload().filter(|_| origin.lists_unmatched);
-            batch.matched_elsewhere.extend(headers::read_matches(told.unwrap_or_default()));
+            batch.matched_elsewhere.extend(headers::read_fingerprints(told.unwrap_or_default()));
+            return Ok(());
+        } else if name == headers::ERASED_JOBS.as_bytes() {
+            batch.erasure.jobs.extend(payload.as_chunks().0);
+            return Ok(());
+        } else if name == headers::ERASED_RECEIPTS.as_bytes() {
+            batch.erasure.receipts.extend(headers::read_fingerprints(payload));
             return Ok(());
         } else if name == headers::CLAIM.as_bytes() {
             is_claim = true;
@@ -64,7 +70,6 @@ pub(crate) fn decode(
         }
     }
     let mut ignored = unknown_fields.map(headers::read_unknown_fields).unwrap_or_default();
-    let payload = message.payload().unwrap_or_default();
     let carried = |note| headers::read_rejected(note, payload, received_at, position());
     if let Some(rejected) = refusal.and_then(carried) {
         batch.reject(rejected);

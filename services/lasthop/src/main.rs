@@ -15,8 +15,8 @@ use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 use commands::{
-    audit, claim, demo, dismiss, emit, explain, gateway, maintain, manual, notify_test, read,
-    reopen, run, seen_token, serve, snapshot,
+    audit, claim, demo, dismiss, emit, erase, explain, gateway, maintain, manual, notify_test,
+    read, reopen, run, seen_token, serve, snapshot,
 };
 
 /// Also replaces `malloc` for DuckDB and librdkafka. Much is allocated on one thread and freed on
@@ -59,6 +59,7 @@ enum Command {
     Waiting(read::Waiting),
     Rejects(read::Rejects),
     Warnings(maintain::Warnings),
+    Find(read::Find),
     Explain(explain::Args),
     Query(read::Query),
     Sql(read::Sql),
@@ -66,6 +67,7 @@ enum Command {
     NotifyTest(notify_test::Args),
     Dismiss(dismiss::Args),
     Reopen(reopen::Args),
+    Erase(erase::Args),
     Snapshot(snapshot::Args),
     Rebuild(maintain::Rebuild),
     Replay(maintain::Replay),
@@ -82,6 +84,8 @@ impl Command {
             Self::Run(args) => return args.run(),
             Self::Claim(args) => return args.run(),
             Self::NotifyTest(args) => args.run(),
+            Self::Erase(args) => args.run(),
+            Self::Find(args) => args.run(),
             Self::Serve(args) => args.run(),
             Self::Gateway(args) => args.run(),
             Self::Demo(args) => args.run(),

@@ -62,6 +62,7 @@ pub struct AuditorOptions {
     /// How many analysts' statements may run at once.
     pub sql_concurrency: usize,
     pub snapshots: Option<Schedule>,
+    pub writes_need_token: bool,
 }
 
 #[derive(Clone)]

@@ -30,6 +30,8 @@ struct Job {
     #[serde(skip)]
     doubt: Option<Doubt>,
     #[serde(skip)]
+    stray: [Option<String>; 2],
+    #[serde(skip)]
     failed_for_good: bool,
 }
 
@@ -41,8 +43,8 @@ struct Reject {
 
 /// The job's row with `caught_up` and its `explanation`, which gives no step to take without that.
 pub fn explained(found: FoundJob, caught_up: bool) -> serde_json::Result<Map<String, Value>> {
-    let FoundJob { mut row, nameless_rejects, doubt, failed_for_good, .. } = found;
-    let job = Job { doubt, failed_for_good, ..Job::deserialize(&row)? };
+    let FoundJob { mut row, nameless_rejects, doubt, stray, failed_for_good, .. } = found;
+    let job = Job { doubt, stray, failed_for_good, ..Job::deserialize(&row)? };
     let next_step = match caught_up || !job.rejects.is_empty() {
         true => job.advice(nameless_rejects),
         false => "Do not act yet: Lasthop is behind, so events of this job may be missing.".into(),
@@ -63,12 +65,15 @@ pub fn to_the_second(time: &str) -> String {
     time.split_once('.').map_or(time.to_owned(), |(whole, _)| format!("{whole}Z"))
 }
 
+fn place(surface: &str, thread: &Option<String>) -> String {
+    thread.as_ref().map_or(surface.to_owned(), |thread| format!("{surface} (thread {thread})"))
+}
+
 impl Job {
     fn address(&self) -> String {
         match (self.surface.as_str(), &self.thread) {
             ("unknown", None) => "its recipient".to_owned(),
-            (surface, None) => surface.to_owned(),
-            (surface, Some(thread)) => format!("{surface} (thread {thread})"),
+            (surface, thread) => place(surface, thread),
         }
     }
 
@@ -141,7 +146,9 @@ impl Job {
             }
             (_, "wrong_content") => format!("What reached {address} is not what the job produced."),
             (_, "misrouted") => {
-                format!("The {debt} is owed to {address}, but went somewhere else.")
+                let [surface, thread] = &self.stray;
+                let stray = place(surface.as_ref().unwrap_or(&self.surface), thread);
+                format!("The {debt} is owed to {address}, but went to {stray}.")
             }
             (_, "send_failed") if self.failed_for_good => {
                 format!("The send to {address} failed for good.")

@@ -1,9 +1,11 @@
 //! Lasthop's HTTP service: ingest, queries, claims, metrics, notifications and the web page.
+//! It also speaks PostgreSQL's protocol.
 
 mod access;
 mod admin;
 mod auditor;
 mod claims;
+mod erase;
 mod explain;
 mod exposition;
 mod hooks;
@@ -12,6 +14,7 @@ mod listen;
 mod metrics;
 mod notify;
 mod page;
+mod postgres;
 mod reads;
 mod receive;
 mod respond;
@@ -34,6 +37,7 @@ pub use hooks::Webhooks;
 pub use ingest::{Appending, Ingest, Log};
 pub use listen::listen;
 pub use notify::{Notifier, NotifySection, Receiver};
+pub use postgres::Postgres;
 pub use reads::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};
 pub use seen::{Origin, SeenConfig, SeenKey};
 pub use snapshots::Schedule;
@@ -71,7 +75,8 @@ pub fn service(front: Front, back: Back) -> Router {
         .route("/v1/status", get(reads::status))
         .route("/metrics", get(async move || scraped.scrape()));
     let own = access.guard(Role::Read, reads).route("/readyz", get(reads::ready));
-    let changes = back.administration.routes().merge(back.claims.routes());
+    let erasing = erase::routes(back.auditor.clone(), front.ingest.clone());
+    let changes = back.administration.routes().merge(back.claims.routes()).merge(erasing);
     common(front)
         .merge(own.with_state(back.auditor))
         .merge(access.guard(Role::Write, changes))

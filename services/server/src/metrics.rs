@@ -202,6 +202,8 @@ fn intake(out: &mut Exposition, ledger: &Ledger) {
     total("skipped_records_total", "Records that Kafka deleted unread.", odd.skipped_records);
     let help = "Events that a shard found off their job's partition, or in the wrong topic.";
     total("wrong_partition_records_total", help, odd.wrong_partition_records);
+    let help = "Events and rejects that were dropped because their job had been erased.";
+    total("after_erasure_total", help, ledger.after_erasure);
     total("tombstones_total", "Kafka records with no value.", odd.tombstones);
 }
 

@@ -87,6 +87,8 @@ pub(crate) async fn named_query(
     let query = NamedQuery::find(&name?.0)
         .map_err(|unknown| ApiError::new(StatusCode::NOT_FOUND, unknown.to_string()))?;
     let mut arguments = arguments?.0;
+    let is_total = |(name, value): &mut (String, String)| name == "total" && value == "true";
+    let wants_total = arguments.extract_if(.., is_total).count() > 0;
     let mut number = |wanted: &str, least: u32| {
         let given = arguments.extract_if(.., |(name, _)| name == wanted).last();
         let bad = || {
@@ -100,7 +102,11 @@ pub(crate) async fn named_query(
     };
     let caught_up = auditor.catch_up(Reads::Rows).await;
     let read = move |auditor: &Auditor| {
-        let rows = auditor.0.reader.query(query, &arguments, page, auditor.0.options.limits)?;
+        let (reader, limits) = (&auditor.0.reader, auditor.0.options.limits);
+        let rows = match wants_total {
+            true => reader.total(query, &arguments, limits)?,
+            false => reader.query(query, &arguments, page, limits)?,
+        };
         let mut response = render(&rows, caught_up, &headers)?;
         if rows.more {
             let next = next_page(&uri, page.offset as usize + rows.len());
@@ -168,6 +174,7 @@ pub(crate) async fn status(State(auditor): State<Auditor>) -> Result<Response, A
         "skipped_records": ledger.oddities.skipped_records,
         "unjudged_handoffs": auditor.refreshed().map(|it| it.counts.unjudged_handoffs),
         "warnings": ledger.warnings.standing(Timestamp::now()).collect::<Vec<_>>(),
+        "writes_need_token": auditor.0.options.writes_need_token,
         "last_event_at": ledger.last_event_at.map(Timestamp),
     });
     respond::json(StatusCode::OK, &status)

@@ -3,7 +3,10 @@
 import { token } from "./tokens.js";
 
 const TRIES_WHEN_BUSY = 4;
+const EVENTS_AT_ONCE = 2000;
 const TIMEOUT_MS = 60_000;
+/** The status costs the service nothing, so it is how a hang is told from a slow query. */
+const STATUS_TIMEOUT_MS = 4000;
 
 export class ApiError extends Error {
   /** @param {number} status @param {string} message @param {boolean} sentToken */
@@ -23,14 +26,12 @@ export const now = () => Date.now() + clockOffset;
 
 /**
  * @param {string} path
- * @param {import("./tokens.js").Access} access
  * @param {RequestInit} init
  */
-async function request(path, access, init) {
-  const bearer = token(access);
+async function request(path, init, bearer = token("read"), timeout = TIMEOUT_MS) {
   const headers = new Headers(init.headers);
   if (bearer) headers.set("Authorization", `Bearer ${bearer}`);
-  const deadline = AbortSignal.timeout(TIMEOUT_MS);
+  const deadline = AbortSignal.timeout(timeout);
   const signal = init.signal ? AbortSignal.any([init.signal, deadline]) : deadline;
   for (let tries = 1; ; tries++) {
     const response = await fetch(path, { ...init, headers, signal, cache: "no-store" });
@@ -52,10 +53,7 @@ async function complaint(response) {
   return body?.error ?? body?.rejected?.[0]?.error ?? `the answer was HTTP ${response.status}`;
 }
 
-/**
- * A query string of the parameters that have a value.
- * @param {Record<string, string | number | null | undefined>} parameters
- */
+/** A query string of the parameters that have a value. @param {Filters} parameters */
 export function queryString(parameters) {
   const given = Object.entries(parameters).filter(([, value]) => value);
   return String(new URLSearchParams(given.map(([name, value]) => [name, String(value)])));
@@ -63,7 +61,7 @@ export function queryString(parameters) {
 
 /** @param {AbortSignal} signal @returns {Promise<Status>} */
 export async function readStatus(signal) {
-  return (await request("v1/status", "read", { signal })).json();
+  return (await request("v1/status", { signal }, token("read"), STATUS_TIMEOUT_MS)).json();
 }
 
 /**
@@ -71,32 +69,45 @@ export async function readStatus(signal) {
  * @template {keyof Queries} Name
  * @param {Name} name
  * @param {AbortSignal} signal
- * @param {Record<string, string | number | null | undefined>} parameters
+ * @param {Filters} parameters
  * @returns {Promise<Rows<Queries[Name]>>}
  */
 export async function query(name, signal, parameters = {}) {
   const path = `v1/queries/${name}?${queryString(parameters)}`;
-  const response = await request(path, "read", { signal });
+  const response = await request(path, { signal });
   const more = response.headers.get("Link")?.includes('rel="next"') ?? false;
   const caughtUp = response.headers.get("Lasthop-Caught-Up") !== "false";
   const unseen = response.headers.get("Lasthop-Unseen")?.split(", ") ?? [];
   return { rows: await response.json(), more, caughtUp, unseen };
 }
 
+/**
+ * How many rows a query has.
+ * @param {keyof Queries} name @param {AbortSignal} signal @param {Filters} parameters
+ * @returns {Promise<number>}
+ */
+export async function total(name, signal, parameters) {
+  const path = `v1/queries/${name}?${queryString({ ...parameters, total: "true" })}`;
+  return (await (await request(path, { signal })).json())[0].total;
+}
+
 /** @param {string} id @param {AbortSignal} signal @returns {Promise<Job | null>} */
 export async function readJob(id, signal) {
   try {
-    return await (await request(`v1/jobs?${queryString({ id })}`, "read", { signal })).json();
+    return await (await request(`v1/jobs?${queryString({ id })}`, { signal })).json();
   } catch (error) {
     if (error instanceof ApiError && error.status === 404) return null;
     throw error;
   }
 }
 
-/** @param {Record<string, unknown>} event */
-export async function postEvent(event) {
+/** @param {object[]} events @param {string | null} bearer @param {AbortSignal | null} signal */
+export async function postEvents(events, bearer, signal = null) {
   const headers = { "Content-Type": "application/json" };
-  await request("v1/events", "write", { method: "POST", headers, body: JSON.stringify(event) });
+  for (let first = 0; first < events.length; first += EVENTS_AT_ONCE) {
+    const body = JSON.stringify(events.slice(first, first + EVENTS_AT_ONCE));
+    await request("v1/events", { method: "POST", headers, body, signal }, bearer);
+  }
 }
 
 /** What went wrong with a request, in words. @param {unknown} error */

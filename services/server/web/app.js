@@ -1,15 +1,19 @@
 // Turns clicks and forms into URLs and actions. Views attach no listeners of their own, which is
 // what lets a refresh patch their elements in place.
 
-import { askToDismiss } from "./dismiss.js";
+import { askToDismiss, askToDismissAll } from "./dismiss.js";
 import { byId, toast } from "./dom.js";
 import { href } from "./parts.js";
 import { refresh, refreshIfWatched, togglePause } from "./screen.js";
-import { forgetToken, keepToken } from "./tokens.js";
+import { forgetTokens, keepToken, whenForgotten } from "./tokens.js";
 
 /** @param {string} to */
 function go(to) {
-  if (new URL(to, location.href).href !== location.href) history.pushState(null, "", to);
+  if (new URL(to, location.href).href !== location.href) {
+    // For Back, which the browser cannot do for a page that is drawn later.
+    history.replaceState({ scrollY, link: document.activeElement?.getAttribute("href") }, "");
+    history.pushState(null, "", to);
+  }
   refresh(true);
 }
 
@@ -33,8 +37,9 @@ addEventListener("click", (click) => {
     if (target.hash) byId("view").focus();
     else go(target.href);
   } else if (target instanceof HTMLButtonElement) {
-    const { dismiss, finishedAt } = target.dataset;
-    if (dismiss) askToDismiss(dismiss, finishedAt, () => refresh(true));
+    const { dismiss: job_id, finishedAt, dismissAll } = target.dataset;
+    if (job_id) askToDismiss({ job_id, finished_at: finishedAt ?? null }, () => refresh());
+    if (dismissAll) askToDismissAll(JSON.parse(dismissAll), () => refresh());
     if ("retry" in target.dataset) refresh(true);
     if ("copy" in target.dataset) copy(target.previousElementSibling ?? target);
   }
@@ -59,10 +64,11 @@ addEventListener("change", ({ target }) => {
 
 byId("pause").addEventListener("click", togglePause);
 byId("forget").addEventListener("click", () => {
-  forgetToken("read");
-  forgetToken("write");
+  forgetTokens();
   refresh(true);
 });
+whenForgotten(() => refresh());
+history.scrollRestoration = "manual";
 addEventListener("popstate", () => refresh(true));
 document.addEventListener("visibilitychange", refreshIfWatched);
 refresh();

@@ -1,51 +1,111 @@
-// The dialog that dismisses a job. It lives outside the view, so that a refresh leaves it alone.
+// The dialog that dismisses jobs. It lives outside the view, so that a refresh leaves it alone.
 
-import { ApiError, describe, now, postEvent } from "./api.js";
-import { byId, toast } from "./dom.js";
-import { forgetToken, keepToken } from "./tokens.js";
+import { ApiError, describe, now, postEvents, query } from "./api.js";
+import { byId, h, toast } from "./dom.js";
+import { count } from "./format.js";
+import { forgetToken, keepToken, token } from "./tokens.js";
+
+/** @typedef {{job_id: string, finished_at: Time | null}} Target */
+
+const MOST_JOBS = 100_000;
 
 const dialog = /** @type {HTMLDialogElement} */ (byId("dismiss"));
 const form = /** @type {HTMLFormElement} */ (dialog.querySelector("form"));
+const confirm = /** @type {HTMLButtonElement} */ (byId("dismiss-confirm"));
 const tokenField = byId("dismiss-token");
+let latest = 0;
+let decisions = 0;
 
 byId("dismiss-cancel").addEventListener("click", () => dialog.close());
 addEventListener("popstate", () => dialog.close());
 
 /**
- * A dismissal counts only if it is not earlier than the finish. With no time of its own it takes
- * the service's, which will do unless the worker's clock was ahead of that.
- * @param {Time | undefined} finishedAt
+ * Each is later than its job's finish and than this tab's decisions before, whatever the clocks
+ * say. So a `reopened` undoes a dismissal even if it overtakes that on the way.
+ * @param {string} type @param {Target[]} jobs @param {object} fields
  */
-function timeToState(finishedAt) {
-  return finishedAt && Date.parse(finishedAt) > now() - 2000 ? finishedAt : undefined;
+function events(type, jobs, fields) {
+  latest = Math.max(latest, now());
+  decisions++;
+  return jobs.map(({ job_id, finished_at }) => {
+    const time = Math.max(latest, Date.parse(finished_at ?? "") || 0) + decisions;
+    return { type, job_id, occurred_at: new Date(time), ...fields };
+  });
 }
 
-/** @param {string} jobId @param {Time | undefined} finishedAt @param {() => void} then */
-export function askToDismiss(jobId, finishedAt, then) {
+/** @param {string} what @returns {AbortSignal} ends when the dialog closes */
+function open(what) {
+  const opened = new AbortController();
   form.reset();
-  tokenField.hidden = true;
-  byId("dismiss-job").textContent = jobId;
+  form.onsubmit = null;
+  tokenField.hidden = confirm.disabled = true;
+  byId("dismiss-title").textContent = "Dismiss?";
+  byId("dismiss-job").textContent = what;
   byId("dismiss-error").replaceChildren();
-  let sending = false;
+  dialog.addEventListener("close", () => opened.abort(), { once: true });
+  dialog.showModal();
+  return opened.signal;
+}
+
+/** @param {Target} job @param {() => void} then */
+export function askToDismiss(job, then) {
+  ask([job], open(job.job_id), then);
+}
+
+/** Those that are overdue now: any that follow are left. @param {Filters} filters @param {() => void} then */
+export async function askToDismissAll(filters, then) {
+  const signal = open("Counting…");
+  try {
+    const { rows, more } = await query("overdue", signal, { ...filters, limit: MOST_JOBS });
+    const which = more ? "The first of the jobs" : "Every job";
+    byId("dismiss-job").textContent = `${which} that the filter shows, on any page.`;
+    ask(rows, signal, then);
+  } catch (error) {
+    if (!signal.aborted) byId("dismiss-error").textContent = describe(error);
+  }
+}
+
+/** @param {Target[]} jobs @param {AbortSignal} signal @param {() => void} then */
+function ask(jobs, signal, then) {
+  /** @type {(() => Promise<void>) | null} Set while some dismissal may be stored, unconfirmed. */
+  let takeBack = null;
+  byId("dismiss-title").textContent = `Dismiss ${count(jobs.length, "job")}?`;
+  confirm.disabled = jobs.length === 0;
+  signal.addEventListener("abort", () => takeBack?.());
   form.onsubmit = async (submit) => {
     submit.preventDefault();
-    if (sending) return;
-    sending = true;
-    const { summary, actor, token } = Object.fromEntries(new FormData(form));
-    if (token) keepToken("write", String(token));
+    const { summary, actor, token: typed } = Object.fromEntries(new FormData(form));
+    const bearer = String(typed).trim() || token("write");
+    const before = takeBack;
+    takeBack = () => reopen(jobs, { actor }, bearer, "Cancelled.").then(then);
+    confirm.disabled = true;
     try {
-      const occurred_at = timeToState(finishedAt);
-      await postEvent({ type: "dismissed", job_id: jobId, occurred_at, summary, actor });
-      form.reset();
+      await postEvents(events("dismissed", jobs, { summary, actor }), bearer, signal);
+      if (signal.aborted) return;
+      if (bearer) keepToken("write", bearer);
+      takeBack = null;
       dialog.close();
-      toast("Dismissed.");
+      const undo = h("button", { type: "button" }, "Undo");
+      undo.onclick = () => reopen(jobs, { actor }, token("write"), "Undone.").then(then);
+      toast(`Dismissed ${count(jobs.length, "job")}. `, undo);
       then();
     } catch (error) {
+      if (signal.aborted) return;
+      if (error instanceof ApiError && error.needsToken) takeBack = before;
       showFailure(error);
+      confirm.disabled = false;
     }
-    sending = false;
   };
-  dialog.showModal();
+}
+
+/** @param {Target[]} jobs @param {object} fields @param {string | null} bearer @param {string} done */
+async function reopen(jobs, fields, bearer, done) {
+  try {
+    await postEvents(events("reopened", jobs, fields), bearer);
+    toast(done);
+  } catch (error) {
+    toast(`The dismissal may still stand: lasthop reopen takes it back. ${describe(error)}`);
+  }
 }
 
 /** @param {unknown} error */

@@ -30,21 +30,29 @@ function setAttribute(element, name, value) {
   else element.setAttribute(name, value);
 }
 
+/** @param {Node | undefined} node */
+const keyOf = (node) => (node instanceof HTMLElement ? node.dataset.key : undefined);
+
 /**
  * Makes the children of `shown` like those of `wanted`, keeping the nodes that it can, so that a
- * refresh takes away neither focus, nor selected text, nor what is half typed.
+ * refresh takes away neither focus, nor selected text, nor what is half typed. An element with a
+ * `data-key` is never reused for another.
  * @param {Node} shown @param {Node} wanted
  */
 export function patch(shown, wanted) {
-  const [olds, news] = [[...shown.childNodes], [...wanted.childNodes]];
-  for (const extra of olds.slice(news.length)) extra.remove();
+  const news = [...wanted.childNodes];
+  const keys = new Set([undefined, ...news.map(keyOf)]);
+  for (const old of [...shown.childNodes]) if (!keys.has(keyOf(old))) old.remove();
   for (const [index, next] of news.entries()) {
-    const old = olds[index];
-    if (!old) shown.appendChild(next);
-    else if (old.nodeName !== next.nodeName) old.replaceWith(next);
+    const rest = [...shown.childNodes].slice(index);
+    const old = rest.find((node) => keyOf(node) === keyOf(next));
+    if (!old || old !== rest[0]) shown.insertBefore(old ?? next, rest[0] ?? null);
+    if (!old) continue;
+    if (old.nodeName !== next.nodeName) old.replaceWith(next);
     else if (old instanceof HTMLElement && next instanceof HTMLElement) patchElement(old, next);
     else if (old.nodeValue !== next.nodeValue) old.nodeValue = next.nodeValue;
   }
+  for (const extra of [...shown.childNodes].slice(news.length)) extra.remove();
 }
 
 /** @param {HTMLElement} old @param {HTMLElement} next */
@@ -66,9 +74,12 @@ export function byId(id) {
 
 let toastTimer = 0;
 
-/** Confirms an action, on screen and to screen readers. @param {string} message */
-export function toast(message) {
-  byId("toast").textContent = message;
+/**
+ * Confirms an action, on screen and to screen readers. With a button, it stays for two minutes.
+ * @param {string} message @param {HTMLElement[]} buttons
+ */
+export function toast(message, ...buttons) {
+  byId("toast").replaceChildren(message, ...buttons);
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => byId("toast").replaceChildren(), 5000);
+  toastTimer = setTimeout(() => byId("toast").replaceChildren(), buttons[0] ? 120_000 : 8000);
 }

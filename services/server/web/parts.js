@@ -2,8 +2,9 @@
 
 import { queryString } from "./api.js";
 import { h } from "./dom.js";
+import { number } from "./format.js";
 
-/** @param {Record<string, string | number | null | undefined>} parameters */
+/** @param {Filters} parameters */
 export function href(parameters) {
   const text = queryString(parameters);
   return text ? `?${text}` : "./";
@@ -17,6 +18,12 @@ export const theirs = (text) => h("bdi", {}, text);
 
 /** @param {string} id */
 export const jobLink = (id) => h("a.id", { href: href({ job: id }) }, theirs(id));
+
+/** A count that opens the jobs that it counts. @param {number} jobs @param {Filters} filters */
+export function counted(jobs, filters, text = number(jobs)) {
+  if (jobs === 0) return h("span.muted", {}, text);
+  return h("a", { href: href({ view: "find", ...filters }) }, text);
+}
 
 /** @param {JobRef & {summary?: string | null}} job */
 export function jobCell({ job_id, job_name, summary }) {
@@ -55,7 +62,7 @@ export function card(title, aside, ...body) {
 
 /**
  * At phone width each row becomes a block, and `data-title` stands in for the column's header.
- * @template Row @param {Row[]} rows @param {Column<Row>[]} columns
+ * @template {object} Row @param {Row[]} rows @param {Column<Row>[]} columns
  */
 export function table(rows, columns) {
   const titles = columns.map(({ title, kind }) => h("th", { scope: "col", class: kind }, title));
@@ -63,7 +70,8 @@ export function table(rows, columns) {
     columns.map(({ title, cell, kind }) =>
       h("td", { class: kind, "data-title": title }, h("div", {}, cell(row))),
     );
-  const body = rows.map((row) => h("tr", {}, cells(row)));
+  const key = (/** @type {Row} */ row) => "job_id" in row && String(row.job_id);
+  const body = rows.map((row) => h("tr", { "data-key": key(row) }, cells(row)));
   return h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, body));
 }
 

@@ -3,14 +3,16 @@
 import { ApiError, now, query, readStatus } from "./api.js";
 import { byId, h, patch } from "./dom.js";
 import { count, utc } from "./format.js";
-import { noEvents, notices, tokenNeeded, unreachable } from "./states.js";
-import { token } from "./tokens.js";
+import { badFilter, noAnswerYet, noEvents, notices, tokenNeeded, unreachable } from "./states.js";
+import { forgetToken, token } from "./tokens.js";
+import { find } from "./views/find.js";
 import { findings } from "./views/findings.js";
 import { job } from "./views/job.js";
 import { orphans } from "./views/orphans.js";
 import { overdue } from "./views/overdue.js";
 import { overview } from "./views/overview.js";
 import { receipts } from "./views/receipts.js";
+import { rejects } from "./views/rejects.js";
 import { routes } from "./views/routes.js";
 import { schedules } from "./views/schedules.js";
 import { waiting } from "./views/waiting.js";
@@ -24,12 +26,16 @@ const VIEWS = new Map(
     routes,
     findings,
     schedules,
+    find,
+    rejects,
     job,
     unmatched_receipts: receipts,
   }),
 );
 const LEAST_REST_MS = 5000;
-const MOST_REST_MS = 60_000;
+const MOST_REST_MS = 30_000;
+/** A reading that takes longer has the old figures taken down. */
+const SLOW_MS = 12_000;
 
 const main = byId("view");
 let loading = new AbortController();
@@ -57,14 +63,19 @@ async function load(params, signal) {
   try {
     // Read first: being caught up then vouches for everything that is read after it.
     const status = await readStatus(signal);
-    const name = (await isEmpty(status, signal)) ? "empty" : viewName(params);
-    const view = VIEWS.get(name) ?? (() => noEvents(Boolean(token("read"))));
+    const asked = viewName(params);
+    const name = asked !== "rejects" && (await isEmpty(status, signal)) ? "empty" : asked;
+    const view = VIEWS.get(name) ?? (() => noEvents(status.writes_need_token));
     const { title, body } = await view({ params, status, signal });
     const subject = `${name} ${params.get("job")} ${params.get("offset")}`;
     return { title, body: [notices(status), body], subject, status };
   } catch (error) {
-    return error instanceof ApiError && error.needsToken
-      ? { ...tokenNeeded(error), subject: "token" }
+    if (error instanceof ApiError && error.needsToken) {
+      if (!signal.aborted) forgetToken("read");
+      return { ...tokenNeeded(error), subject: "token" };
+    }
+    return error instanceof ApiError && error.status === 400
+      ? { ...badFilter(error, viewName(params)), subject: "filter" }
       : { ...unreachable(error), subject: "outage" };
   }
 }
@@ -78,21 +89,23 @@ export async function refresh(moved = false) {
   const params = new URLSearchParams(location.search);
   const began = performance.now();
   if (moved) main.ariaBusy = "true";
+  timer = setTimeout(() => show({ ...noAnswerYet(), subject: "slow" }, false), SLOW_MS);
 
-  const { title, body, subject, status } = await load(params, signal);
+  const { status, ...screenful } = await load(params, signal);
   if (signal.aborted) return;
-  show(body, subject, main.ariaBusy === "true");
+  clearTimeout(timer);
+  show(screenful, main.ariaBusy === "true");
   main.ariaBusy = null;
-  document.title = `${title} · Lasthop`;
   showFrame(viewName(params), status);
 
   // On a large store, rest in proportion: an open page must not keep the service busy.
   const rest = Math.min(Math.max(LEAST_REST_MS, 5 * (performance.now() - began)), MOST_REST_MS);
-  if (subject !== "token") timer = setTimeout(refreshIfWatched, rest);
+  if (screenful.subject !== "token") timer = setTimeout(refreshIfWatched, rest);
 }
 
-/** @param {Child} body @param {string} subject @param {boolean} moved */
-function show(body, subject, moved) {
+/** @param {Screenful & {subject: string}} screenful @param {boolean} moved */
+function show({ title, body, subject }, moved) {
+  document.title = `${title} · Lasthop`;
   const wanted = h("main", {}, body);
   if (subject === shownSubject) {
     patch(main, wanted);
@@ -101,8 +114,10 @@ function show(body, subject, moved) {
   } else {
     main.replaceChildren(...wanted.childNodes);
     if (moved) {
-      main.focus({ preventScroll: true });
-      scrollTo(0, 0);
+      const { link, scrollY = 0 } = history.state ?? {};
+      const left = [...main.querySelectorAll("a")].find((a) => a.getAttribute("href") === link);
+      (left ?? main).focus({ preventScroll: true });
+      scrollTo(0, scrollY);
     }
   }
   if (subject === "token") main.querySelector("input")?.focus();

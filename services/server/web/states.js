@@ -1,15 +1,19 @@
 // What the page says about its own evidence. No data, doubtful data and no answer each have their
 // own look, and none of them is the look of "nothing wrong".
 
-import { describe } from "./api.js";
+import { describe, now } from "./api.js";
 import { h } from "./dom.js";
-import { count } from "./format.js";
-import { copyable, jobLink, theirs } from "./parts.js";
+import { count, duration } from "./format.js";
+import { copyable, href, jobLink, theirs } from "./parts.js";
 
 const MOST_WARNINGS = 3;
+/** Long enough that a daily job alone is no silence. */
+const SILENCE_SECONDS = 26 * 3600;
 
 /** Why the numbers may be incomplete. @param {Status} status @returns {Child[]} */
-export function doubts({ caught_up, behind, lag_records, rejected, skipped_records, warnings }) {
+export function doubts(status) {
+  const { caught_up, behind, lag_records, rejected, skipped_records, warnings } = status;
+  const silence = (now() - Date.parse(status.last_event_at ?? "")) / 1000;
   const lag = lag_records ? ` by ${count(lag_records, "record")}` : "";
   const reasons = [
     !caught_up && [
@@ -19,9 +23,13 @@ export function doubts({ caught_up, behind, lag_records, rejected, skipped_recor
     ],
     rejected > 0 && [
       h("strong", {}, `${count(rejected, "input was", "inputs were")} rejected.`),
-      " Jobs may be missing or misjudged. See why with ",
-      h("code", {}, "lasthop rejects"),
+      " Jobs may be missing or misjudged. ",
+      h("a", { href: href({ view: "rejects" }) }, "See why"),
       ", then replay or discard them.",
+    ],
+    silence > SILENCE_SECONDS && [
+      h("strong", {}, `No event has come for ${duration(silence)}.`),
+      " Results that were lost since then cannot show here. Check that the producers still report.",
     ],
     skipped_records > 0 && [
       h(
@@ -91,6 +99,20 @@ export function noEvents(usesTokens) {
     ),
   );
   return { title, body };
+}
+
+/** @param {unknown} error @param {string} view @returns {Screenful} */
+export function badFilter(error, view) {
+  const title = "That filter cannot be used";
+  const all = h("a", { href: href({ view }) }, "Show all");
+  return { title, body: banner("plain", title, h("p", {}, describe(error), ". ", all)) };
+}
+
+/** @returns {Screenful} */
+export function noAnswerYet() {
+  const title = "Waiting for Lasthop";
+  const about = "It is slow to answer, so the old figures are taken down.";
+  return { title, body: banner("warn", title, h("p", {}, about)) };
 }
 
 /** @param {unknown} error @returns {Screenful} */

@@ -3,6 +3,8 @@
 type Time = string;
 type State = "never_delivered" | "delivered_not_seen" | "seen";
 type Tone = "bad" | "warn" | "good" | "plain";
+/** Parameters of a URL or a query. One with no value is left out. */
+type Filters = Record<string, string | number | null | undefined>;
 type Child = Node | string | false | null | undefined | Child[];
 
 interface Status {
@@ -16,6 +18,7 @@ interface Status {
   skipped_records: number;
   unjudged_handoffs: number | null;
   warnings: { message: string; events: number; job_id: string }[];
+  writes_need_token: boolean;
   last_event_at: Time | null;
 }
 
@@ -50,6 +53,9 @@ interface Queries {
     unseen_overdue: number;
     unmatched_receipts: number;
     missed: number;
+    never_delivered_overdue: number;
+    never_delivered_not_due: number;
+    never_delivered_dismissed: number;
   };
   report: Counts & { surface: string; orphans: number; confirmed: number };
   daily: Counts & { day: string; surface: string };
@@ -79,7 +85,27 @@ interface Queries {
     misrouted: number;
     dead: boolean;
   };
-  overdue: JobRef & Advised & { surface: string; state: string; due_at: Time };
+  overdue: JobRef &
+    Advised & { surface: string; state: string; due_at: Time; finished_at: Time | null };
+  find: JobRef & {
+    kind: string;
+    surface: string;
+    thread: string | null;
+    state: string;
+    reason: string | null;
+    overdue: boolean;
+    dated_at: Time;
+    dismissed_at: Time | null;
+    summary: string | null;
+  };
+  rejects: {
+    id: number;
+    received_at: Time;
+    source: string;
+    error: string;
+    job_ids: string[] | null;
+    payload: string;
+  };
   findings: JobRef & {
     surface: string;
     finding: string;

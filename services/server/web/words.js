@@ -34,6 +34,8 @@ export const ACTION_WORDS = {
   ask_directly: "Ask directly",
   inspect: "Inspect, do not rerun",
   remind: "Remind them",
+  wait: "Wait",
+  none: "Nothing",
 };
 
 /** @type {Record<string, string>} */
@@ -54,6 +56,7 @@ export const WAITING_WORDS = {
   answer: "An answer",
   answer_delivery: "An answer, given but not delivered",
   child: "A child job",
+  child_delivery: "A child's result, finished but not delivered",
 };
 
 /** @type {Record<string, string>} */
@@ -71,3 +74,19 @@ export const EVENT_WORDS = {
 
 /** @param {Record<string, string>} words @param {string} term */
 export const say = (words, term) => words[term] ?? term;
+
+/** @type {Record<string, [yes: string, no: string]>} */
+const FLAG_WORDS = {
+  owed: ["owing a result", "owing nothing"],
+  overdue: ["overdue", "not overdue"],
+  dismissed: ["dismissed", "not dismissed"],
+  in_window: ["within the window", "older than the window"],
+  has_address: ["with an origin", "with no origin"],
+  landed: ["landed somewhere", "landed nowhere"],
+};
+
+/** What a parameter of a list leaves in it. @param {string} name @param {string} value */
+export function narrowing(name, value) {
+  if (name === "reason") return say(REASON_WORDS, value);
+  return FLAG_WORDS[name]?.[value === "true" ? 0 : 1] ?? `${name.replace("_", " ")} ${value}`;
+}

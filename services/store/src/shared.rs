@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use duckdb::Connection;
 use lasthop_events::Timestamp;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use crate::counts::census::Census;
 use crate::db::memory::Memory;
 use crate::error::{Doing, Result};
 use crate::history::file::History;
+use crate::tables::erased::Erased;
 use crate::write::faults::Faults;
 use crate::{Ledger, Schedules, Settings, StoreOptions};
 
@@ -35,6 +36,7 @@ pub(crate) struct Shared {
     history: Mutex<Arc<History>>,
     pub(crate) census: Census,
     pub(crate) committed: Mutex<Committed>,
+    pub(crate) erased: RwLock<Erased>,
     pub(crate) faults: Faults,
 }
 
@@ -83,6 +85,7 @@ impl Shared {
                 as_of,
                 ..Default::default()
             }),
+            erased: RwLock::new(Erased::load(db)?),
             faults: Faults::default(),
         })
     }

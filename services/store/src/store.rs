@@ -119,6 +119,7 @@ impl Store {
         };
         store.configure(settings, Timestamp::now())?;
         store.finish_rebuild()?;
+        store.finish_erasing()?;
         store.settle()?;
         Ok(store)
     }

@@ -84,8 +84,17 @@ impl<'a> Delivery<'a> {
         }
     }
 
+    /// A place other than the address to which the result went: its surface and its thread.
+    pub(crate) fn stray(&self) -> Option<[Option<&'a str>; 2]> {
+        let copies =
+            self.copies.standing().filter(|it| !it.at_address && !it.report.before_restart);
+        let looks = self.looks().filter(|seen| !self.address.holds(seen));
+        let places = copies.map(|copy| [copy.report.surface, copy.report.thread]);
+        places.chain(looks.map(|seen| [seen.surface, seen.thread])).min()
+    }
+
     pub(crate) fn why_undelivered(&self) -> Reason {
-        let Self { address, copies, .. } = self;
+        let copies = &self.copies;
         if self.doubt().is_some() {
             Reason::Unknown
         } else if copies.good().next().is_some() {
@@ -94,9 +103,7 @@ impl<'a> Delivery<'a> {
             Reason::RelayedApproval
         } else if copies.standing().any(|copy| copy.wrong && !copy.old) {
             Reason::WrongContent
-        } else if copies.standing().any(|copy| !copy.at_address && !copy.report.before_restart)
-            || self.looks().any(|seen| !address.holds(seen))
-        {
+        } else if self.stray().is_some() {
             Reason::Misrouted
         } else if self.failures().next().is_some()
             || copies.all().any(|copy| copy.at_address && !copy.stands())

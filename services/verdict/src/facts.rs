@@ -136,6 +136,8 @@ pub struct Facts<'a> {
     pub reason: Option<Reason>,
     /// Set when the reason is `Unknown`.
     pub doubt: Option<Doubt>,
+    /// If it is misrouted, a surface and a thread to which it went.
+    pub stray: Option<[Option<&'a str>; 2]>,
     pub findings: Findings,
     pub surface: &'a str,
     pub thread: Option<&'a str>,

@@ -40,6 +40,7 @@ pub fn fold<'a>(events: &[&'a Event], receipts: &[&'a Event]) -> Facts<'a> {
         stage,
         reason,
         doubt: (reason == Some(Reason::Unknown)).then(|| delivery.doubt()).flatten(),
+        stray: (reason == Some(Reason::Misrouted)).then(|| delivery.stray()).flatten(),
         findings: job.findings(stage),
         surface,
         thread: address.thread,

@@ -14,7 +14,7 @@ from driver.processes import serve
 from driver.truth import await_counts, check_rows
 
 LISTS = ("orphans", "overdue", "findings", "routes", "waiting")
-PAGE_QUERIES = ("summary", "report", "daily", "latency", "finding_counts", *LISTS)
+PAGE_QUERIES = ("summary", "report", "daily", "latency", "finding_counts", *LISTS, "find")
 
 
 def tenth(jobs: int) -> int:
@@ -59,6 +59,8 @@ def restart(bench: Bench) -> None:
 def query_figures(service: Service, name: str, topic: Topic) -> Figures:
     """Asks as the page does when it opens."""
     parameters: dict[str, object] = {"limit": 50} if name in LISTS else {}
+    if name == "find":
+        parameters = {"limit": 50, "text": topic.truth.sample_ids[0]}
     if name == "daily":
         parameters["since"] = (datetime.now(UTC) - timedelta(days=7)).date()
     asked = time.monotonic()

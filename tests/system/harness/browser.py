@@ -3,15 +3,11 @@
 Tests both import this and load it as a plugin, for its fixtures, hence PYTEST_DONT_REWRITE.
 """
 
-import json
 import os
 import shutil
-import subprocess
-import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any
 
 import pytest
 from playwright.sync_api import Browser, Page, expect, sync_playwright
@@ -64,68 +60,3 @@ def fresh_page(browser: Browser, **options: Any) -> Iterator[Page]:
         )
         yield page
     assert not faults, faults
-
-
-class Tabs:
-    """Chromium over the bare DevTools protocol. Playwright makes every tab believe that it is
-    visible and focused, so it cannot show what a hidden one does."""
-
-    def __init__(self) -> None:
-        self._profile = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-        command = [chromium(), "--headless", "--remote-debugging-pipe", *FLAGS]
-        command.append(f"--user-data-dir={self._profile.name}")
-        if os.geteuid() == 0:
-            command.append("--no-sandbox")
-        # Chromium reads commands from descriptor 3 and answers on 4.
-        self._process = subprocess.Popen(
-            ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-        self._asked = 0
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._process.terminate()
-        self._process.communicate(timeout=PATIENCE_SECONDS)
-        self._profile.cleanup()
-
-    def _ask(self, method: str, tab: str | None = None, **params: object) -> Any:
-        stdin, stdout = self._process.stdin, self._process.stdout
-        assert stdin and stdout
-        self._asked += 1
-        message = {"id": self._asked, "method": method, "params": params}
-        stdin.write(json.dumps(message | ({"sessionId": tab} if tab else {})).encode() + b"\0")
-        stdin.flush()
-        watchdog = threading.Timer(PATIENCE_SECONDS, self._process.kill)
-        watchdog.start()
-        try:
-            answer: dict[str, Any] = {}
-            while answer.get("id") != self._asked:
-                text = bytearray()
-                while (byte := stdout.read(1)) != b"\0":
-                    assert byte, f"Chromium ended before it answered {method}"
-                    text += byte
-                answer = json.loads(text)
-        finally:
-            watchdog.cancel()
-        assert "error" not in answer, answer
-        return answer["result"]
-
-    def open(self, url: str) -> str:
-        target = self._ask("Target.createTarget", url="about:blank")
-        tab = str(self._ask("Target.attachToTarget", flatten=True, **target)["sessionId"])
-        self._ask("Page.navigate", tab, url=url)
-        return tab
-
-    def bring_to_front(self, tab: str) -> None:
-        self._ask("Page.bringToFront", tab)
-
-    def evaluate(self, tab: str, expression: str) -> Any:
-        answer = self._ask(
-            "Runtime.evaluate", tab, expression=expression, returnByValue=True, awaitPromise=True
-        )
-        assert "exceptionDetails" not in answer, answer
-        return answer["result"].get("value")

@@ -48,7 +48,7 @@ class Gateway:
 
     def _config(self) -> dict[str, Any]:
         anyone = {"dmPolicy": "open", "allowFrom": ["*"], "groupPolicy": "open"}
-        bot = anyone | {"apiRoot": self.telegram.url}
+        bot = anyone | {"apiRoot": self.telegram.url, "groups": {"*": {"requireMention": False}}}
         blocks = {"mode": "off", "block": {"enabled": True}}
         provider = {
             "baseUrl": f"{self.model.url}/v1",
@@ -76,13 +76,14 @@ class Gateway:
                     "silentReply": {"group": "allow"},
                 }
             },
+            # Without this, only the first bot answers in groups.
+            "bindings": [{"agentId": "main", "match": {"channel": "telegram", "accountId": "*"}}],
             # A chat is a session of its own, so that one scene cannot disturb the next.
             "session": {"dmScope": "per-channel-peer"},
             "tools": {"toolSearch": False, "profile": "full"},
             "channels": {
                 "telegram": bot
                 | {
-                    "groups": {"*": {"requireMention": False}},
                     "accounts": {
                         "default": bot | {"botToken": BOT},
                         "preview": bot

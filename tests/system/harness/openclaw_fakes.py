@@ -134,8 +134,8 @@ class Telegram(Fake):
         self._updates[bot].append({"update_id": number, "message": message})
 
     def shown(self, chat: int) -> list[str]:
-        """What the bot's messages in a chat now say."""
-        return list(self._posts[chat].values())
+        """What the bot's messages in a chat now say, less the note that it deletes by and by."""
+        return [text for text in list(self._posts[chat].values()) if text != "<b>Working</b>"]
 
     def answer(self, request: Handler, body: Any) -> None:
         bot, method = request.path.split("?")[0].removeprefix("/bot").split("/")

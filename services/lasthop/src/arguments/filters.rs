@@ -41,8 +41,9 @@ impl Filters {
             let option = self.option.unwrap_or(name);
             let variable = format!("LASTHOP_{}", option.to_uppercase());
             // A job's id is never taken from its variable, which `lasthop run` sets.
-            let inherited =
-                name != "job_id" && !is_typed(&format!("--{}", option.replace('_', "-")));
+            let inherited = name != "job_id"
+                && std::env::var_os(&variable).is_some()
+                && !is_typed(&format!("--{}", option.replace('_', "-")));
             let from = if inherited { format!(", from {variable}") } else { String::new() };
             if inherited || rows.is_empty() || format == Format::Table {
                 eprintln!("note: only {name} {value:?} is listed{from}");

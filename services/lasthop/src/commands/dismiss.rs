@@ -16,11 +16,11 @@ use crate::arguments::source::Source;
     after_help = "\
 Examples:
   lasthop dismiss r-1 --summary 'sent by hand'
-  lasthop dismiss --surface slack --before 2026-09-01 --dry-run"
+  lasthop dismiss --surface slack --state never_delivered --before 2026-09-01 --dry-run"
 )]
 pub struct Args {
     /// The jobs' ids
-    #[arg(group = "which", value_name = "JOB", conflicts_with_all = ["surface", "job_name", "before"])]
+    #[arg(group = "which", value_name = "JOB", conflicts_with_all = ["surface", "job_name", "before", "reason", "state"])]
     jobs: Vec<String>,
     /// The overdue jobs of this surface
     #[arg(long, group = "which", value_parser = filled)]
@@ -28,6 +28,12 @@ pub struct Args {
     /// The overdue jobs of this sort of work
     #[arg(long, group = "which", value_name = "NAME", value_parser = filled)]
     job_name: Option<String>,
+    /// The orphans with this reason, such as send_failed. To say why you close them, use --summary
+    #[arg(long, group = "which", value_parser = filled)]
+    reason: Option<String>,
+    /// The overdue jobs in this state: never_delivered leaves abandoned and unseen ones alone
+    #[arg(long, group = "which", value_parser = filled)]
+    state: Option<String>,
     /// The overdue jobs that finished, or were last heard of, before this day or time
     #[arg(long, group = "which", value_name = "TIME", value_parser = Timestamp::parse_day_or_time)]
     before: Option<Timestamp>,
@@ -60,6 +66,8 @@ impl Args {
             let filters = Filters::from_options([
                 ("surface", self.surface.clone()),
                 ("job_name", self.job_name.clone()),
+                ("reason", self.reason.clone()),
+                ("state", self.state.clone()),
                 ("before", self.before.map(|time| time.to_string())),
             ]);
             return Ok(filters

@@ -5,6 +5,7 @@ pub mod claim;
 pub mod demo;
 pub mod dismiss;
 pub mod emit;
+pub mod erase;
 pub mod explain;
 pub mod gateway;
 pub mod maintain;

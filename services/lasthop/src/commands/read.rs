@@ -1,4 +1,4 @@
-//! The commands that print rows: `report`, `orphans`, `waiting`, `rejects`, `query` and `sql`.
+//! The commands that print rows: `report`, `orphans`, `find`, `waiting`, `rejects`, `query` and `sql`.
 
 use std::io;
 
@@ -11,6 +11,9 @@ use crate::arguments::source::SourceArgs;
 use crate::printing::doubts::Doubts;
 use crate::printing::output::FormatArgs;
 use crate::printing::report;
+
+/// Unless --limit says otherwise, since a search may fit every job.
+const MOST_FOUND: u32 = 1000;
 
 #[derive(clap::Args)]
 struct Listing {
@@ -86,7 +89,62 @@ impl Orphans {
     }
 }
 
-/// List who is blocked on what: open questions, undelivered answers and unfinished children
+/// Find jobs in any state, newest first
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  lasthop find C42\n  lasthop find --label team=billing --state seen"
+)]
+pub struct Find {
+    /// An id, a thread, a message id, a job name, or a label's value
+    #[arg(allow_negative_numbers = true)]
+    text: Option<String>,
+    /// Only those owed to this thread, or with an event in it
+    #[arg(long, value_name = "ID", allow_negative_numbers = true)]
+    thread: Option<String>,
+    /// Only those that sent this message
+    #[arg(long, value_name = "ID")]
+    message_id: Option<String>,
+    /// Only those with this label
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Option<String>,
+    /// Only this sort of work
+    #[arg(long, value_name = "NAME")]
+    job_name: Option<String>,
+    /// Only those owed to this surface
+    #[arg(long)]
+    surface: Option<String>,
+    /// Only those whose result went to this surface
+    #[arg(long, value_name = "SURFACE")]
+    landed_on: Option<String>,
+    /// Only those in this state
+    #[arg(long)]
+    state: Option<String>,
+    /// Only those that finished, or were last heard of, from this day or time on
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+impl Find {
+    pub fn run(mut self) -> Result<()> {
+        let filters = Filters::from_options([
+            ("text", self.text),
+            ("thread", self.thread),
+            ("message_id", self.message_id),
+            ("label", self.label),
+            ("job_name", self.job_name),
+            ("surface", self.surface),
+            ("landed_on", self.landed_on),
+            ("state", self.state),
+            ("since", self.since),
+        ]);
+        self.listing.limit.get_or_insert(MOST_FOUND);
+        self.listing.print("find", &filters)
+    }
+}
+
+/// List who is blocked on what: open questions, children, and answers or results on their way
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lasthop waiting --work-surface discord")]
 pub struct Waiting {

@@ -23,7 +23,7 @@ pub struct ListenArgs {
 
     /// The bearer token for queries and /metrics
     #[arg(long, env = "LASTHOP_READ_TOKEN", value_name = "TOKEN", hide_env_values = true)]
-    read_token: Option<String>,
+    pub read_token: Option<String>,
 
     /// Listen beyond loopback although a token is not set
     #[arg(long, env = "LASTHOP_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
@@ -52,6 +52,18 @@ pub fn given(token: &Option<String>) -> Option<&str> {
     token.as_deref().map(str::trim).filter(|token| !token.is_empty())
 }
 
+/// Only on loopback, unless it is `guarded`; `advice` says how it can be.
+pub fn bind(option: &str, address: &str, guarded: bool, advice: &str) -> Result<TcpListener> {
+    let unreadable = || format!("{option} {address} is not an address such as 127.0.0.1:19470");
+    let addresses: Vec<_> = address.to_socket_addrs().with_context(unreadable)?.collect();
+    let is_loopback = addresses.iter().all(|address| address.ip().is_loopback());
+    ensure!(guarded || is_loopback, "{address} is not loopback: {advice}");
+    let listener = TcpListener::bind(&addresses[..])
+        .with_context(|| format!("cannot listen on {address}; choose another with {option}"))?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
 impl ListenArgs {
     pub fn bind(&self, offers: Offers) -> Result<Listening> {
         let (read, write, listen) =
@@ -60,25 +72,14 @@ impl ListenArgs {
             read.is_none() || read != write,
             "LASTHOP_READ_TOKEN and LASTHOP_WRITE_TOKEN are the same: give each its own value"
         );
-        let addresses: Vec<_> = listen
-            .to_socket_addrs()
-            .with_context(|| {
-                format!("--listen {listen} is not an address such as 127.0.0.1:19470")
-            })?
-            .collect();
         let (guarded, needed) = match offers {
             Offers::Writes => (write.is_some(), "LASTHOP_WRITE_TOKEN"),
             Offers::ReadsAndWrites => {
                 (write.and(read).is_some(), "LASTHOP_WRITE_TOKEN and LASTHOP_READ_TOKEN")
             }
         };
-        ensure!(
-            guarded || self.insecure || addresses.iter().all(|address| address.ip().is_loopback()),
-            "{listen} is not loopback: set {needed}, or pass --insecure to let anyone in"
-        );
-        let listener = TcpListener::bind(&addresses[..])
-            .with_context(|| format!("cannot listen on {listen}; choose another with --listen"))?;
-        listener.set_nonblocking(true)?;
+        let advice = format!("set {needed}, or pass --insecure to let anyone in");
+        let listener = bind("--listen", listen, guarded || self.insecure, &advice)?;
         let (runtime, stop) = (Runtime::new()?, CancellationToken::new());
         for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
             let (mut signals, stop) = (runtime.block_on(async { signal(kind) })?, stop.clone());

@@ -1,5 +1,6 @@
 //! Runs a store as a service: its writer, its counts and its routes.
 
+use std::net::TcpListener;
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,8 +13,8 @@ use lasthop_producer::Registry;
 use lasthop_producer::v2::KafkaProducer;
 use lasthop_providers::Hooks;
 use lasthop_server::{
-    Administration, Auditor, AuditorOptions, Back, Claims, Ingest, Notifier, Receiver, Schedule,
-    SeenConfig,
+    Administration, Auditor, AuditorOptions, Back, Claims, Ingest, Notifier, Postgres, Receiver,
+    Schedule, SeenConfig,
 };
 use lasthop_store::{Admin, Limits, Settings, Store, Writer};
 
@@ -23,7 +24,7 @@ use crate::commands::seen_token::SeenArgs;
 use crate::service::following::{
     FollowerThread, KafkaClaims, KafkaLog, KafkaUpstream, StoreSink, tell_of_matches,
 };
-use crate::service::listening::{ListenArgs, Listening, Offers};
+use crate::service::listening::{ListenArgs, Listening, Offers, bind, given};
 use crate::service::reloading::Reloading;
 
 /// What `serve` and `demo` share.
@@ -37,6 +38,10 @@ pub struct ServiceArgs {
 
     #[command(flatten)]
     engine: EngineArgs,
+
+    /// Also answer SQL tools here, as HOST:PORT, in PostgreSQL's protocol. The password is the read token
+    #[arg(long, env = "LASTHOP_POSTGRES", value_name = "ADDR")]
+    postgres: Option<String>,
 
     /// Publish snapshots here: a .duckdb file, or else a directory of Parquet
     #[arg(long, env = "LASTHOP_SNAPSHOT", value_name = "PATH")]
@@ -54,7 +59,7 @@ pub struct ServiceArgs {
     #[arg(long, env = "LASTHOP_SQL_MAX_ROWS", value_name = "N", default_value = "100000", value_parser = clap::value_parser!(u32).range(1..))]
     sql_max_rows: u32,
 
-    /// How many statements from /v1/sql may run at once
+    /// How many statements from /v1/sql and --postgres may run at once
     #[arg(long, env = "LASTHOP_SQL_CONCURRENCY", value_name = "N", default_value = "2", value_parser = clap::value_parser!(u8).range(1..))]
     sql_concurrency: u8,
 }
@@ -75,6 +80,7 @@ pub struct Kafka {
 pub struct Service<'a> {
     pub store: Store,
     pub listening: Listening,
+    postgres: Option<TcpListener>,
     seen: SeenConfig,
     hooks: Hooks,
     receivers: Vec<Receiver>,
@@ -91,8 +97,12 @@ impl ServiceArgs {
     ) -> Result<Service<'_>> {
         let seen = self.seen.config()?;
         let listening = self.listen.bind(Offers::ReadsAndWrites)?;
+        let (guarded, advice) =
+            (given(&self.listen.read_token).is_some(), "set LASTHOP_READ_TOKEN");
+        let postgres =
+            given(&self.postgres).map(|it| bind("--postgres", it, guarded, advice)).transpose()?;
         let store = self.engine.open_or_create(dir, settings, accept_loss)?;
-        Ok(Service { store, listening, seen, hooks, receivers, args: self })
+        Ok(Service { store, listening, postgres, seen, hooks, receivers, args: self })
     }
 
     fn auditor_options(&self, kafka: Option<&Kafka>) -> AuditorOptions {
@@ -104,6 +114,7 @@ impl ServiceArgs {
             limits: Limits { time, rows, ..Limits::default() },
             sql_concurrency: self.sql_concurrency.into(),
             snapshots: self.snapshot.clone().map(|path| Schedule { path, every }),
+            writes_need_token: given(&self.listen.write_token).is_some(),
         }
     }
 }
@@ -117,7 +128,7 @@ impl Service<'_> {
         reloading: Option<Reloading>,
         started: impl FnOnce(&Writer) -> Result<()>,
     ) -> Result<()> {
-        let Self { store, listening, seen, hooks, receivers, args } = self;
+        let Self { store, listening, postgres, seen, hooks, receivers, args } = self;
         let (stop, reader) = (listening.stop.clone(), store.reader());
         let options = args.auditor_options(kafka.as_ref());
         let (auditor, background) = Auditor::start(reader.clone(), options, &stop);
@@ -138,6 +149,12 @@ impl Service<'_> {
         };
         started(&writer)?;
         let runtime = listening.runtime.handle();
+        if let Some(listener) = postgres {
+            tracing::info!("speaking PostgreSQL on {}", listener.local_addr()?);
+            let postgres = Postgres::new(auditor.clone(), given(&args.listen.read_token))?;
+            let listener = runtime.block_on(async { listener.try_into() })?;
+            runtime.spawn(postgres.listen(listener, listening.stop.clone()));
+        }
         let notifier =
             Notifier::start(receivers, &listening.url, auditor.clone(), admin.clone(), runtime);
         let back = Back {

@@ -1,5 +1,5 @@
 //! Record headers that carry to the store what a gateway, which has none, found in its input,
-//! what one shard tells another, and what a claim rests on.
+//! what one shard tells another, what a claim rests on, and what is erased.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,9 @@ pub const REJECTED: &str = "lasthop_rejected";
 pub const UNKNOWN_FIELDS: &str = "lasthop_unknown_fields";
 /// Marks a record whose value is the fingerprints of receipts that a shard has jobs for.
 pub const MATCHES: &str = "lasthop_matches";
-
+/// Mark records whose values are the hashes of erased jobs, and the fingerprints of erased receipts.
+pub const ERASED_JOBS: &str = "lasthop_erased_jobs";
+pub const ERASED_RECEIPTS: &str = "lasthop_erased_receipts";
 /// Marks the attempt of a claim, with its [`Basis`] as JSON.
 pub const CLAIM: &str = "lasthop_claim";
 
@@ -35,11 +37,11 @@ pub(super) fn write_basis(basis: &Basis) -> Vec<u8> {
     serde_json::to_vec(basis).expect("strings and numbers are always JSON")
 }
 
-pub(super) fn write_matches(fingerprints: &[u64]) -> Vec<u8> {
+pub(super) fn write_fingerprints(fingerprints: &[u64]) -> Vec<u8> {
     fingerprints.iter().flat_map(|it| it.to_le_bytes()).collect()
 }
 
-pub fn read_matches(value: &[u8]) -> impl Iterator<Item = u64> {
+pub fn read_fingerprints(value: &[u8]) -> impl Iterator<Item = u64> {
     value.as_chunks().0.iter().map(|bytes| u64::from_le_bytes(*bytes))
 }
 

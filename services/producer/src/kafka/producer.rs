@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{fmt, mem, panic, thread};
 
-use lasthop_events::{Batch, Event, EventType, Field, avro};
+use lasthop_events::{Batch, Erasure, Event, EventType, Field, Timestamp, avro};
 use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
@@ -153,7 +153,7 @@ impl KafkaProducer {
                 payload.get(..MAX_REJECT_BYTES).unwrap_or(payload),
             )?;
         }
-        Ok(pending)
+        sending.erasure(&batch.erasure).map(|()| pending)
     }
 
     /// Tells the other shards that this one has the jobs of these receipts.
@@ -161,7 +161,7 @@ impl KafkaProducer {
     pub fn send_matches(&self, fingerprints: &[u64]) -> Result<(), Error> {
         let (pending, mut sending) = self.begin()?;
         sending.header(headers::MATCHES, b"1");
-        sending.record(&self.0.receipts, None, &headers::write_matches(fingerprints))?;
+        sending.record(&self.0.receipts, None, &headers::write_fingerprints(fingerprints))?;
         drop(sending);
         pending.wait()
     }
@@ -277,6 +277,29 @@ impl Sending<'_> {
         let sent = self.record(topic, key, &bytes);
         self.bytes = bytes;
         sent
+    }
+
+    /// Jobs go to every partition, so that no reader has a job's events without their erasure, even
+    /// once retention has begun to take them. Each key is its own, for the sake of compaction.
+    fn erasure(&mut self, Erasure { jobs, receipts }: &Erasure) -> Result<(), Error> {
+        let Connection { config, events, .. } = self.connection;
+        let key = || format!("lasthop-erasure-{}", Timestamp::now().0);
+        if !receipts.is_empty() {
+            self.header(headers::ERASED_RECEIPTS, b"1");
+            let value = headers::write_fingerprints(receipts);
+            self.record(&self.connection.receipts, Some(&key()), &value)?;
+        }
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let metadata = self.client.client().fetch_metadata(Some(&config.topic), TIMEOUT);
+        let metadata = metadata.map_err(|error| config.failure("find", error))?;
+        for partition in metadata.topics().iter().flat_map(|topic| topic.partitions()) {
+            self.header(headers::ERASED_JOBS, b"1");
+            self.partition = Some(partition.id());
+            self.record(events, Some(&key()), jobs.as_flattened())?;
+        }
+        Ok(())
     }
 
     fn record(&mut self, topic: &Topic, key: Option<&str>, payload: &[u8]) -> Result<(), Error> {

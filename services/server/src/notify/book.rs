@@ -82,6 +82,17 @@ impl Book {
         new
     }
 
+    /// Has summaries name only what still stands, since the rest may have been erased. Gives the
+    /// states of those that changed.
+    pub(super) fn prune_summaries(&mut self) -> Vec<(String, Option<String>)> {
+        let prune = |it: &mut Notification| {
+            let (named, keys, trouble) = (it.subjects.len(), &it.keys, it.trouble);
+            it.subjects.retain(|subject| keys.contains(&Item::key_of(trouble, subject)));
+            (it.subjects.len() < named).then(|| it.state())
+        };
+        self.0.values_mut().filter(|it| it.count > 1).filter_map(prune).collect()
+    }
+
     pub(super) fn is_open(&self, trouble: Trouble, group: &Route) -> bool {
         self.0.values().any(|it| it.trouble == trouble && !it.resolved && group.covers(&it.route))
     }

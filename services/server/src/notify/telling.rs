@@ -148,7 +148,7 @@ impl Telling {
         let new = book.compare(&standing);
         let groups =
             self.pace.admit(&new, |trouble, route| book.is_open(trouble, route), Instant::now());
-        let mut states = Vec::new();
+        let mut states = book.prune_summaries();
         for group in groups {
             let Some(id) = self.id_of(&group)? else { continue };
             let notification = Notification::of(id, group);

@@ -34,8 +34,11 @@ pub(super) struct Item {
 
 impl Item {
     pub(super) fn new(trouble: Trouble, subject: &str, route: Arc<Route>) -> Self {
-        let key = xxh3_64_with_seed(subject.as_bytes(), trouble as u64);
-        Self { key, trouble, subject: subject.into(), route }
+        Self { key: Self::key_of(trouble, subject), trouble, subject: subject.into(), route }
+    }
+
+    pub(super) fn key_of(trouble: Trouble, subject: &str) -> u64 {
+        xxh3_64_with_seed(subject.as_bytes(), trouble as u64)
     }
 }
 

@@ -107,7 +107,9 @@ impl Notice {
     /// What is due of a notification: that it fires, that it is resolved, or both in turn.
     pub(super) fn of(it: &Notification, reader: &Reader, base_url: &str) -> Result<Vec<Self>> {
         let (mut notice, ended) = match &it.subjects[..] {
-            [name] => Self::single(it, name, Subject::find(reader, it.trouble, name)?),
+            [name] if it.count == 1 => {
+                Self::single(it, name, Subject::find(reader, it.trouble, name)?)
+            }
             _ => Self::summary(it),
         };
         notice.url.insert_str(0, base_url);
@@ -180,10 +182,8 @@ impl Notice {
             }
         };
         let named: Vec<_> = it.subjects.iter().map(|name| format!("{name:?}")).collect();
-        let detail = format!(
-            "{advice} More may follow in another summary. Among them: {}.",
-            named.join(", ")
-        );
+        let mut detail = format!("{advice} More may follow in another summary.");
+        detail.extend((!named.is_empty()).then(|| format!(" Among them: {}.", named.join(", "))));
         let ended = "That is no longer so for any of them, unless they are older than the window.";
         let ended = if it.trouble > Trouble::Missed {
             ended
@@ -240,7 +240,8 @@ fn list_of(it: &Notification) -> String {
     let surface = it.route.surface.as_deref();
     let all =
         [("view", Some(view)), ("state", state), ("surface", surface), ("job_name", job_name)];
-    link(all.into_iter().filter_map(|(name, value)| Some((name, value?))))
+    let newest = (it.trouble != Trouble::Finding).then_some(("order", "newest"));
+    link(all.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(newest))
 }
 
 fn link<'a>(parameters: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {

@@ -3,7 +3,7 @@
 
 import { h } from "../dom.js";
 import { duration, number, percent, sum } from "../format.js";
-import { href, table, tag, theirs } from "../parts.js";
+import { counted, href, table, tag, theirs } from "../parts.js";
 import { STATE_WORDS, STATES, say } from "../words.js";
 
 const DAY_MS = 86_400_000;
@@ -29,18 +29,37 @@ const segments = (counts) =>
     h(`span.fill.${state}`, { style: `flex-grow: ${counts[state]}` }),
   );
 
-/** @param {number} value */
-const figure = (value) => h("span", { class: value === 0 && "muted" }, number(value));
+/**
+ * @template {Counts} Row @param {(row: Row) => Filters} jobsOf
+ * @returns {import("../parts.js").Column<Row>[]}
+ */
+const countColumns = (jobsOf) =>
+  STATES.map((state) => ({
+    title: say(STATE_WORDS, state),
+    kind: "figure",
+    cell: (row) => counted(row[state], { ...jobsOf(row), state }),
+  }));
 
-/** @type {import("../parts.js").Column<Counts>[]} */
-const COUNT_COLUMNS = STATES.map((state) => ({
-  title: say(STATE_WORDS, state),
-  kind: "figure",
-  cell: (row) => figure(row[state]),
-}));
-
-/** The totals, which are also the charts' legend. @param {Counts} counts */
-export function tiles(counts) {
+/** The totals, which are also the charts' legend. @param {Counts} counts @param {Queries["summary"]} summary */
+export function tiles(counts, summary) {
+  const { never_delivered_overdue: overdue, never_delivered_not_due: notDue } = summary;
+  const part = (
+    /** @type {number} */ jobs,
+    /** @type {string} */ words,
+    /** @type {Filters} */ only,
+  ) =>
+    counted(
+      jobs,
+      { state: "never_delivered", in_window: "true", ...only },
+      `${number(jobs)} ${words}`,
+    );
+  const split = [
+    part(overdue, "overdue", { overdue: "true" }),
+    " · ",
+    part(notDue, "not yet due", { overdue: "false", dismissed: "false" }),
+    " · ",
+    part(summary.never_delivered_dismissed, "dismissed", { dismissed: "true" }),
+  ];
   const tile = (/** @type {State} */ state) =>
     h(
       "div.card",
@@ -49,9 +68,10 @@ export function tiles(counts) {
       h(
         "dd",
         {},
-        h("strong", {}, number(counts[state])),
+        h("strong", {}, counted(counts[state], { state, in_window: "true" })),
         " ",
         percent(counts[state], counts.finished),
+        state === "never_delivered" && h("div.split", {}, split),
       ),
     );
   return h("dl.tiles", {}, STATES.map(tile));
@@ -67,7 +87,10 @@ export function surfaceBars(rows, latencies) {
       kind: "wide",
       cell: (row) => h("div.bar", { role: "img", "aria-label": spoken(row) }, segments(row)),
     },
-    ...COUNT_COLUMNS,
+    ...countColumns((/** @type {Queries["report"]} */ { surface }) => ({
+      surface,
+      in_window: "true",
+    })),
     {
       title: "Confirmed",
       kind: "figure",
@@ -86,7 +109,7 @@ export function surfaceBars(rows, latencies) {
       kind: "figure",
       cell: ({ surface, orphans }) =>
         orphans === 0
-          ? figure(0)
+          ? counted(0, {})
           : h("a", { href: href({ view: "orphans", surface }) }, tag("bad", number(orphans))),
     },
   ]);
@@ -102,9 +125,9 @@ export function daysOfWindow({ now, window_seconds }) {
 
 /**
  * A column for each day, empty days included: silence should show.
- * @param {Queries["daily"][]} rows @param {string[]} dates
+ * @param {Queries["daily"][]} rows @param {string[]} dates @param {string | null} surface
  */
-export function trend(rows, dates) {
+export function trend(rows, dates, surface) {
   const byDay = Map.groupBy(rows, (row) => row.day);
   const days = dates.map((day) => ({ day, ...total(byDay.get(day) ?? []) }));
   const tallest = Math.max(1, ...days.map((day) => day.finished));
@@ -131,7 +154,11 @@ export function trend(rows, dates) {
   const about = "Results by the day on which they finished. The table below has the figures.";
   const figures = table(days, [
     { title: "Day", kind: "lead", cell: (row) => row.day },
-    ...COUNT_COLUMNS,
+    ...countColumns((/** @type {Counts & {day: string}} */ { day }) => ({
+      surface,
+      since: day,
+      before: new Date(Date.parse(day) + DAY_MS).toISOString().slice(0, 10),
+    })),
   ]);
   return [
     h(

@@ -3,7 +3,7 @@
 import { relative } from "../format.js";
 import { glossed, jobCell, tag, theirs } from "../parts.js";
 import { FINDING_WORDS, STATE_WORDS, say } from "../words.js";
-import { list, verbatim } from "./list.js";
+import { list } from "./list.js";
 
 /** @param {Visit} visit */
 export const findings = (visit) =>
@@ -12,9 +12,10 @@ export const findings = (visit) =>
     about: "Duplicates, leaks, late deliveries and unchecked handoffs of any age, newest first.",
     things: "findings",
     filters: [
-      { label: "Finding", name: "finding", choices: verbatim(Object.keys(FINDING_WORDS)) },
+      { label: "Finding", name: "finding", choices: Object.entries(FINDING_WORDS) },
       { label: "Surface", name: "surface" },
     ],
+    linked: ["in_window", "dismissed"],
     columns: [
       { title: "Job", kind: "lead", cell: jobCell },
       { title: "Finding", cell: ({ finding }) => glossed(say(FINDING_WORDS, finding), finding) },

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { count, duration, relative } from "../format.js";
-import { href } from "../parts.js";
+import { counted, href } from "../parts.js";
 import { banner, doubts } from "../states.js";
 
 /**
@@ -14,27 +14,37 @@ export function headline(summary, status, findings, confirmed) {
   const { missed, abandoned, unseen_overdue, unmatched, unmatched_receipts } = summary;
   const link = (/** @type {string} */ text, /** @type {Record<string, string>} */ to) =>
     h("a", { href: href(to) }, text);
+  const open = { view: "find", in_window: "true", dismissed: "false" };
   const concerns = [
     missed > 0 && link(`${count(missed, "scheduled run")} never started`, { view: "schedules" }),
     abandoned > 0 &&
       link(count(abandoned, "abandoned job"), { view: "overdue", state: "abandoned" }),
     unseen_overdue > 0 &&
       link(`${count(unseen_overdue, "result")} overdue to be seen`, {
-        view: "overdue",
+        ...open,
         state: "delivered_not_seen",
+        overdue: "true",
       }),
-    findings > 0 && link(count(findings, "finding"), { view: "findings" }),
-    unmatched > 0 && `${count(unmatched, "job")} with events but no start or finish`,
+    findings > 0 && link(count(findings, "finding"), { ...open, view: "findings" }),
+    unmatched > 0 &&
+      link(`${count(unmatched, "job")} with events but no start or finish`, {
+        ...open,
+        state: "unmatched",
+      }),
   ].filter(Boolean);
   const strays =
     unmatched_receipts > 0 &&
-    link(`${count(unmatched_receipts, "receipt")} with no job`, { view: "unmatched_receipts" });
+    link(`${count(unmatched_receipts, "receipt")} with no job`, {
+      view: "unmatched_receipts",
+      in_window: "true",
+    });
   // A provider's account may well send other messages, so they are no concern while some match.
   const worrying = concerns.length > 0 || (unmatched_receipts > 0 && confirmed === 0);
   const owed = summary.owed - summary.outside_window;
   const [tone, title] = judge(summary, owed, worrying, doubts(status).length > 0);
   const scope = [
-    `${count(owed, "result was", "results were")} owed in the last `,
+    counted(owed, { owed: "true", in_window: "true" }, count(owed, "result")),
+    ` ${owed === 1 ? "was" : "were"} owed in the last `,
     `${duration(summary.window_seconds)}. Last event: `,
     relative(status.last_event_at),
     ".",
@@ -49,11 +59,15 @@ export function headline(summary, status, findings, confirmed) {
  * @param {boolean} concerns @param {boolean} doubtful
  * @returns {[Tone, string]}
  */
-function judge({ orphans, missed }, owed, concerns, doubtful) {
+function judge(summary, owed, concerns, doubtful) {
+  const { orphans, missed, never_delivered_not_due, never_delivered_dismissed } = summary;
   if (orphans > 0) return ["bad", `${count(orphans, "result")} never reached whoever asked`];
   if (missed > 0) return ["bad", `${count(missed, "scheduled run")} never started`];
   if (doubtful) return ["warn", "No orphans found, but the data is incomplete"];
   if (concerns) return ["warn", "No orphans, but some jobs need a look"];
   if (owed === 0) return ["plain", "No results to judge"];
+  if (owed === never_delivered_not_due + never_delivered_dismissed) {
+    return ["plain", "Nothing overdue, and nothing delivered"];
+  }
   return ["good", "Nothing wrong"];
 }

@@ -1,21 +1,25 @@
 // One job: its verdict in plain words, what to do next, and its story.
 
-import { readJob } from "../api.js";
+import { query, readJob } from "../api.js";
 import { h } from "../dom.js";
-import { count, relative } from "../format.js";
-import { card, jobLink, place, tag, theirs } from "../parts.js";
+import { count, relative, utc } from "../format.js";
+import { card, href, jobCell, jobLink, place, tag, theirs } from "../parts.js";
 import { banner } from "../states.js";
-import { STATE_WORDS, say } from "../words.js";
+import { ACTION_WORDS, FINDING_WORDS, REASON_WORDS, STATE_WORDS, say } from "../words.js";
+import { find, standing } from "./find.js";
 import { timeline } from "./timeline.js";
 
-/** @param {Visit} visit @returns {Promise<Screenful>} */
-export async function job({ params, signal }) {
+const CHILDREN_SHOWN = 10;
+/** The time that ends a verdict. */
+const LAST_TIME = /\d{4}-[\d-]{5}T[\d:]{8}Z(?=\.$)/;
+
+/** An id that is no job's is searched for. @param {Visit} visit @returns {Promise<Screenful>} */
+export async function job({ params, status, signal }) {
   const id = params.get("job") ?? "";
   const found = await readJob(id, signal);
-  if (!found) {
-    const about = ["Lasthop has no event of ", h("bdi.id", {}, id), ". An id must match exactly."];
-    return { title: "No such job", body: banner("plain", "No such job", h("p", {}, about)) };
-  }
+  if (!found) return find({ params: new URLSearchParams({ text: id }), status, signal });
+  const own = { parent_id: found.job_id };
+  const born = await query("find", signal, { ...own, limit: CHILDREN_SHOWN });
   const body = [
     h(
       "div.heading",
@@ -28,7 +32,18 @@ export async function job({ params, signal }) {
       "div.pair",
       {},
       card("Timeline", h("span.muted", {}, count(found.events_total, "event")), timeline(found)),
-      h("div.stack", {}, rejects(found), findings(found), card("Facts", null, facts(found))),
+      h(
+        "div.stack",
+        {},
+        rejects(found),
+        findings(found),
+        children(born, own),
+        card(
+          "Facts",
+          h("a", { href: href({ view: "find", text: id }) }, "Search for this id"),
+          facts(found),
+        ),
+      ),
     ),
   ];
   return { title: found.job_id, body };
@@ -59,10 +74,24 @@ function verdict(job) {
   return banner(
     tone(job),
     say(STATE_WORDS, state) + qualifier,
-    h("p", {}, theirs(explanation.verdict)),
+    h("p", {}, theirs(explanation.verdict.replace(LAST_TIME, utc))),
     h("p", {}, h("strong", {}, "Next: "), theirs(explanation.next_step)),
     open && h("button", dismissal, "Dismiss…"),
   );
+}
+
+/** @param {Rows<Queries["find"]>} born @param {Filters} own */
+function children({ rows, more }, own) {
+  const items = rows.map((row) =>
+    h(
+      "li",
+      { "data-key": row.job_id },
+      jobCell(row),
+      h("p", {}, row.kind === "question" && [tag("plain", "Question"), " "], standing(row)),
+    ),
+  );
+  const all = more && h("a", { href: href({ view: "find", ...own }) }, "See all");
+  return items.length > 0 && card("Children and questions", all, h("ul.findings", {}, items));
 }
 
 /** @param {Job} job */
@@ -76,7 +105,7 @@ function rejects({ rejects }) {
 /** @param {Job} job */
 function findings({ explanation }) {
   const items = Object.entries(explanation.findings).map(([finding, meaning]) =>
-    h("li", {}, tag("warn", finding), h("p", {}, meaning)),
+    h("li", {}, tag("warn", say(FINDING_WORDS, finding)), h("p", {}, meaning)),
   );
   return items.length > 0 && card("Findings", null, h("ul.findings", {}, items));
 }
@@ -92,8 +121,8 @@ function facts(job) {
     Surface: place(job.surface, job.thread),
     Parent: job.parent_id && jobLink(job.parent_id),
     Outcome: job.outcome,
-    Reason: job.reason,
-    "Next action": job.caught_up && job.next_action,
+    Reason: job.reason && REASON_WORDS[job.reason],
+    "Next action": job.caught_up && say(ACTION_WORDS, job.next_action),
     Started: time(job.started_at),
     Finished: time(job.finished_at),
     Due: time(job.due_at),

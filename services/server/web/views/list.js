@@ -1,11 +1,11 @@
 // What the list views share: one named query's rows, filtered and paged by the URL.
 
-import { query } from "../api.js";
+import { query, total } from "../api.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
 import { href, menu, table, tag, theirs } from "../parts.js";
 import { doubts } from "../states.js";
-import { ACTION_WORDS, say } from "../words.js";
+import { ACTION_WORDS, narrowing, say } from "../words.js";
 
 const PAGE_ROWS = 50;
 
@@ -13,6 +13,16 @@ const PAGE_ROWS = 50;
  * A parameter of both the URL and the query. Without choices, it is typed in.
  * @typedef {{label: string, name: string, choices?: [value: string, text: string][]}} Filter
  */
+
+/** @type {Filter} */
+export const ORDER = {
+  label: "Order",
+  name: "order",
+  choices: [
+    ["", "Oldest first"],
+    ["newest", "Newest first"],
+  ],
+};
 
 /**
  * A column whose cells are also told whether the rows are up to date.
@@ -31,12 +41,15 @@ const PAGE_ROWS = 50;
  * @param {Tone} [layout.emptyTone] for a list whose being empty is not good news
  * @param {Column<Queries[Name]>[]} layout.columns
  * @param {Filter[]} layout.filters
+ * @param {string[]} [layout.linked] the parameters that only links set
+ * @param {Filters} [layout.dismissing] with the filters, these pick its jobs among the overdue
  * @returns {Promise<Screenful>}
  */
-export async function list(visit, name, { title, about, things, emptyTone, columns, filters }) {
-  const { params, status, signal } = visit;
+export async function list({ params, status, signal }, name, layout) {
+  const { title, about, things, emptyTone, columns, filters, linked = [], dismissing } = layout;
   const offset = Math.max(0, Number.parseInt(params.get("offset") ?? "", 10) || 0);
-  const chosen = Object.fromEntries(filters.map(({ name }) => [name, params.get(name)]));
+  const names = [...filters.map(({ name }) => name), ...linked].filter((name) => params.get(name));
+  const chosen = Object.fromEntries(names.map((name) => [name, params.get(name)]));
   const page = await query(name, signal, { ...chosen, limit: PAGE_ROWS, offset });
 
   const caughtUp = status.caught_up && page.caughtUp;
@@ -47,7 +60,23 @@ export async function list(visit, name, { title, about, things, emptyTone, colum
       ...column,
       cell: (/** @type {Queries[Name]} */ row) => column.cell(row, caughtUp),
     }));
-    content = [table(page.rows, told), pager(params, offset, page)];
+    const last = offset + page.rows.length;
+    const rows = page.more ? await total(name, signal, chosen) : last;
+    const to = (/** @type {string} */ text, /** @type {number} */ offset) =>
+      h("a.button", { href: href({ view: name, ...chosen, offset }), "data-key": text }, text);
+    const dismissal = {
+      type: "button",
+      "data-dismiss-all": JSON.stringify({ ...chosen, ...dismissing }),
+    };
+    const pager = h(
+      "nav.pager",
+      { "aria-label": "Pages" },
+      h("span.muted", {}, `Rows ${number(offset + 1)} to ${number(last)} of ${number(rows)}`),
+      dismissing && h("button", dismissal, `Dismiss all ${number(rows)}…`),
+      offset > 0 && to("Previous", Math.max(0, offset - PAGE_ROWS)),
+      page.more && to("Next", offset + PAGE_ROWS),
+    );
+    content = [table(page.rows, told), pager];
   } else if (page.unseen.length > 0) {
     const unseen = page.unseen.map((filter) => [
       `No job has the ${filter.replace("_", " ")} “`,
@@ -55,22 +84,37 @@ export async function list(visit, name, { title, about, things, emptyTone, colum
       "”: check its spelling. ",
     ]);
     content = h("p.none.warn", {}, unseen, all);
-  } else if (offset > 0 || Object.values(chosen).some(Boolean)) {
+  } else if (offset > 0 || names.some((name) => name !== ORDER.name)) {
     content = h("p.none.plain", {}, `No ${things} match. `, all);
   } else if (!caughtUp || doubts(status).length > 0) {
     content = h("p.none.warn", {}, `No ${things} found, but the data is incomplete.`);
   } else {
     content = h(`p.none.${emptyTone ?? "good"}`, {}, `No ${things}.`);
   }
+  const narrowed = linked.filter((name) => chosen[name]);
+  const only = narrowed.map((name) => theirs(narrowing(name, chosen[name] ?? "")));
   const body = [
-    h("div.heading", {}, h("h1", {}, title), h("p.muted", {}, about)),
-    h("section.card", {}, filters.length > 0 && form(name, params, filters), content),
+    h(
+      "div.heading",
+      {},
+      h("h1", {}, title),
+      h("p.muted", {}, about),
+      only.length > 0 &&
+        h(
+          "p",
+          {},
+          "Only: ",
+          only.map((words) => [tag("plain", words), " "]),
+          all,
+        ),
+    ),
+    h("section.card", {}, filters.length > 0 && form(name, params, filters, narrowed), content),
   ];
   return { title, body };
 }
 
-/** @param {string} view @param {URLSearchParams} params @param {Filter[]} filters */
-function form(view, params, filters) {
+/** @param {string} view @param {URLSearchParams} params @param {Filter[]} filters @param {string[]} kept */
+function form(view, params, filters, kept) {
   const fields = filters.map(({ label, name, choices }) => {
     if (choices) return menu(label, name, params, choices);
     const value = params.get(name) ?? "";
@@ -83,25 +127,9 @@ function form(view, params, filters) {
     h("input", { type: "hidden", name: "view", value: view }),
     fields,
     h("button", { type: "submit" }, "Filter"),
+    kept.map((name) => h("input", { type: "hidden", name, value: params.get(name) })),
   );
 }
-
-/** @param {URLSearchParams} params @param {number} offset @param {Rows<unknown>} page */
-function pager(params, offset, { rows, more }) {
-  if (!more && offset === 0) return null;
-  const link = (/** @type {string} */ text, /** @type {number} */ to) =>
-    h("a.button", { href: href({ ...Object.fromEntries(params), offset: to }) }, text);
-  return h(
-    "nav.pager",
-    { "aria-label": "Pages" },
-    h("span.muted", {}, `Rows ${number(offset + 1)} to ${number(offset + rows.length)}`),
-    offset > 0 && link("Previous", Math.max(0, offset - PAGE_ROWS)),
-    more && link("Next", offset + PAGE_ROWS),
-  );
-}
-
-/** Choices that read as they are spelt. @param {string[]} values @returns {[string, string][]} */
-export const verbatim = (values) => values.map((value) => [value, value]);
 
 /** @param {Advised} job */
 function advice({ next_action, outcome, kind }) {

@@ -1,10 +1,10 @@
-// Every orphan, oldest first.
+// Every orphan.
 
 import { query } from "../api.js";
 import { number, relative } from "../format.js";
 import { glossed, jobCell, place } from "../parts.js";
 import { REASON_WORDS, say } from "../words.js";
-import { list, nextColumn, verbatim } from "./list.js";
+import { list, nextColumn, ORDER } from "./list.js";
 
 /** @param {Visit} visit */
 export async function orphans(visit) {
@@ -15,13 +15,15 @@ export async function orphans(visit) {
     .map((row) => [row.surface, `${row.surface} (${number(row.orphans)})`]);
   return list(visit, "orphans", {
     title: "Orphans",
-    about: "Finished results that are overdue and never reached whoever asked, oldest first.",
+    about: "Finished results that are overdue and never reached whoever asked.",
     things: "orphans",
     filters: [
       { label: "Surface", name: "surface", choices: surfaces },
-      { label: "Reason", name: "reason", choices: verbatim(Object.keys(REASON_WORDS)) },
+      { label: "Reason", name: "reason", choices: Object.entries(REASON_WORDS) },
       { label: "Job name", name: "job_name" },
+      ORDER,
     ],
+    dismissing: { state: "never_delivered" },
     columns: [
       { title: "Job", kind: "lead", cell: jobCell },
       { title: "Owed to", cell: (row) => place(row.surface, row.thread) },

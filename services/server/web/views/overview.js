@@ -3,7 +3,7 @@
 import { query } from "../api.js";
 import { h } from "../dom.js";
 import { count, number, relative, sum } from "../format.js";
-import { card, href, jobLink, menu, theirs } from "../parts.js";
+import { card, counted, href, jobLink, menu, theirs } from "../parts.js";
 import { REASON_WORDS, say } from "../words.js";
 import { daysOfWindow, surfaceBars, tiles, total, trend } from "./charts.js";
 import { headline } from "./headline.js";
@@ -43,7 +43,7 @@ export async function overview({ params, status, signal }) {
     title,
     body: [
       body,
-      tiles(total(report.rows)),
+      tiles(total(report.rows), summary),
       card(
         "By surface",
         h("span.muted", {}, "An orphan is never delivered, overdue and not dismissed"),
@@ -58,7 +58,7 @@ export async function overview({ params, status, signal }) {
           h("form.inline", { "data-navigates": true }, picker),
           daily.more
             ? footnote(["There are too many surfaces to add up here: choose one."])
-            : trend(daily.rows, days),
+            : trend(daily.rows, days, params.get("surface")),
         ),
         oldest && oldestOrphans(oldest.rows, summary.orphans),
       ),
@@ -74,21 +74,34 @@ function leftOut({ running, outside_window, no_origin }, { rows, more }, unjudge
   return [
     unjudged > 0 &&
       `${count(unjudged, "handoff")} went unchecked, since this shard sees only one end.`,
-    running > 0 && `${count(running, "job is", "jobs are")} still running.`,
+    running > 0 &&
+      counted(
+        running,
+        { state: "running", dismissed: "false" },
+        `${count(running, "job is", "jobs are")} still running.`,
+      ),
     outside_window > 0 &&
-      `${count(outside_window, "older result is", "older results are")} outside the window.`,
+      counted(
+        outside_window,
+        { owed: "true", in_window: "false" },
+        `${count(outside_window, "older result is", "older results are")} outside the window.`,
+      ),
     no_origin > 0 &&
-      `${count(no_origin, "job names", "jobs name")} no origin, so routing went unchecked.`,
+      counted(
+        no_origin,
+        { owed: "true", in_window: "true", has_address: "false" },
+        `${count(no_origin, "job names", "jobs name")} no origin, so routing went unchecked.`,
+      ),
     rows.length > MOST_SURFACES &&
       `Only ${MOST_SURFACES} surfaces are shown: lasthop report lists all.`,
     more && `The totals cover only the first ${number(rows.length)} surfaces.`,
   ];
 }
 
-/** @param {(string | false)[]} sentences */
+/** @param {Child[]} sentences */
 function footnote(sentences) {
-  const text = sentences.filter(Boolean).join(" ");
-  return text && h("p.footnote", {}, text);
+  const said = sentences.filter(Boolean).map((sentence) => [sentence, " "]);
+  return said.length > 0 && h("p.footnote", {}, said);
 }
 
 /** @param {Queries["orphans"][]} rows @param {number} all */
@@ -96,7 +109,7 @@ function oldestOrphans(rows, all) {
   const items = rows.map(({ job_id, job_name, reason, surface, finished_at }) =>
     h(
       "li",
-      {},
+      { "data-key": job_id },
       h("div.clamp", {}, jobLink(job_id), job_name && [" ", theirs(job_name)]),
       h("span.muted", {}, relative(finished_at)),
       h("div.muted", {}, theirs(surface), ` · ${say(REASON_WORDS, reason)}`),

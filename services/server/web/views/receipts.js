@@ -13,6 +13,7 @@ export const receipts = (visit) =>
     things: "receipts without a job",
     emptyTone: "plain",
     filters: [{ label: "Surface", name: "surface" }],
+    linked: ["in_window"],
     columns: [
       { title: "Message", kind: "lead", cell: (row) => theirs(row.message_id) },
       { title: "Says", cell: (row) => say(EVENT_WORDS, row.type) },

@@ -10,7 +10,7 @@ import { list } from "./list.js";
 export const waiting = (visit) =>
   list(visit, "waiting", {
     title: "Waiting",
-    about: "Open questions, answers that have not reached their asker, and unfinished child jobs.",
+    about: "Open questions, unfinished child jobs, and what has not reached whoever waits for it.",
     things: "open questions or child jobs",
     filters: [{ label: "Questions open on surface", name: "work_surface" }],
     columns: [

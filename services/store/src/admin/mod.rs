@@ -1,6 +1,7 @@
 //! Changes that are not batches.
 
 mod compaction;
+pub(crate) mod erasing;
 mod matches;
 pub(crate) mod operator;
 pub(crate) mod rebuild;

@@ -11,6 +11,7 @@ use lasthop_events::{Text, Timestamp};
 use crate::db::columns;
 use crate::error::{Doing, Result};
 use crate::history::reading::Records;
+use crate::history::record::Key;
 use crate::jobs::past;
 use crate::jobs::refold::Refold;
 use crate::tables::receipt_rows::Unmatched;
@@ -80,19 +81,18 @@ impl Admin {
         for step in expired.jobs.chunks(JOBS_PER_STEP) {
             let (history, mut seqs) = (self.reader.shared.history(), Vec::new());
             let committed = history.up_to(history.committed_length());
-            for job_id in step {
-                past::each_event(&committed, job_id, |logged| {
-                    seqs.extend((!logged.event.is_receipt()).then_some(logged.seq));
-                })?;
+            let jobs: Vec<_> = step.iter().map(|job_id| Key::of_job(job_id)).collect();
+            for key in &jobs {
+                seqs.extend(past::seqs_of(&committed, *key)?);
             }
-            let (jobs, watched) = (step.to_vec(), Arc::clone(&expired.watched));
+            let watched = Arc::clone(&expired.watched);
             let next_seq = self.writer.change(move |store| {
                 store.settle()?;
                 if has_news(&store.db, checked, &watched).doing("check the expired jobs")? {
                     return Ok(None);
                 }
                 let jobs = Refold::run(&store.shared, &store.ledger, jobs.len(), |refold| {
-                    jobs.iter().try_for_each(|job_id| refold.remove(job_id))
+                    jobs.iter().try_for_each(|key| refold.remove(*key, &|_| true))
                 })?;
                 let mut ledger = store.ledger.clone();
                 ledger.dropped_events += (seqs.len() + jobs.receipts.dropped.len()) as u64;

@@ -8,13 +8,14 @@ use crate::Ledger;
 use crate::error::{Doing, Error, Result};
 use crate::tables::rejects;
 
-const MIGRATIONS: [&str; 6] = [
+const MIGRATIONS: [&str; 7] = [
     include_str!("../../../../queries/migrations/0001_log.sql"),
     include_str!("../../../../queries/migrations/0002_projections.sql"),
     include_str!("../../../../queries/migrations/0003_rejected_jobs.sql"),
     include_str!("../../../../queries/migrations/0004_job_rows.sql"),
     include_str!("../../../../queries/migrations/0005_receipts.sql"),
     include_str!("../../../../queries/migrations/0006_schedules.sql"),
+    include_str!("../../../../queries/migrations/0007_erased.sql"),
 ];
 
 /// The migration that adds `rejected_jobs`, which SQL alone cannot fill.
@@ -125,7 +126,8 @@ mod tests {
                 "ffab6d7918456048",
                 "fd2b968893cb279c",
                 "250c304d3d381cfa",
-                "c3990d8b9b7bbc27"
+                "c3990d8b9b7bbc27",
+                "b68d79911f80c6c9"
             ]
         );
     }

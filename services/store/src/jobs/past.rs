@@ -105,6 +105,17 @@ impl Past {
     }
 }
 
+/// Where the job's own events are in the log.
+pub(crate) fn seqs_of(history: &impl Records, key: Key) -> Result<Vec<i64>> {
+    let mut seqs = Vec::new();
+    each_entry(history, key, "", |entry| {
+        if let Entry::Event(logged) = entry {
+            seqs.push(logged.seq);
+        }
+    })?;
+    Ok(seqs)
+}
+
 /// Hands `each` every event and receipt of a job, in no promised order.
 pub(crate) fn each_event(
     history: &impl Records,
@@ -113,15 +124,25 @@ pub(crate) fn each_event(
 ) -> Result<()> {
     // A stale job may have been given a receipt twice.
     let mut receipts = BTreeSet::new();
-    history.walk(Key::of_job(job_id), &mut Vec::new(), |record| {
+    each_entry(history, Key::of_job(job_id), job_id, |entry| match entry {
+        Entry::Event(logged) => each(logged),
+        Entry::Receipt(logged) if receipts.insert(logged.seq) => each(logged),
+        _ => {}
+    })
+}
+
+/// Base records only repeat the others, and are left out.
+fn each_entry(
+    history: &impl Records,
+    key: Key,
+    job_id: &str,
+    mut each: impl FnMut(Entry),
+) -> Result<()> {
+    let read = history.walk(key, &mut Vec::new(), |record| {
         if record.kind != Kind::Base {
-            entries::read(job_id, record.body, |entry| match entry {
-                Entry::Event(logged) => each(logged),
-                Entry::Receipt(logged) if receipts.insert(logged.seq) => each(logged),
-                _ => {}
-            })?;
+            entries::read(job_id, record.body, &mut each)?;
         }
         Ok(true)
-    })?;
-    Ok(())
+    });
+    read.map(drop)
 }

@@ -158,17 +158,16 @@ impl Refold<'_> {
         self.matching.forget_receipt(&mut self.tail, receipt)
     }
 
-    /// Takes away all of a job's events, and the receipts that no other job has. The notes that it
-    /// holds stay until they are taken back.
-    pub(crate) fn remove(&mut self, job_id: &str) -> Result<()> {
-        let key = Key::of_job(job_id);
+    /// Takes away all of a job's events, and each receipt that `goes` and that no other job has.
+    /// The notes that it holds stay until they are taken back.
+    pub(crate) fn remove(&mut self, key: Key, goes: &dyn Fn(u64) -> bool) -> Result<()> {
         while let Some(stale) = self.stale.remove(&key) {
             self.settle_job(&stale).and_then(|()| self.deliver_mail())?;
         }
         let mut past = Past::read(&self.tail, key, &mut self.buffer)?;
         self.rows.remove(past.row);
         self.change(key, [Folded::of_past(key, &past), None], [&past.notes; 2]);
-        self.matching.forget_job(&mut self.tail, key, &past.events)?;
+        self.matching.forget_job(&mut self.tail, key, &past.events, goes)?;
         (past.events, past.receipts, past.row) = Default::default();
         self.append(Kind::Reset, key, past.latest, |body| past.write(body))?;
         self.deliver_mail_if_full()

@@ -24,6 +24,8 @@ pub struct FoundJob {
     /// How many rejects name no job, and so may be about this one.
     pub nameless_rejects: u64,
     pub doubt: Option<Doubt>,
+    /// If it is misrouted, a surface and a thread to which it went.
+    pub stray: [Option<String>; 2],
     /// Whether a failure at its address is permanent.
     pub failed_for_good: bool,
 }
@@ -56,6 +58,7 @@ impl Reader {
             troubles,
             nameless_rejects: found.nameless_rejects,
             doubt: facts.doubt,
+            stray: facts.stray.unwrap_or_default().map(|it| it.map(str::to_owned)),
             failed_for_good: facts.failed_for_good,
         }))
     }

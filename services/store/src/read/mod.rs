@@ -1,5 +1,6 @@
 //! Everything that only reads.
 
+pub(crate) mod catalog;
 pub(crate) mod claim;
 pub(crate) mod job;
 pub(crate) mod named;

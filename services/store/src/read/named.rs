@@ -1,5 +1,7 @@
 //! The named queries: the files in `queries/`, which also run unchanged in DuckDB's own shell.
 
+use std::collections::BTreeSet;
+
 use duckdb::Connection;
 use lasthop_events::{Cause, Timestamp};
 use lasthop_verdict::{Finding, Reason};
@@ -8,9 +10,21 @@ use crate::error::{Doing, Error, Result};
 use crate::read::query::fetch;
 use crate::{Limits, Reader, Rows};
 
+/// A query that pages itself has these two, at the start and the end of its last CTE.
+const KEPT_PAGE: &str = "page AS MATERIALIZED";
 const OWN_PAGING: &str = "LIMIT getvariable('limit') OFFSET getvariable('offset')";
 /// The parameters that take any value of the column with their name.
 const FREE_TEXT: [&str; 3] = ["surface", "work_surface", "job_name"];
+/// The first three can be overdue.
+const STATES: [&str; 7] = [
+    "never_delivered",
+    "delivered_not_seen",
+    "abandoned",
+    "seen",
+    "running",
+    "exempt",
+    "unmatched",
+];
 
 #[derive(Clone, Copy, Debug)]
 pub struct NamedQuery {
@@ -30,6 +44,7 @@ macro_rules! named {
 impl NamedQuery {
     pub const ALL: &[Self] = named![
         "daily",
+        "find",
         "finding_counts",
         "findings",
         "latency",
@@ -57,8 +72,8 @@ impl NamedQuery {
     pub fn parameters(self) -> Vec<&'static str> {
         let reads = self.sql.split("getvariable('").skip(1);
         let mut names: Vec<_> = reads.filter_map(|rest| rest.split('\'').next()).collect();
-        names.retain(|name| !["limit", "offset"].contains(name));
-        names.dedup();
+        let mut known = BTreeSet::from(["limit", "offset"]);
+        names.retain(|name| known.insert(name));
         names
     }
 
@@ -68,6 +83,32 @@ impl NamedQuery {
             Some((before, after)) => [before, clause, after].concat(),
             None => format!("{} {clause}", self.sql.trim_end().trim_end_matches(';')),
         }
+    }
+
+    /// Counts the rows that the query would page, unsorted.
+    fn counted(self) -> String {
+        let paged = self.sql.split_once(OWN_PAGING).map(|(before, _)| before);
+        let (unsorted, _) =
+            paged.unwrap_or(self.sql).rsplit_once("ORDER BY").unwrap_or((self.sql, ""));
+        match paged {
+            Some(_) => format!(
+                "{}) SELECT count(*) AS total FROM page",
+                unsorted.replace(KEPT_PAGE, "page AS")
+            ),
+            None => format!(
+                "SELECT count(*) AS total FROM ({})",
+                unsorted.trim_end().trim_end_matches(';')
+            ),
+        }
+    }
+
+    fn set(self, db: &Connection, arguments: &[(String, String)]) -> Result<()> {
+        for (name, value) in arguments.iter().filter(|(_, value)| !value.is_empty()) {
+            let value = self.argument(name, value)?;
+            db.execute(&format!("SET VARIABLE \"{name}\" = ?"), [value])
+                .doing("set a parameter")?;
+        }
+        Ok(())
     }
 
     /// A parameter's value as the store spells it. A filter that can never match would look
@@ -84,12 +125,20 @@ impl NamedQuery {
                 [] => format!("{} has no parameters", self.name),
                 known => format!("{} has only the parameters {}", self.name, known.join(", ")),
             }),
-            "surface" | "work_surface" => Ok(value.trim().to_lowercase()),
+            "surface" | "work_surface" | "landed_on" => Ok(value.trim().to_lowercase()),
             "reason" => one_of(&Reason::UNDELIVERED.map(Reason::name)),
             "cause" => one_of(&Cause::ALL.map(Cause::name)),
-            "job_id" => Ok(value.trim().to_owned()),
+            "job_id" | "parent_id" | "thread" | "message_id" | "text" => {
+                Ok(value.trim().to_owned())
+            }
             "finding" => one_of(&Finding::ALL.map(Finding::name)),
-            "state" => one_of(&["never_delivered", "delivered_not_seen", "abandoned"]),
+            "state" if self.name == "overdue" => one_of(&STATES[..3]),
+            "state" => one_of(&STATES),
+            "order" => one_of(&["oldest", "newest"]),
+            "owed" | "overdue" | "dismissed" | "in_window" | "has_address" | "landed" => {
+                one_of(&["true", "false"])
+            }
+            "label" if !value.contains('=') => Err(format!("{value:?} is not KEY=VALUE")),
             "before" | "since" => Timestamp::parse_day_or_time(value)
                 .map(|time| time.to_string())
                 .map_err(String::from),
@@ -118,11 +167,7 @@ impl Reader {
     ) -> Result<Rows> {
         let rows = page.limit.map_or(limits.rows, |limit| limits.rows.min(limit as usize));
         self.watched(limits, |db| {
-            for (name, value) in arguments.iter().filter(|(_, value)| !value.is_empty()) {
-                let value = query.argument(name, value)?;
-                db.execute(&format!("SET VARIABLE \"{name}\" = ?"), [value])
-                    .doing("set a parameter")?;
-            }
+            query.set(db, arguments)?;
             // One more than is wanted, to learn whether more follow.
             let limit = u32::try_from(rows)
                 .map_or("NULL".to_owned(), |rows| (u64::from(rows) + 1).to_string());
@@ -132,6 +177,19 @@ impl Reader {
                 found.unseen = unseen(db).doing("check the parameters")?;
             }
             Ok(found)
+        })
+    }
+
+    /// One row, whose `total` is how many the query has.
+    pub fn total(
+        &self,
+        query: NamedQuery,
+        arguments: &[(String, String)],
+        limits: Limits,
+    ) -> Result<Rows> {
+        self.watched(limits, |db| {
+            query.set(db, arguments)?;
+            fetch(db, &query.counted(), [], limits)
         })
     }
 }

@@ -3,6 +3,8 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use duckdb::arrow::array::RecordBatch;
+use duckdb::arrow::datatypes::SchemaRef;
 use duckdb::{Connection, Params};
 
 use crate::db::columns;
@@ -45,16 +47,15 @@ impl Reader {
         limits: Limits,
         work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
-        self.within(limits, |db| {
-            db.execute_batch("BEGIN TRANSACTION READ ONLY").doing("begin a query")?;
-            work(db)
-        })
+        self.within(limits, &|| false, |db| read_only(db).and_then(|()| work(db)))
     }
 
-    /// Runs `work` on a connection of its own, and interrupts it when it passes a limit.
+    /// Runs `work` on a connection of its own, and interrupts it when it passes a limit or is
+    /// cancelled.
     pub(crate) fn within<T>(
         &self,
         limits: Limits,
+        is_cancelled: &(dyn Fn() -> bool + Sync),
         work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
         let db = self.shared.connect()?;
@@ -72,7 +73,7 @@ impl Reader {
             } else if memory.must_stop(stops) || resident() > most {
                 Some("it took memory that ingestion needs".to_owned())
             } else {
-                None
+                is_cancelled().then(|| "it was cancelled".to_owned())
             }
         };
         std::thread::scope(|scope| {
@@ -100,6 +101,10 @@ impl Reader {
     }
 }
 
+pub(crate) fn read_only(db: &Connection) -> Result<()> {
+    db.execute_batch("BEGIN TRANSACTION READ ONLY").doing("begin a query")
+}
+
 /// The rows of a query, up to the limits on rows and bytes; `more` says whether that cut any.
 pub(crate) fn fetch(
     db: &Connection,
@@ -107,18 +112,30 @@ pub(crate) fn fetch(
     params: impl Params,
     limits: Limits,
 ) -> Result<Rows> {
+    let mut rows = Rows::default();
+    let (schema, more) = each_row(db, query, params, limits, |batch, row| rows.push(batch, row))?;
+    Ok(rows.with_columns(&schema, more))
+}
+
+/// Hands `each` a query's rows, which gives the size of each. Says whether the limits cut any.
+pub(crate) fn each_row(
+    db: &Connection,
+    query: &str,
+    params: impl Params,
+    limits: Limits,
+    mut each: impl FnMut(&RecordBatch, usize) -> Result<usize>,
+) -> Result<(SchemaRef, bool)> {
     let mut statement = db.prepare(query).doing("prepare a query")?;
-    let (mut rows, mut bytes) = (Rows::default(), 0);
+    let (mut rows, mut bytes, mut more) = (0, 0, false);
     columns::stream(&mut statement, params, |batch| {
         for row in 0..batch.num_rows() {
-            rows.more = rows.len() == limits.rows || bytes > limits.bytes;
-            if rows.more {
+            more = rows == limits.rows || bytes > limits.bytes;
+            if more {
                 break;
             }
-            bytes += rows.push(batch, row)?;
+            (rows, bytes) = (rows + 1, bytes + each(batch, row)?);
         }
-        Ok(!rows.more)
+        Ok(!more)
     })?;
-    rows.columns = statement.column_names();
-    Ok(rows)
+    Ok((statement.schema(), more))
 }

@@ -3,7 +3,7 @@
 use std::io;
 
 use duckdb::arrow::array::{Array, AsArray, RecordBatch};
-use duckdb::arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
+use duckdb::arrow::datatypes::{DataType, Schema, TimeUnit, TimestampMicrosecondType};
 use duckdb::arrow::util::display::array_value_to_string;
 use lasthop_events::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
@@ -81,6 +81,10 @@ impl Rows {
         csv.flush()
     }
 
+    pub(crate) fn with_columns(self, schema: &Schema, more: bool) -> Self {
+        Self { columns: schema.fields().iter().map(|it| it.name().clone()).collect(), more, ..self }
+    }
+
     /// Adds one row of `batch`, and returns its size.
     pub(crate) fn push(&mut self, batch: &RecordBatch, row: usize) -> Result<usize> {
         let values: Result<Vec<_>> =
@@ -92,7 +96,8 @@ impl Rows {
     }
 }
 
-fn cell(column: &dyn Array, row: usize) -> Result<Value> {
+/// One value, as JSON.
+pub fn cell(column: &dyn Array, row: usize) -> Result<Value> {
     if column.is_null(row) || column.data_type() == &DataType::Null {
         return Ok(Value::Null);
     }

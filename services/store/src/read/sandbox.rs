@@ -5,10 +5,13 @@
 //! whose file access and settings were locked when it opened.
 
 use duckdb::Connection;
+use duckdb::arrow::array::RecordBatch;
+use duckdb::arrow::datatypes::SchemaRef;
 use serde_json::Value;
 
+use crate::db::columns::literal;
 use crate::error::{Doing, Error, Result};
-use crate::read::query::fetch;
+use crate::read::query::{each_row, read_only};
 use crate::{Limits, Reader, Rows};
 
 const MAX_STATEMENT_BYTES: usize = 64 * 1024;
@@ -31,8 +34,8 @@ const TABLE_FUNCTIONS: [&str; 13] = [
 ];
 
 /// These have side effects, or bind SQL from a string that this check never sees.
-const FORBIDDEN_FUNCTIONS: [&str; 5] =
-    ["json_serialize_plan", "nextval", "setval", "sleep_ms", "write_log"];
+const FORBIDDEN_FUNCTIONS: [&str; 6] =
+    ["json_serialize_plan", "nextval", "pg_sleep", "setval", "sleep_ms", "write_log"];
 
 /// Each builds a value of whatever size its arguments ask for, in one call that neither
 /// `memory_limit` nor an interrupt can stop.
@@ -52,14 +55,33 @@ const MAX_INFLATION: u64 = 999;
 impl Reader {
     /// Runs one read-only statement. A result past the limits is an error, never cut short.
     pub fn sql(&self, statement: &str, limits: Limits) -> Result<Rows> {
+        let mut rows = Rows::default();
+        let each = |batch: &RecordBatch, row| rows.push(batch, row);
+        let schema = self.each_row(statement, "main", limits, &|| false, each)?;
+        Ok(rows.with_columns(&schema, false))
+    }
+
+    /// The same, row by row: `each` gives the size of one. Names are looked for in `search_path`.
+    pub fn each_row(
+        &self,
+        statement: &str,
+        search_path: &str,
+        limits: Limits,
+        is_cancelled: &(dyn Fn() -> bool + Sync),
+        each: impl FnMut(&RecordBatch, usize) -> Result<usize>,
+    ) -> Result<SchemaRef> {
         if statement.len() > MAX_STATEMENT_BYTES {
             return Err(Error::Limit("the statement is over the limit of 64 KiB".to_owned()));
         }
-        let rows = self.watched(limits, |db| {
+        // With no row wanted, none is computed.
+        let query = ["FROM query(?)", "FROM query(?) LIMIT 0"][usize::from(limits.rows == 0)];
+        let (schema, more) = self.within(limits, is_cancelled, |db| {
             check(db, statement)?;
-            fetch(db, "SELECT * FROM query(?)", [statement], limits).map_err(blame_statement)
+            let path = format!("SET search_path = {}", literal(search_path));
+            db.execute_batch(&path).doing("begin a query").and_then(|()| read_only(db))?;
+            each_row(db, query, [statement], limits, each).map_err(blame_statement)
         })?;
-        if rows.more {
+        if more {
             return Err(Error::Limit(format!(
                 "the result is over the limit of {} rows or {} MiB: add a LIMIT, aggregate, or \
                  run it on a snapshot",
@@ -67,7 +89,7 @@ impl Reader {
                 limits.bytes >> 20
             )));
         }
-        Ok(rows)
+        Ok(schema)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::store::{DATABASE_FILE, LOCK_FILE};
 use crate::{Limits, Reader};
 
 /// What a Parquet snapshot has a file of: all that the named queries read.
-const RELATIONS: [&str; 10] = [
+const RELATIONS: [&str; 11] = [
     "jobs",
     "deliveries",
     "events",
@@ -26,6 +26,7 @@ const RELATIONS: [&str; 10] = [
     "stale_jobs",
     "unmatched_receipts",
     "schedules",
+    "event_places",
 ];
 /// Defines a view on each Parquet file, and marks the directory as a snapshot.
 const OPEN_SCRIPT: &str = "open.sql";
@@ -78,7 +79,7 @@ impl Reader {
         // It has no limits, but gives way if a write runs out of memory.
         match format {
             SnapshotFormat::Parquet => {
-                self.within(Limits::NONE, |db| export(db, &staged.path()))?
+                self.within(Limits::NONE, &|| false, |db| export(db, &staged.path()))?
             }
             SnapshotFormat::Duckdb => {
                 let name =
@@ -86,7 +87,7 @@ impl Reader {
                 let copy = |db: &Connection| {
                     copy_database(db, &staged.path(), &name).doing("copy the store")
                 };
-                let copied = self.within(Limits::NONE, copy);
+                let copied = self.within(Limits::NONE, &|| false, copy);
                 let detach = format!("DETACH DATABASE IF EXISTS {name}");
                 copied.and(
                     self.shared.connect()?.execute_batch(&detach).doing("close the snapshot"),

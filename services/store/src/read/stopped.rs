@@ -35,6 +35,7 @@ impl Reader {
         }
         let wanted = options.settings.clone().map(|it| Settings { retention: None, ..it });
         if let Some(ledger) = schema::current(&db)
+            && !ledger.erasing
             && let Some(own) = Settings::load(&db, &ledger)?
             && wanted.is_none_or(|wanted| wanted == own)
             && let Some(history) = History::open(dir, ledger.history, false)?

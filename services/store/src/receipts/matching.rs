@@ -16,7 +16,7 @@ use crate::receipts::tree::{Name, Thread, Tree};
 use crate::tables::receipt_rows::{ReceiptChanges, Unmatched};
 
 /// The same for a receipt's repeats, on every shard and in every release.
-fn fingerprint(receipt: &Event) -> u64 {
+pub(crate) fn fingerprint(receipt: &Event) -> u64 {
     let mut hash = Xxh3::new();
     hash.update(&receipt.occurred_at().0.to_le_bytes());
     let names = [Field::Surface, Field::MessageId, Field::Thread, Field::Witness];
@@ -123,12 +123,14 @@ impl Matching {
         jobs.into_iter().map(|(_, job_id)| job_id.clone()).collect()
     }
 
-    /// Forgets that a job sent its messages, and drops the receipts that were for it alone.
+    /// Forgets that a job sent its messages. A receipt that was for it alone is dropped if it `goes`,
+    /// by its fingerprint, and is otherwise unmatched again.
     pub(crate) fn forget_job(
         &mut self,
         history: &mut Tail<'_>,
         key: Key,
         events: &[Event],
+        goes: &dyn Fn(u64) -> bool,
     ) -> Result<()> {
         let mut messages: Vec<_> = events.iter().filter_map(Message::sent_by).collect();
         messages.sort_unstable();
@@ -136,9 +138,16 @@ impl Matching {
         for sets in messages.into_iter().map(Sets::of) {
             sets.senders.remove(history, sets.sender(key))?;
             for (name, entry) in sets.receipts.agreeing(history, sets.thread, usize::MAX)? {
-                if sets.senders.agreeing(history, name.thread, 1)?.is_empty() {
+                if !sets.senders.agreeing(history, name.thread, 1)?.is_empty() {
+                    continue;
+                }
+                let receipt = entries::read_receipt(&entry)?;
+                let fingerprint = fingerprint(&receipt.event);
+                if goes(fingerprint) {
                     sets.receipts.remove(history, name)?;
-                    self.changes.dropped.push(entries::read_receipt(&entry)?.seq);
+                    self.changes.dropped.push(receipt.seq);
+                } else {
+                    self.changes.add(Unmatched::of(&receipt, fingerprint, name.id != fingerprint));
                 }
             }
         }

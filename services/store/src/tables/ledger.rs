@@ -32,6 +32,10 @@ pub struct Ledger {
     pub rejects: BTreeMap<String, u64>,
     /// The rows now in `rejected`: replay, discarding and retention lower it.
     pub rejects_kept: u64,
+    /// Events and rejects that came after their job or receipt was erased, and were dropped.
+    pub after_erasure: u64,
+    /// Whether an erasure is stored and not yet carried out.
+    pub erasing: bool,
     pub oddities: Oddities,
     pub warnings: Warnings,
     /// When the latest event of a job's own was received, in microseconds. A provider's receipts

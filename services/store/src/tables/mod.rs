@@ -1,5 +1,6 @@
 //! What each table holds, and how its rows are made and read back.
 
+pub(crate) mod erased;
 pub(crate) mod event_log;
 pub(crate) mod job_rows;
 pub(crate) mod ledger;

@@ -7,6 +7,7 @@ use duckdb::Connection;
 use duckdb::arrow::array::{
     ArrayRef, BooleanArray, Int64Array, StringArray, TimestampMicrosecondArray, UInt64Array,
 };
+use foldhash::HashSet;
 use lasthop_events::{Field, Text, Timestamp};
 use lasthop_verdict::Message;
 
@@ -44,14 +45,22 @@ impl Unmatched {
 
     /// Up to `most` that both occurred and came before `cutoff`, repeats before what they repeat.
     pub(crate) fn older_than(db: &Connection, cutoff: Timestamp, most: usize) -> Result<Vec<Self>> {
+        let cutoff = format!("make_timestamptz({})", cutoff.0);
+        let old = format!("occurred_at < {cutoff} AND received_at < {cutoff}");
+        Self::read(db, &format!("{old} ORDER BY seq DESC LIMIT {most}"))
+    }
+
+    pub(crate) fn with_fingerprints(db: &Connection, all: &HashSet<u64>) -> Result<Vec<Self>> {
+        let list = serde_json::Value::from_iter(all.iter().copied());
+        Self::read(db, &format!("fingerprint IN (SELECT unnest('{list}'::UBIGINT[]))"))
+    }
+
+    fn read(db: &Connection, which: &str) -> Result<Vec<Self>> {
         let read = || {
             let mut statement = db.prepare(&format!(
                 "SELECT seq, fingerprint, is_repeat, epoch_us(occurred_at), epoch_us(received_at),
                         type, surface, thread, message_id, witness
-                 FROM unmatched_rows
-                 WHERE occurred_at < make_timestamptz({0}) AND received_at < make_timestamptz({0})
-                 ORDER BY seq DESC LIMIT {most}",
-                cutoff.0
+                 FROM unmatched_rows WHERE {which}"
             ))?;
             let rows = statement.query_map([], |row| {
                 let text =
@@ -66,7 +75,7 @@ impl Unmatched {
             })?;
             rows.collect::<duckdb::Result<_>>()
         };
-        read().doing("find the expired receipts")
+        read().doing("find the unmatched receipts")
     }
 }
 

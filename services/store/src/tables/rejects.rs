@@ -1,5 +1,6 @@
 //! The tables of rejected input: `rejected`, and `rejected_jobs` for the jobs that it names.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use duckdb::Connection;
@@ -67,6 +68,20 @@ pub(crate) fn ids(db: &Connection, condition: &str) -> Result<Vec<i64>> {
     let find = || {
         let mut statement = db.prepare(&format!("SELECT id FROM rejected WHERE {condition}"))?;
         statement.query_map([], |row| row.get(0))?.collect::<duckdb::Result<_>>()
+    };
+    find().doing("find the rejects")
+}
+
+/// The ids of the rejects that name any such job.
+pub(crate) fn naming(db: &Connection, is_such: impl Fn(&str) -> bool) -> Result<Vec<i64>> {
+    let find = || {
+        let mut statement = db.prepare("SELECT reject_id, job_id FROM rejected_jobs")?;
+        let (mut rows, mut ids) = (statement.query([])?, BTreeSet::new());
+        while let Some(row) = rows.next()? {
+            let (id, job_id): (i64, String) = row.try_into()?;
+            ids.extend(is_such(&job_id).then_some(id));
+        }
+        Ok::<_, duckdb::Error>(ids.into_iter().collect())
     };
     find().doing("find the rejects")
 }

@@ -44,6 +44,12 @@ impl Warnings {
         self.counts.clear();
     }
 
+    /// The warnings stand, but name no such job.
+    pub(crate) fn forget(&mut self, is_such: impl Fn(&str) -> bool) {
+        let named = self.counts.iter_mut().filter(|count| is_such(&count.job_id));
+        named.for_each(|count| "(erased)".clone_into(&mut count.job_id));
+    }
+
     pub(crate) fn count(&mut self, warning: &Warning, job_id: &str, received_at: Timestamp) {
         let (kind, unknown) = (warning.kind.name(), warning.kind == WarningKind::UnknownField);
         if unknown && self.expected_fields.contains(warning.field.as_str()) {

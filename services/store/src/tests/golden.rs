@@ -23,9 +23,11 @@ fn every_scenario_gets_its_verdict() {
 fn every_query_has_its_golden_result_before_and_after_a_restart() {
     let mut scratch = Scratch::of_scenarios();
     for _ in 0..2 {
-        for NamedQuery { name, .. } in NamedQuery::ALL {
+        for query @ NamedQuery { name, .. } in NamedQuery::ALL {
             let mut csv = Vec::new();
             scratch.query(name).write_csv(&mut csv).unwrap();
+            let total = scratch.store.reader().total(*query, &[], Limits::NONE).unwrap();
+            assert_eq!(objects(&total)[0]["total"], scratch.query(name).len(), "{name}");
             expect_file![repository().join(format!("queries/golden/{name}.csv"))]
                 .assert_eq(str::from_utf8(&csv).unwrap());
         }

@@ -1,6 +1,7 @@
 //! Tests of the whole store, against real DuckDB.
 
 mod agreement;
+mod erasing;
 mod generate;
 mod golden;
 mod history;

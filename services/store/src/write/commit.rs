@@ -1,7 +1,7 @@
 //! Commits batches: their events, rejects, jobs' rows and positions, in one transaction.
 
 use duckdb::arrow::array::ArrayRef;
-use lasthop_events::Batch;
+use lasthop_events::{Batch, Rejected};
 
 use crate::db::columns;
 use crate::error::Result;
@@ -10,6 +10,7 @@ use crate::jobs::entries::Logged;
 use crate::jobs::refold::Refold;
 use crate::jobs::refolded::Refolded;
 use crate::shared::Shared;
+use crate::tables::erased::Erased;
 use crate::tables::event_log::LogRows;
 use crate::tables::receipt_rows;
 use crate::tables::rejects::{self, RejectRows};
@@ -23,6 +24,7 @@ pub(crate) struct Prepared {
     events: Vec<ArrayRef>,
     rejects: RejectRows,
     matched_elsewhere: Vec<u64>,
+    erasure: Erased,
     jobs: Refolded,
 }
 
@@ -30,6 +32,8 @@ impl Prepared {
     pub(crate) fn of(batches: &[PackedBatch], shared: &Shared, before: &Ledger) -> Result<Self> {
         let mut ledger = before.clone();
         batches.iter().for_each(|batch| ledger.count(batch));
+        let erased = shared.erased.read();
+        let mut dropped = 0;
         let packed =
             by_job(batches.iter().flat_map(PackedBatch::events).collect(), PackedEvent::job_id);
         let (mut log, mut new) = (LogRows::with_capacity(packed.len(), &ledger), Vec::new());
@@ -47,6 +51,11 @@ impl Prepared {
                     received_at: it.received_at(),
                     event: it.unpack(),
                 }));
+                if erased.has_job(job_id) || job_id.is_empty() && erased.has_receipt(&new[0].event)
+                {
+                    dropped += new.len();
+                    continue;
+                }
                 log.add(job_id, new.iter().zip(group.iter().map(|it| it.position())))?;
                 match job_id {
                     "" => new.drain(..).try_for_each(|receipt| refold.receive(receipt))?,
@@ -56,11 +65,18 @@ impl Prepared {
             Ok(())
         })?;
         assert_eq!(seqs.start, ledger.next_seq, "the events are numbered without a gap");
-        let rejected: Vec<_> = batches.iter().flat_map(|batch| batch.rest.rejects()).collect();
+        let (gone, rejected): (Vec<&Rejected>, _) = (batches.iter())
+            .flat_map(|batch| batch.rest.rejects())
+            .partition(|it| it.job_ids.iter().any(|job_id| erased.has_job(job_id)));
         let (events, rejects) = (log.finish(), RejectRows::new(before.next_reject_id, &rejected));
+        let erasure = erased.lacks(batches.iter().map(|batch| &batch.rest.erasure));
+        ledger.erasing |= !erasure.is_empty();
+        ledger.rejects_kept -= gone.len() as u64;
+        ledger.after_erasure += (dropped + gone.len()) as u64;
+        ledger.warnings.forget(|job_id| erased.has_job(job_id));
         let heard = batches.iter().flat_map(|batch| &batch.rest.matched_elsewhere);
         let matched_elsewhere = heard.copied().collect();
-        Ok(Self { ledger: jobs.note_in(ledger), events, rejects, matched_elsewhere, jobs })
+        Ok(Self { ledger: jobs.note_in(ledger), events, rejects, matched_elsewhere, erasure, jobs })
     }
 
     pub(crate) fn is_backlog(&self) -> bool {
@@ -76,13 +92,15 @@ impl Store {
 
     /// `replayed` are the ids of rejects that the events replace.
     pub(crate) fn commit_prepared(&mut self, prepared: Prepared, replayed: &[i64]) -> Result<()> {
-        let Prepared { mut ledger, events, rejects, matched_elsewhere, jobs } = prepared;
+        let Prepared { mut ledger, events, rejects, matched_elsewhere, erasure, jobs } = prepared;
         ledger.rejects_kept -= replayed.len() as u64;
         self.transact_with_jobs(ledger, jobs, |db| {
             columns::append(db, "event_log", events.clone())?;
             receipt_rows::note_matched_elsewhere(db, &matched_elsewhere)?;
             rejects.append(db)?;
+            erasure.append_as_pending(db)?;
             rejects::delete(db, replayed)
-        })
+        })?;
+        self.finish_erasing()
     }
 }

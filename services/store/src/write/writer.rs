@@ -102,7 +102,7 @@ impl Writer {
         let (shared, ledger) = (Arc::clone(&store.shared), prepared.ledger.clone());
         std::thread::scope(|scope| {
             let other_work = self.0.has_changes() || store.until_settling() == Some(Duration::ZERO);
-            let look_ahead = prepared.is_backlog() && !other_work;
+            let look_ahead = prepared.is_backlog() && !other_work && !ledger.erasing;
             let next =
                 look_ahead.then(|| scope.spawn(|| self.prepare(&shared, &ledger, BACKLOG_TIMEOUT)));
             store.commit_prepared(prepared, &[])?;

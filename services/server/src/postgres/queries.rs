@@ -1,0 +1,319 @@
+//! Answers statements, in both the simple and the extended protocol.
+
+use std::fmt::Debug;
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use axum::http::StatusCode;
+use futures_util::{Sink, SinkExt, stream};
+use lasthop_store::arrow::datatypes::Schema;
+use lasthop_store::{CATALOG, Limits};
+use pgwire::api::portal::{Format, Portal};
+use pgwire::api::query::{ExtendedQueryHandler, SimpleQueryHandler};
+use pgwire::api::results::{
+    DataRowEncoder, DescribePortalResponse, DescribeStatementResponse, FieldFormat, FieldInfo,
+    QueryResponse, Response, Tag,
+};
+use pgwire::api::stmt::{QueryParser, StoredStatement};
+use pgwire::api::{ClientInfo, Type};
+use pgwire::error::{PgWireError, PgWireResult};
+use pgwire::messages::PgWireBackendMessage;
+use pgwire::messages::data::DataRow;
+use tokio_util::sync::CancellationToken;
+
+use super::dialect::{Statement, statements};
+use super::parameters::{self, Sent};
+use super::values::{encode, type_of};
+use super::{error, report};
+use crate::Auditor;
+use crate::auditor::Reads;
+use crate::respond::ApiError;
+
+type Columns = Vec<(String, Type)>;
+
+#[derive(Clone)]
+pub(super) struct Queries {
+    pub(super) auditor: Auditor,
+}
+
+#[derive(Clone)]
+pub(super) struct Prepared {
+    statement: Statement,
+    /// As the client was told of them, and so as it will read them.
+    columns: OnceLock<Columns>,
+}
+
+impl From<Statement> for Prepared {
+    fn from(statement: Statement) -> Self {
+        Self { statement, columns: OnceLock::new() }
+    }
+}
+
+impl Prepared {
+    /// `None` if it gives no rows.
+    fn text(
+        &self,
+        declared: &[Option<Type>],
+        values: &[Sent<'_>],
+        caught_up: bool,
+    ) -> PgWireResult<Option<String>> {
+        match &self.statement {
+            Statement::Query(pieces) => {
+                parameters::fill(pieces, &parameters::types(pieces, declared), values).map(Some)
+            }
+            Statement::CaughtUp => Ok(Some(format!("SELECT {caught_up} AS caught_up"))),
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Queries {
+    pub(super) fn most_rows(&self) -> usize {
+        self.auditor.0.options.limits.rows
+    }
+
+    /// It is stopped when this future is dropped, as it is when the client cancels.
+    async fn run(
+        &self,
+        text: String,
+        told: Option<Columns>,
+        format: Format,
+        limits: Limits,
+    ) -> PgWireResult<(Columns, Vec<DataRow>)> {
+        let cancelled = CancellationToken::new();
+        let _cancels = cancelled.clone().drop_guard();
+        let read = move |auditor: &Auditor| {
+            let columns = |schema: &Schema| {
+                let own =
+                    schema.fields().iter().map(|it| (it.name().clone(), type_of(it.data_type())));
+                told.clone().unwrap_or_else(|| own.collect())
+            };
+            let (mut rows, mut encoding) = (Vec::new(), None);
+            let (path, is_cancelled) =
+                (format!("main,{CATALOG}.main"), || cancelled.is_cancelled());
+            let schema =
+                auditor.0.reader.each_row(&text, &path, limits, &is_cancelled, |batch, row| {
+                    let (out, fields) = encoding.get_or_insert_with(|| {
+                        let fields = Arc::new(fields(&columns(batch.schema_ref()), &format));
+                        (DataRowEncoder::new(Arc::clone(&fields)), fields)
+                    });
+                    let row = encode(out, fields, batch, row)?;
+                    let bytes = row.data.len();
+                    rows.push(row);
+                    Ok(bytes)
+                })?;
+            Ok((columns(&schema), rows))
+        };
+        self.auditor.in_turn(&self.auditor.0.turns.sql, read).await.map_err(refusal)
+    }
+
+    async fn describe(
+        &self,
+        prepared: &StoredStatement<Prepared>,
+        values: &[Sent<'_>],
+    ) -> PgWireResult<Columns> {
+        let text = prepared.statement.text(&prepared.parameter_types, values, false)?;
+        let (Some(text), told) = (text, prepared.statement.columns.get().cloned()) else {
+            return Ok(Vec::new());
+        };
+        let limits = Limits { rows: 0, ..self.auditor.0.options.limits };
+        Ok(self.run(text, told, Format::UnifiedText, limits).await?.0)
+    }
+
+    /// What it gives is taken off `limits`.
+    async fn answer<C>(
+        &self,
+        client: &mut C,
+        portal: Asked<'_>,
+        limits: &mut Limits,
+    ) -> PgWireResult<Response>
+    where
+        C: Sink<PgWireBackendMessage> + Unpin + Send,
+        PgWireError: From<C::Error>,
+    {
+        let Asked { prepared, declared, values, format } = portal;
+        let warning = |message| {
+            PgWireBackendMessage::NoticeResponse(report("WARNING", "01000", message).into())
+        };
+        match prepared.statement {
+            Statement::Begin => return Ok(Response::TransactionStart(Tag::new("BEGIN"))),
+            Statement::End(tag) => return Ok(Response::TransactionEnd(Tag::new(tag))),
+            Statement::Ignored { tag, sets_time_zone } => {
+                if sets_time_zone {
+                    client.feed(warning("the time zone stays UTC: use AT TIME ZONE")).await?;
+                }
+                return Ok(Response::Execution(Tag::new(tag)));
+            }
+            Statement::CaughtUp | Statement::Query(_) => {}
+        }
+        let caught_up = self.auditor.catch_up(Reads::Rows).await;
+        if !caught_up {
+            client
+                .feed(warning("Lasthop is behind, so rows may be missing or out of date"))
+                .await?;
+        }
+        let text = prepared.text(declared, values, caught_up)?.unwrap_or_default();
+        let (columns, rows) =
+            self.run(text, prepared.columns.get().cloned(), format.clone(), *limits).await?;
+        let bytes = rows.iter().map(|row| row.data.len()).sum();
+        limits.bytes = limits
+            .bytes
+            .checked_sub(bytes)
+            .ok_or_else(|| error("54000", "the results are over the limit of 32 MiB"))?;
+        let rows = stream::iter(rows.into_iter().map(Ok));
+        Ok(Response::Query(QueryResponse::new(fields(&columns, format).into(), rows)))
+    }
+}
+
+struct Asked<'a> {
+    prepared: &'a Prepared,
+    declared: &'a [Option<Type>],
+    values: &'a [Sent<'a>],
+    format: &'a Format,
+}
+
+fn is_binary(format: &Format, at: usize) -> bool {
+    !matches!(format, Format::Individual(each) if at >= each.len()) && format.is_binary(at)
+}
+
+fn fields(columns: &Columns, format: &Format) -> Vec<FieldInfo> {
+    let field = |(at, (name, kind)): (usize, &(String, Type))| {
+        let format = if is_binary(format, at) { FieldFormat::Binary } else { FieldFormat::Text };
+        FieldInfo::new(name.clone(), None, None, kind.clone(), format)
+    };
+    columns.iter().enumerate().map(field).collect()
+}
+
+fn values(portal: &Portal<Prepared>) -> Vec<Sent<'_>> {
+    let all = portal.parameters.iter().enumerate();
+    all.map(|(at, it)| Sent {
+        bytes: it.as_deref(),
+        is_binary: is_binary(&portal.parameter_format, at),
+    })
+    .collect()
+}
+
+fn refusal(ApiError { status, message }: ApiError) -> PgWireError {
+    match status {
+        StatusCode::BAD_REQUEST => error("42000", message),
+        StatusCode::UNPROCESSABLE_ENTITY => error("54000", message),
+        StatusCode::SERVICE_UNAVAILABLE => error("53000", message),
+        _ => error("XX000", message),
+    }
+}
+
+#[async_trait]
+impl SimpleQueryHandler for Queries {
+    async fn do_query<C>(&self, client: &mut C, query: &str) -> PgWireResult<Vec<Response>>
+    where
+        C: ClientInfo + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
+        C::Error: Debug,
+        PgWireError: From<C::Error>,
+    {
+        let (mut responses, mut limits) = (Vec::new(), self.auditor.0.options.limits);
+        for statement in statements(query) {
+            let asked = Asked {
+                prepared: &statement.into(),
+                declared: &[],
+                values: &[],
+                format: &Format::UnifiedText,
+            };
+            responses.push(self.answer(client, asked, &mut limits).await?);
+        }
+        responses.extend(responses.is_empty().then_some(Response::EmptyQuery));
+        Ok(responses)
+    }
+}
+
+/// Describing a statement needs the store, so the handler does that itself.
+#[async_trait]
+impl QueryParser for Queries {
+    type Statement = Prepared;
+
+    async fn parse_sql<C>(
+        &self,
+        _: &C,
+        sql: &str,
+        _: &[Option<Type>],
+    ) -> PgWireResult<Option<Prepared>>
+    where
+        C: ClientInfo + Unpin + Send + Sync,
+    {
+        let mut all = statements(sql);
+        let last = all.pop().map(Prepared::from);
+        all.is_empty()
+            .then_some(last)
+            .ok_or_else(|| error("42601", "prepare one statement at a time"))
+    }
+
+    fn get_parameter_types(&self, _: &Prepared) -> PgWireResult<Vec<Type>> {
+        Err(error("XX000", "the handler describes statements"))
+    }
+
+    fn get_result_schema(&self, _: &Prepared, _: Option<&Format>) -> PgWireResult<Vec<FieldInfo>> {
+        Err(error("XX000", "the handler describes statements"))
+    }
+}
+
+#[async_trait]
+impl ExtendedQueryHandler for Queries {
+    type Statement = Prepared;
+    type QueryParser = Self;
+
+    fn query_parser(&self) -> Arc<Self> {
+        Arc::new(self.clone())
+    }
+
+    async fn do_describe_statement<C>(
+        &self,
+        _: &mut C,
+        target: &StoredStatement<Prepared>,
+    ) -> PgWireResult<DescribeStatementResponse>
+    where
+        C: ClientInfo + Unpin + Send + Sync,
+    {
+        let pieces = if let Statement::Query(pieces) = &target.statement.statement {
+            &pieces[..]
+        } else {
+            &[]
+        };
+        let types = parameters::types(pieces, &target.parameter_types);
+        let columns = self.describe(target, &vec![Sent::default(); types.len()]).await?;
+        let columns = target.statement.columns.get_or_init(|| columns);
+        Ok(DescribeStatementResponse::new(types, fields(columns, &Format::UnifiedText)))
+    }
+
+    async fn do_describe_portal<C>(
+        &self,
+        _: &mut C,
+        target: &Portal<Prepared>,
+    ) -> PgWireResult<DescribePortalResponse>
+    where
+        C: ClientInfo + Unpin + Send + Sync,
+    {
+        let columns = self.describe(&target.statement, &values(target)).await?;
+        Ok(DescribePortalResponse::new(fields(&columns, &target.result_column_format)))
+    }
+
+    async fn do_query<C>(
+        &self,
+        client: &mut C,
+        portal: &Portal<Prepared>,
+        _: usize,
+    ) -> PgWireResult<Response>
+    where
+        C: ClientInfo + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
+        C::Error: Debug,
+        PgWireError: From<C::Error>,
+    {
+        let StoredStatement { statement: prepared, parameter_types: declared, .. } =
+            &*portal.statement;
+        let asked = Asked {
+            prepared,
+            declared,
+            values: &values(portal),
+            format: &portal.result_column_format,
+        };
+        self.answer(client, asked, &mut self.auditor.0.options.limits.clone()).await
+    }
+}

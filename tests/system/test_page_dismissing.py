@@ -1,0 +1,169 @@
+"""Dismissing from the page and in bulk, and the tokens that it takes."""
+
+import pytest
+from harness.lasthop import Service, ago, lasthop, rows, wait_for
+from harness.page import event, headline, job_ids, orphan
+from harness.records import names
+from playwright.sync_api import expect
+
+pytest_plugins = ["harness.browser"]
+
+TOKENS = {"LASTHOP_READ_TOKEN": "reader", "LASTHOP_WRITE_TOKEN": "writer"}
+
+
+@pytest.fixture
+def service(tmp_path):
+    with Service("serve", "--data", tmp_path) as it:
+        yield it
+
+
+def dismiss(page, button="Dismiss…"):
+    page.get_by_role("button", name=button).click()
+    page.get_by_label("Why").fill("told them by phone")
+    page.get_by_role("button", name="Dismiss", exact=True).click()
+
+
+def enter(page, label, token):
+    page.get_by_label(label).fill(token)
+    page.keyboard.press("Enter")
+
+
+def outage(service):
+    service.post([one for job_id in names("lost", 300) for one in orphan(job_id)])
+    service.post([*orphan("mail", "mail"), *orphan("failed"), event("delivery_failed", "failed")])
+    service.post([event("job_started", "hung", 600, origin_surface="slack")])
+
+
+def overdue(service):
+    return {row["job_id"] for row in service.query("overdue")}
+
+
+def test_all_that_the_filter_shows_is_dismissed_at_once_and_can_be_undone(page, service):
+    outage(service)
+    before = overdue(service)
+    page.goto(f"{service.url}/?view=orphans&surface=slack&reason=not_attempted")
+    for _ in range(2):
+        dismiss(page, "Dismiss all 300…")
+        expect(page.get_by_role("status")).to_contain_text("Dismissed 300 jobs.")
+        expect(page.locator(".none")).to_contain_text("No orphans match")
+        assert overdue(service) == {"mail", "failed", "hung"}
+        page.get_by_role("button", name="Undo").click()
+        expect(job_ids(page)).to_have_count(50)
+        assert overdue(service) == before
+    why = "SELECT DISTINCT summary FROM events WHERE type = 'dismissed'"
+    assert service.sql(why) == [{"summary": "told them by phone"}]
+
+
+def test_a_job_that_is_lost_after_the_count_is_left(page, service):
+    service.post(orphan("counted"))
+    page.goto(f"{service.url}/?view=overdue")
+    page.get_by_role("button", name="Dismiss all 1…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Dismiss 1 job?")
+    service.post(orphan("later"))
+    page.get_by_role("button", name="Dismiss", exact=True).click()
+    expect(job_ids(page)).to_have_text(["later"])
+
+
+def test_the_command_filters_by_reason_and_can_leave_abandoned_jobs_alone(service):
+    outage(service)
+    closed = rows("dismiss", "--reason", "send-failed", "--url", service.url)
+    assert [row["job_id"] for row in closed] == ["failed"]
+    assert (
+        "not one of"
+        in lasthop("dismiss", "--reason", "outage", "--url", service.url, code=2).stderr
+    )
+    lasthop("dismiss", "--surface", "slack", "--state", "never_delivered", "--url", service.url)
+    assert overdue(service) == {"mail", "hung"}
+
+
+def test_cancel_cancels_a_slow_post_and_its_answer_leaves_the_next_dialog_alone(page, service):
+    service.post(orphan("first") + orphan("second"))
+    held = []
+    page.route("**/v1/events", lambda route: held.append(route.request.post_data), times=1)
+    page.goto(f"{service.url}/?job=first")
+    with page.expect_request("**/v1/events"):
+        dismiss(page)
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_role("status")).to_have_text("Cancelled.")
+    enter(page, "Find jobs", "second")
+    expect(page.locator(".job-id")).to_have_text("second")
+    page.get_by_role("button", name="Dismiss…").click()
+    assert service.request("/v1/events", held[0].encode()).status == 200
+    assert overdue(service) == {"first", "second"}
+    expect(page.get_by_role("dialog")).to_contain_text("second")
+
+
+@pytest.mark.parametrize("finished_minutes_ago", [30, -30], ids=["usual", "fast worker clock"])
+def test_dismissing_works_whatever_the_clocks_say(page, service, finished_minutes_ago):
+    service.post(orphan("lost", minutes_ago=finished_minutes_ago, deliver_by=ago(minutes=1)))
+    page.clock.set_system_time("2020-01-01")
+    page.goto(f"{service.url}/?job=lost")
+    dismiss(page)
+    expect(headline(page)).to_have_text("Never delivered (dismissed)")
+    expect(page.locator(".timeline")).to_contain_text("told them by phone")
+    assert service.query("orphans") == []
+    assert service.job("lost")["dismissed_at"] > ago(minutes=15)
+
+
+def test_a_dismissal_that_fails_says_so(page, service):
+    service.post(orphan("lost"))
+    page.goto(f"{service.url}/?job=lost")
+    page.get_by_role("button", name="Dismiss…").click()
+    service.stop()
+    page.get_by_role("button", name="Dismiss", exact=True).click()
+    expect(page.get_by_role("dialog")).to_contain_text("The dismissal was not confirmed")
+
+
+def test_each_token_is_asked_for_when_it_is_needed(page, tmp_path):
+    with Service("serve", "--data", tmp_path, env=TOKENS) as service:
+        service.post(orphan("lost"))
+        page.goto(f"{service.url}/?job=lost")
+        enter(page, "Read token", "writer")
+        expect(page.get_by_role("alert")).to_contain_text("That token was refused")
+        enter(page, "Read token", "reader")
+        expect(headline(page)).to_have_text("Never delivered (overdue)")
+        page.reload()
+
+        dismiss(page)
+        expect(page.get_by_role("alert")).to_contain_text("LASTHOP_WRITE_TOKEN")
+        enter(page, "Write token", "writer")
+        expect(headline(page)).to_have_text("Never delivered (dismissed)")
+        assert page.url == f"{service.url}/?job=lost"
+        assert page.evaluate("localStorage.length") == 0
+
+        page.get_by_role("button", name="Forget tokens").click()
+        expect(headline(page)).to_have_text("Enter the read token")
+        assert page.evaluate("sessionStorage.length") == 0
+
+        page.get_by_label("Remember on this device").check()
+        enter(page, "Read token", "reader")
+        another_tab = page.context.new_page()
+        another_tab.goto(f"{service.url}/?view=orphans")
+        expect(another_tab.locator(".none.good")).to_have_text("No orphans.")
+
+
+def test_a_refused_token_is_not_kept_and_forgetting_reaches_every_tab(page, tmp_path):
+    with Service("serve", "--data", tmp_path, env=TOKENS) as service:
+        service.post(orphan("first") + orphan("second"))
+        page.goto(f"{service.url}/?job=first")
+        page.get_by_label("Remember on this device").check()
+        enter(page, "Read token", "wrong")
+        expect(page.get_by_role("alert")).to_contain_text("That token was refused")
+        assert page.evaluate("localStorage.length + sessionStorage.length") == 0
+        page.get_by_label("Remember on this device").check()
+        enter(page, "Read token", "reader")
+        dismiss(page)
+        expect(page.get_by_label("Write token")).to_be_visible()
+        enter(page, "Write token", "writer")
+        wait_for(lambda: overdue(service) == {"second"}, "the dismissal")
+        enter(page, "Find jobs", "second")
+        expect(page.locator(".job-id")).to_have_text("second")
+        page.get_by_role("button", name="Dismiss…").click()
+
+        other = page.context.new_page()
+        other.goto(service.url)
+        other.get_by_role("button", name="Forget tokens").click()
+        expect(page.locator("main h1")).to_have_text("Enter the read token")
+        page.get_by_role("button", name="Dismiss", exact=True).click()
+        expect(page.locator("#dismiss-error")).to_contain_text("LASTHOP_WRITE_TOKEN")
+        assert overdue(service) == {"second"}
