@@ -36,12 +36,11 @@ def test_every_alert_has_a_case_that_fires_and_one_that_does_not():
 
 def test_every_alert_is_described_and_has_a_runbook_entry():
     runbook = (ROOT / "docs/runbook.md").read_text()
-    manual = (ROOT / "docs/monitoring.md").read_text()
     assert set(re.findall(r"^### (Lasthop\w+)$", runbook, re.M)) == set(ALERTS)
     for name, rule in ALERTS.items():
         assert rule["annotations"]["summary"] and rule["annotations"]["description"]
         assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
-        assert f"| `{name}` | {rule['labels']['severity']} |" in manual
+        assert f"### {name}\n\n{rule['labels']['severity'].title()}: " in runbook
         assert rule["labels"]["severity"] in ("critical", "warning")
 
 

@@ -49,8 +49,9 @@ def has_data(monitoring, target):
 
 
 def transformed(monitoring, panel):
+    now = time.time()
     series = {
-        target["refId"]: monitoring.api("query", query=expanded(target))["result"]
+        target["refId"]: monitoring.api("query", query=expanded(target), time=now)["result"]
         for target in panel["targets"]
     }
     modules, program = (

@@ -149,7 +149,7 @@ def test_a_time_may_be_given_as_a_duration(service):
 
 @pytest.mark.parametrize("code, state", [(0, "exempt"), (1, "never_delivered")])
 def test_the_readmes_cron_line_owes_only_a_failure(tmp_path, code, state):
-    [line] = re.findall(r"`lasthop (run .*?)`", (ROOT / "README.md").read_text())
+    [line] = re.findall(r"^lasthop (run .*)$", (ROOT / "README.md").read_text(), re.M)
     (script := tmp_path / "backup.sh").write_text(f"#!/bin/sh\nexit {code}")
     script.chmod(0o755)
     with Service("serve", "--data", tmp_path / "data") as service:

@@ -1,4 +1,4 @@
-// The directory that keeps events while Lasthop is down. docs/operations.md gives its format,
+// The directory that keeps events while Lasthop is down. schemas/formats.md gives its format,
 // which `lasthop run` and the Python client share.
 
 import { randomUUID } from "node:crypto";

@@ -1,6 +1,6 @@
 """The directory that keeps events while Lasthop is down.
 
-`lasthop run` shares its format, which docs/operations.md gives. It needs no lock, because a file
+`lasthop run` shares its format, which schemas/formats.md gives. It needs no lock, because a file
 appears whole and an event that is sent twice changes no verdict.
 """
 

@@ -28,6 +28,10 @@ const OWN_JOB_ID: &str = "LASTHOP_RUN_JOB_ID";
 /// Signals, standard streams and the exit code pass through. The command finds its job's id in
 /// LASTHOP_JOB_ID, so `lasthop emit delivered` needs no --job-id there. If Lasthop is down, the
 /// command still runs, and the events wait in the spool.
+///
+/// The command also gets the server, token, spool, brokers, topic and registry that `run` was given;
+/// give Kafka properties as variables. The exit code is 128 + N after signal N, 127 if the command was
+/// not found, and 126 if it could not start.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   lasthop run --name daily-report --origin-surface email -- \\

@@ -1,6 +1,6 @@
 //! The directory that keeps events while Lasthop is down.
 //!
-//! The clients share its format, which docs/operations.md gives. It needs no lock, because a file
+//! The clients share its format, which schemas/formats.md gives. It needs no lock, because a file
 //! appears whole and an event that is sent twice changes no verdict.
 
 use std::fs::{self, DirBuilder};
