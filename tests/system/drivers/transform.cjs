@@ -11,7 +11,10 @@ for (const name of Object.getOwnPropertyNames(window)) {
 }
 // The query editor's parts are made for a bundler, and play no part here.
 require.extensions[".css"] = () => {};
-require.cache[require.resolve("monaco-promql")] = { exports: { promLanguageDefinition: {} }, loaded: true };
+require.cache[require.resolve("monaco-promql")] = {
+  exports: { promLanguageDefinition: {} },
+  loaded: true,
+};
 
 const data = require("@grafana/data");
 const { transformV2 } = require("@grafana/prometheus");
@@ -35,7 +38,8 @@ const registered = (transformation) => ({ id: transformation.id, transformation 
 const transformers = new Set(Object.values(data.standardTransformers));
 data.standardTransformersRegistry.setInit(() => [...transformers].map(registered));
 data.transformDataFrame(panel.transformations, tables).subscribe((all) => {
-  const columns = (frame) => frame.fields.map((field) => [data.getFieldDisplayName(field, frame), field.values]);
+  const columns = (frame) =>
+    frame.fields.map((field) => [data.getFieldDisplayName(field, frame), field.values]);
   console.log(JSON.stringify(all.map((frame) => Object.fromEntries(columns(frame)))));
   process.exit();
 });
