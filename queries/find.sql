@@ -5,35 +5,54 @@
 -- surface, landed_on, state, reason, since, before, and, as true or false, owed, overdue, dismissed,
 -- in_window, has_address and landed. A thread is the one that is owed, or that of any event.
 --
--- A label is looked for in its JSON, and the page is chosen before any long text is read.
-WITH named AS MATERIALIZED (
-    SELECT
-        job_id,
-        bool_or(getvariable('text') IN (thread, message_id)) AS by_text,
-        bool_or(getvariable('thread') = thread) AS by_thread,
-        bool_or(getvariable('message_id') = message_id) AS by_message
-    FROM event_places
-    WHERE thread = getvariable('text') OR message_id = getvariable('text')
-        OR thread = getvariable('thread') OR message_id = getvariable('message_id')
-    GROUP BY job_id
+-- Text is slow to read. So each sort of match has a scan of its own, and ids and threads go by their
+-- keys until the page is chosen.
+WITH sought AS MATERIALIZED (
+    SELECT parameter, word, ('0x' || left(sha256(word), 16))::UBIGINT AS key
+    FROM (
+        VALUES ('text', getvariable('text')::VARCHAR), ('thread', getvariable('thread')::VARCHAR)
+    ) AS words (parameter, word)
+),
+in_thread AS MATERIALIZED (
+    SELECT job_key, word AS thread FROM verdicts JOIN sought ON thread_key = key
+    UNION ALL
+    SELECT job_key, unnest(other_threads::JSON::VARCHAR[]) FROM verdicts
+    WHERE contains(other_threads, to_json(getvariable('text')))
+        OR contains(other_threads, to_json(getvariable('thread')))
+    UNION ALL
+    -- The log is read only if some job has too many threads to list.
+    SELECT job_key, thread FROM event_places
+    WHERE thread IN (SELECT if(EXISTS (FROM verdicts WHERE other_threads = '[]'), word, NULL) FROM sought)
+),
+fitting AS (
+    SELECT key FROM sought WHERE parameter = 'text'
+    UNION ALL
+    SELECT job_key FROM in_thread JOIN sought ON thread = word WHERE parameter = 'text'
+    UNION ALL
+    SELECT job_key FROM event_places WHERE message_id = getvariable('text')
+    UNION ALL
+    SELECT job_key FROM verdicts WHERE job_name = getvariable('text')
+    UNION ALL
+    -- In the labels' JSON, as a value or as KEY=VALUE. Both end alike, which rules out most jobs.
+    SELECT job_key FROM verdicts
+    WHERE CASE WHEN contains(labels_json, regexp_replace(':' || to_json(getvariable('text')), '.*=', '')) THEN
+        contains(labels_json, ':' || to_json(getvariable('text')))
+        OR contains(labels_json, regexp_replace(to_json(getvariable('text')), '=', '":"'))
+            AND contains(getvariable('text'), '=')
+    END
 ),
 page AS MATERIALIZED (
-    SELECT last_seq, job_id
+    SELECT last_seq, job_key
     FROM verdicts
-    WHERE (
-            getvariable('text') IS NULL
-            OR getvariable('text') IN (job_id, thread, job_name)
-            OR contains(labels_json, ':' || to_json(getvariable('text')))
-            OR contains(labels_json, regexp_replace(to_json(getvariable('text')), '=', '":"'))
-                AND contains(getvariable('text'), '=')
-            OR job_id IN (SELECT job_id FROM named WHERE by_text)
-        )
+    WHERE (getvariable('text') IS NULL OR job_key IN (FROM fitting))
         AND (
             getvariable('thread') IS NULL
-            OR thread = getvariable('thread')
-            OR job_id IN (SELECT job_id FROM named WHERE by_thread)
+            OR job_key IN (SELECT job_key FROM in_thread JOIN sought ON thread = word WHERE parameter = 'thread')
         )
-        AND (getvariable('message_id') IS NULL OR job_id IN (SELECT job_id FROM named WHERE by_message))
+        AND (
+            getvariable('message_id') IS NULL
+            OR job_key IN (SELECT job_key FROM event_places WHERE message_id = getvariable('message_id'))
+        )
         AND (
             getvariable('label') IS NULL
             OR contains(labels_json, regexp_replace(to_json(getvariable('label')), '=', '":"'))
@@ -56,12 +75,12 @@ page AS MATERIALIZED (
         AND (getvariable('in_window') IS NULL OR in_window = getvariable('in_window')::BOOLEAN)
         AND (getvariable('has_address') IS NULL OR has_address = getvariable('has_address')::BOOLEAN)
         AND (getvariable('landed') IS NULL OR (landed_home OR strayed_to IS NOT NULL) = getvariable('landed')::BOOLEAN)
-    ORDER BY dated_at DESC, job_id
+    ORDER BY dated_at DESC, job_key
     LIMIT getvariable('limit') OFFSET getvariable('offset')
 )
 SELECT
     job_id, job_name, kind, surface, thread, state, reason, overdue, dated_at, dismissed_at, summary
 FROM verdicts
-SEMI JOIN page USING (last_seq, job_id)
-WHERE last_seq IN (SELECT last_seq FROM page)
-ORDER BY dated_at DESC, job_id;
+SEMI JOIN page USING (last_seq)
+WHERE job_key IN (SELECT job_key FROM page)
+ORDER BY dated_at DESC, job_key;

@@ -6,10 +6,9 @@
 -- for a reply that names no question. One row is a match; several mean that a relay must ask.
 --
 -- A sort carries all its columns, so the page is chosen before any long text is read.
-WITH page AS MATERIALIZED (
+WITH waits AS NOT MATERIALIZED (
     SELECT
-        last_seq,
-        job_id,
+        *,
         CASE
             WHEN kind = 'task' AND stage = 'unfinished' THEN 'child'
             WHEN kind = 'task' THEN 'child_delivery'
@@ -18,6 +17,10 @@ WITH page AS MATERIALIZED (
         END AS waiting_for,
         coalesce(started_at, dated_at) AS since
     FROM verdicts
+),
+page AS MATERIALIZED (
+    SELECT last_seq, job_id
+    FROM waits
     WHERE dismissed_at IS NULL
         AND (
             kind = 'question' AND (stage = 'unfinished' OR stage = 'never_delivered')
@@ -34,8 +37,7 @@ WITH page AS MATERIALIZED (
 SELECT
     job_id, waiting_for, surface AS waiter_surface, thread AS waiter_thread, parent_id,
     work_surface, job_name, summary, state, since, due_at, overdue
-FROM verdicts
-JOIN page USING (last_seq, job_id)
-WHERE (stage = 'unfinished' OR stage = 'never_delivered')
-    AND last_seq IN (SELECT last_seq FROM page)
+FROM waits
+SEMI JOIN page USING (last_seq)
+WHERE job_id IN (SELECT job_id FROM page)
 ORDER BY since, job_id;

@@ -48,11 +48,7 @@ SELECT
 FROM schedule_rows, moment, is_shard;
 
 CREATE OR REPLACE VIEW verdicts AS
--- If `own` is inlined, DuckDB 2.0 loses a LIMIT, and so an EXISTS, whenever it can prove that no
--- setting matches a filter on surface.
-WITH own AS MATERIALIZED (FROM settings),
-named AS MATERIALIZED (FROM job_settings),
-timed AS (
+WITH timed AS (
     SELECT
         facts.*,
         moment.now,
@@ -78,8 +74,12 @@ timed AS (
             ))
         END AS due_at
     FROM job_facts AS facts
-    LEFT JOIN own ON own.surface = facts.surface
-    LEFT JOIN named ON named.job_name = facts.job_name
+    -- If these are inlined, DuckDB 2.0 loses a LIMIT, and so an EXISTS, whenever it can prove that no
+    -- setting matches a filter. If they are materialized further out, a count reads every column.
+    LEFT JOIN (WITH kept AS MATERIALIZED (FROM settings) FROM kept) AS own
+        ON own.surface = facts.surface
+    LEFT JOIN (WITH kept AS MATERIALIZED (FROM job_settings) FROM kept) AS named
+        ON named.job_name = facts.job_name
     CROSS JOIN (FROM moment, is_shard) AS moment
 )
 SELECT
@@ -145,7 +145,10 @@ SELECT
     last_seq,
     confirmed_by,
     timed.labels AS labels_json,
-    owed_to_parent
+    owed_to_parent,
+    job_key,
+    thread_key,
+    other_threads
 FROM timed;
 
 CREATE OR REPLACE VIEW jobs AS
@@ -162,7 +165,11 @@ FROM job_facts
 WHERE stage = 'seen' OR stage = 'delivered_not_seen';
 
 CREATE OR REPLACE VIEW event_places AS
-SELECT coalesce(job_text, job_uuid::VARCHAR) AS job_id, thread, message_id FROM event_log;
+SELECT
+    ('0x' || left(sha256(coalesce(job_text, job_uuid::VARCHAR)), 16))::UBIGINT AS job_key,
+    thread,
+    message_id
+FROM event_log;
 
 -- Starts and finishes (0 and 2) keep their origin where other events keep their place.
 CREATE OR REPLACE VIEW events AS

@@ -28,6 +28,13 @@ def events():
     yield from orphan("moved", minutes_ago=20, origin_thread="T42", final_surface="mail")
     yield event("job_started", "busy", 1, job_name="T42", labels={"my team": "billing-2"})
     yield event("delivered", "nameless", 10, surface="chat", thread="T42", message_id="m-7")
+    yield from orphan("astray", minutes_ago=40, origin_thread="T43")
+    yield event("delivered", "astray", 39, surface="slack", thread='x"T44')
+    yield from orphan("digest", minutes_ago=50, origin_thread="T43")
+    for number in range(100):
+        yield event(
+            "delivered", "digest", 49, surface="slack", thread=f"reader-{number}@example.com"
+        )
     yield from orphan("soon", minutes_ago=0, deliver_by=ago(days=-1))
     yield from ({**one, "occurred_at": ago(days=30)} for one in healthy("old") + orphan("older"))
     yield event("delivered", "older", timedelta(days=29).total_seconds() / 60, surface="slack")
@@ -51,6 +58,12 @@ def service(tmp_path_factory):
         (["T42"], ["busy", "nameless", "moved", "asked"]),
         ([" asked "], ["asked"]),
         (["m-7"], ["nameless"]),
+        (["T43"], ["astray", "digest"]),
+        (['x"T44'], ["astray"]),
+        (["T44"], []),
+        (["reader-99@example.com"], ["digest"]),
+        (["--thread", "reader-99@example.com"], ["digest"]),
+        (["--thread", 'x"T44', "T43"], ["astray"]),
         (["billing"], ["asked"]),
         (["team=billing"], ["asked"]),
         ([ODD], ["asked"]),

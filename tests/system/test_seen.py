@@ -49,7 +49,9 @@ def test_the_command_makes_a_receipt_that_marks_only_its_job_seen(service):
 
 def test_the_documented_test_vector_is_what_the_command_and_pyjwt_make():
     vector = dict(
-        re.findall(r"^(secret|claims|token) +(\S+)$", (ROOT / "schemas/formats.md").read_text(), re.M)
+        re.findall(
+            r"^(secret|claims|token) +(\S+)$", (ROOT / "schemas/formats.md").read_text(), re.M
+        )
     )
     claims = json.loads(vector["claims"])
     assert jwt.encode(claims, vector["secret"], "HS256") == vector["token"]

@@ -141,6 +141,8 @@ pub struct Facts<'a> {
     pub findings: Findings,
     pub surface: &'a str,
     pub thread: Option<&'a str>,
+    /// Those that its events come from or go to, sorted. `None` if they are too many to list.
+    pub other_threads: Option<Vec<&'a str>>,
 
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,

@@ -12,6 +12,7 @@ use crate::{Facts, Finding, Findings, Reason, Stage, agree, of};
 
 /// These bound a job's facts, whatever number of events add to them.
 const MAX_STRAYS: usize = 100;
+const MAX_THREADS_BYTES: usize = 1 << 10;
 const MAX_DEPENDS_ON_BYTES: usize = 1 << 20;
 const OUTCOMES_WORST_FIRST: [&str; 4] = ["failed", "incomplete", "complete", "no_op"];
 
@@ -44,6 +45,7 @@ pub fn fold<'a>(events: &[&'a Event], receipts: &[&'a Event]) -> Facts<'a> {
         findings: job.findings(stage),
         surface,
         thread: address.thread,
+        other_threads: other_threads(events, address.thread),
         started_at: of(events, EventType::JobStarted).map(Event::occurred_at).min(),
         finished_at: *finished_at,
         delivered_at,
@@ -93,6 +95,13 @@ pub fn drop_old_heartbeats(events: &mut Vec<Event>) {
 fn lease(event: &Event) -> Option<(Timestamp, Option<Timestamp>)> {
     matches!(event.event_type(), EventType::JobStarted | EventType::Heartbeat)
         .then(|| (event.occurred_at(), event.get(Field::Deadline).and_then(Value::time)))
+}
+
+fn other_threads<'a>(events: &[&'a Event], owed: Option<&str>) -> Option<Vec<&'a str>> {
+    let threads =
+        events.iter().filter_map(|it| it.text(Field::Thread).or(it.text(Field::OriginThread)));
+    let others = sorted_set(threads.filter(|thread| Some(*thread) != owed));
+    (others.iter().map(|thread| thread.len()).sum::<usize>() <= MAX_THREADS_BYTES).then_some(others)
 }
 
 fn sorted_set<'a>(items: impl Iterator<Item = &'a str>) -> Vec<&'a str> {

@@ -31,7 +31,7 @@ pub use trouble::Trouble;
 
 /// Raise this when the same events give other facts or notes, or are packed differently: stores
 /// then rebuild on opening.
-pub const FOLD_VERSION: u32 = 3;
+pub const FOLD_VERSION: u32 = 4;
 
 use lasthop_events::{Event, EventType};
 

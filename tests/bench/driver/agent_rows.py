@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-from driver.agent_store import PAGE_QUERIES, tenth
+from driver.agent_store import PAGE_QUERIES, SEARCHES, tenth
 from driver.bench import AGENT_VARIANTS
 from driver.embedded import POSTS_A_SECOND
 from driver.results import Runs
@@ -108,6 +108,9 @@ def stored(latest: Latest) -> Iterator[Row]:
     for name in PAGE_QUERIES:
         if runs := latest(f"query {name}"):
             yield under(f"the page's `{name}`", 1, runs)
+    for by in SEARCHES:
+        if runs := latest(f"find by {by}"):
+            yield under(f"`find` by {by}", 1, runs)
     for name in ("small restart", "restart"):
         if runs := latest(name):
             yield under("restart until the counts are right", 2, runs)

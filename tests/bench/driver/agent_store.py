@@ -9,12 +9,14 @@ from harness.lasthop import Service
 
 from driver.bench import Bench, Figures, Topic
 from driver.catch_up import load
+from driver.errors import MeasurementError
 from driver.kept_store import KeptStore
 from driver.processes import serve
 from driver.truth import await_counts, check_rows
 
 LISTS = ("orphans", "overdue", "findings", "routes", "waiting")
-PAGE_QUERIES = ("summary", "report", "daily", "latency", "finding_counts", *LISTS, "find")
+PAGE_QUERIES = ("summary", "report", "daily", "latency", "finding_counts", *LISTS)
+SEARCHES = ("id", "thread", "message id", "job name", "label's value", "label")
 
 
 def tenth(jobs: int) -> int:
@@ -59,8 +61,6 @@ def restart(bench: Bench) -> None:
 def query_figures(service: Service, name: str, topic: Topic) -> Figures:
     """Asks as the page does when it opens."""
     parameters: dict[str, object] = {"limit": 50} if name in LISTS else {}
-    if name == "find":
-        parameters = {"limit": 50, "text": topic.truth.sample_ids[0]}
     if name == "daily":
         parameters["since"] = (datetime.now(UTC) - timedelta(days=7)).date()
     asked = time.monotonic()
@@ -71,11 +71,26 @@ def query_figures(service: Service, name: str, topic: Topic) -> Figures:
     return {"seconds": seconds}
 
 
+def search_figures(service: Service, by: str, topic: Topic) -> Figures:
+    """Looks for what one job has, as the page's box does."""
+    job = service.job(topic.truth.sample_ids[0])
+    sent = next(event["message_id"] for event in job["events"] if event.get("message_id"))
+    tenant, team = job["labels"]["tenant"], f"team={job['labels']['team']}"
+    texts = (job["job_id"], job["thread"], sent, job["job_name"], tenant, team)
+    asked = time.monotonic()
+    if not service.query("find", limit=50, text=texts[SEARCHES.index(by)]):
+        raise MeasurementError(f"find has no job by its {by}")
+    return {"seconds": time.monotonic() - asked}
+
+
 def queries(bench: Bench) -> None:
     store = kept(bench, bench.options.jobs)
     names = {f"query {name}": name for name in PAGE_QUERIES}
     with bench.series(names, store.topic.size) as measure_each, store.served() as (service, _):
         measure_each(lambda name: query_figures(service, names[name], store.topic))
+    sorts = {f"find by {by}": by for by in SEARCHES}
+    with bench.series(sorts, store.topic.size) as measure_each, store.served() as (service, _):
+        measure_each(lambda name: search_figures(service, sorts[name], store.topic))
 
 
 def snapshot(bench: Bench, store: KeptStore) -> Figures:

@@ -118,7 +118,7 @@ function form(view, params, filters, kept) {
   const fields = filters.map(({ label, name, choices }) => {
     if (choices) return menu(label, name, params, choices);
     const value = params.get(name) ?? "";
-    const input = h("input", { name, value, type: "search", placeholder: "Exact name" });
+    const input = h("input", { name, value, type: "search", placeholder: "Exact text" });
     return h("label", {}, label, input);
   });
   return h(

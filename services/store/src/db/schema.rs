@@ -8,7 +8,7 @@ use crate::Ledger;
 use crate::error::{Doing, Error, Result};
 use crate::tables::rejects;
 
-const MIGRATIONS: [&str; 7] = [
+const MIGRATIONS: [&str; 8] = [
     include_str!("../../../../queries/migrations/0001_log.sql"),
     include_str!("../../../../queries/migrations/0002_projections.sql"),
     include_str!("../../../../queries/migrations/0003_rejected_jobs.sql"),
@@ -16,6 +16,7 @@ const MIGRATIONS: [&str; 7] = [
     include_str!("../../../../queries/migrations/0005_receipts.sql"),
     include_str!("../../../../queries/migrations/0006_schedules.sql"),
     include_str!("../../../../queries/migrations/0007_erased.sql"),
+    include_str!("../../../../queries/migrations/0008_search.sql"),
 ];
 
 /// The migration that adds `rejected_jobs`, which SQL alone cannot fill.
@@ -127,7 +128,8 @@ mod tests {
                 "fd2b968893cb279c",
                 "250c304d3d381cfa",
                 "c3990d8b9b7bbc27",
-                "b68d79911f80c6c9"
+                "b68d79911f80c6c9",
+"4743ee9fcd2043b3"
             ]
         );
     }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use duckdb::Connection;
 use duckdb::arrow::array::{
     ArrayRef, BooleanArray, BooleanBuilder, Int64Array, StringBuilder, TimestampMicrosecondBuilder,
+    UInt64Builder,
 };
 use foldhash::HashMap;
 use lasthop_verdict::{Facts, Finding, Handoff, Reason};
+use sha2::{Digest, Sha256};
 
 use crate::db::columns::{self, JobIds, finished};
 use crate::error::{Doing, Error, Result};
@@ -37,6 +39,9 @@ pub(crate) struct RowChanges {
     traits: [BooleanBuilder; 7],
     owed_to_parent: BooleanBuilder,
     confirmed_by: StringBuilder,
+    /// Of the id, and of the thread.
+    keys: [UInt64Builder; 2],
+    other_threads: StringBuilder,
     bytes: usize,
     buffer: Vec<u8>,
 }
@@ -53,6 +58,8 @@ impl RowChanges {
             traits: std::array::from_fn(|_| BooleanBuilder::with_capacity(rows)),
             owed_to_parent: BooleanBuilder::with_capacity(rows),
             confirmed_by: columns::texts(rows),
+            keys: std::array::from_fn(|_| UInt64Builder::with_capacity(rows)),
+            other_threads: columns::texts(rows),
             bytes: 0,
             buffer: Vec::new(),
         }
@@ -124,6 +131,17 @@ impl RowChanges {
         self.traits.iter_mut().zip(traits).for_each(|(column, holds)| column.append_value(holds));
         self.owed_to_parent.append_value(facts.owed_to_parent);
         self.confirmed_by.append_option(facts.confirmed_by);
+        for (column, text) in self.keys.iter_mut().zip([Some(job_id), facts.thread]) {
+            column.append_option(text.map(search_key));
+        }
+        let threads = match facts.other_threads.as_deref() {
+            Some([]) => None,
+            listed => {
+                Some(serde_json::to_string(listed.unwrap_or_default()).doing("encode a list")?)
+            }
+        };
+        self.bytes += threads.as_ref().map_or(0, String::len);
+        self.other_threads.append_option(threads);
         Ok(())
     }
 
@@ -155,10 +173,18 @@ impl RowChanges {
             finished(self.owed_to_parent),
             finished(self.confirmed_by),
         ]);
+        rows.extend(self.keys.map(finished));
+        rows.push(finished(self.other_threads));
         let mut handoffs = BTreeMap::<Handoff, Vec<i64>>::new();
         self.handoffs.into_iter().for_each(|(row, to)| handoffs.entry(to).or_default().push(row));
         FinishedRows { obsolete: self.obsolete, rows, handoffs }
     }
+}
+
+/// `queries/find.sql` and the view `event_places` work out the same.
+fn search_key(text: &str) -> u64 {
+    let hash = Sha256::digest(text);
+    u64::from_be_bytes(std::array::from_fn(|at| hash[at]))
 }
 
 const HANDOFF_COLUMNS: [&str; 3] = ["needs_unsound", "needs_missing", "parent_missing"];
