@@ -127,7 +127,7 @@ COMMENT ON TABLE settings IS 'The settings in microseconds, per surface; the row
 COMMENT ON TABLE job_settings IS 'The deadlines that are set by job name, in microseconds.';
 COMMENT ON VIEW stale_jobs IS 'Very large jobs whose newest events are in the log but not yet in jobs.';
 COMMENT ON VIEW verdicts IS 'Internal: jobs, with the working columns of the named queries.';
-COMMENT ON VIEW event_places IS 'Internal: each event''s thread and message, for the query find.';
+COMMENT ON VIEW event_places IS 'Internal: each event''s thread and message, by its job''s key, for the query find.';
 COMMENT ON VIEW is_shard IS 'Internal: whether the store follows only some partitions.';
 COMMENT ON TABLE event_log IS 'Internal: the stored form of events.';
 COMMENT ON TABLE job_rows IS 'Internal: the stored form of job_facts.';

@@ -129,7 +129,7 @@ mod tests {
                 "250c304d3d381cfa",
                 "c3990d8b9b7bbc27",
                 "b68d79911f80c6c9",
-"4743ee9fcd2043b3"
+                "4743ee9fcd2043b3"
             ]
         );
     }
