@@ -64,6 +64,7 @@ def test_an_orphan_pages_and_its_delivery_resolves_the_page(service, monitoring)
     assert f"was not delivered on {surface} in time" in alert["annotations"]["description"]
     link = urllib.parse.urlsplit(alert["annotations"]["orphans_url"])
     filters = dict(urllib.parse.parse_qsl(link.query))
+    assert filters.pop("order") == "newest"
     assert filters == {"view": "orphans", "surface": surface, "reason": "not_attempted"}
 
     assert service.post([{"type": "delivered", "job_id": "lost", "surface": surface}]).status == 200
@@ -184,6 +185,12 @@ def test_promtool_accepts_the_metrics_of_the_demo_and_they_have_all_that_the_rul
     with Service(*gateway, env=hooks.SECRETS) as hooked:
         of_hooks = hooked.request("/metrics").text
     tool("promtool", "check", "metrics", stdin=of_hooks)
+    (config := tmp_path / "notify.toml").write_text(
+        f'[[notify]]\nurl = "http://127.0.0.1:{free_port()}"'
+    )
+    with Service("serve", "--data", tmp_path / "data", "--config", config) as notifying:
+        of_receivers = notifying.request("/metrics").text
+    tool("promtool", "check", "metrics", stdin=of_receivers)
     with Service("demo") as demo:
         wait_for(lambda: demo.metric("lasthop_orphans"), "the demo's orphans")
         assert demo.post([{"type": "job_started", "job_id": "odd", "thread_ts": "1"}]).status == 200
@@ -192,5 +199,5 @@ def test_promtool_accepts_the_metrics_of_the_demo_and_they_have_all_that_the_rul
     tool("promtool", "check", "metrics", stdin=metrics)
     groups = [group for file in PROMETHEUS.glob("rules/*.yml") for group in load(file)["groups"]]
     queries = " ".join(rule["expr"] for group in groups for rule in group["rules"])
-    exported = set(re.findall(r"^lasthop_\w+", metrics + of_hooks, re.M))
+    exported = set(re.findall(r"^lasthop_\w+", metrics + of_hooks + of_receivers, re.M))
     assert set(re.findall(r"lasthop_\w+", queries)) <= exported

@@ -41,7 +41,8 @@ def comparable(text):
 def taken(tmp_path_factory):
     """A folder of snapshots, and the service's answers when they were taken."""
     folder = tmp_path_factory.mktemp("snapshots")
-    with Service("serve", "--data", folder / "data") as service:
+    (config := folder / "lasthop.toml").write_text('jobs.nightly.every = "1d"')
+    with Service("serve", "--data", folder / "data", "--config", config) as service:
         service.post([*scenarios.events_until_now(), {"type": "oops"}])
         for name in ("copy.duckdb", "parquet") * 2:
             lasthop("snapshot", folder / name, "--url", service.url)
@@ -59,6 +60,11 @@ def test_every_query_file_runs_unchanged(taken, version, name):
     for query, answer in answers.items():
         assert answer or query.stem == "unjudged_handoffs", "only a shard has any of those"
         assert shell(version, folder / name, query.read_text()) == answer, query.name
+    search = ROOT / "queries/find.sql"
+    job = next(row for row in answers[search] if row["thread"])
+    for text in (job["job_id"], job["thread"]):
+        sought = f"SET VARIABLE text = '{text}';\n{search.read_text()}"
+        assert job in shell(version, folder / name, sought)
     counts = "SELECT (SELECT count(e) FROM events e) AS e, (SELECT count(j) FROM jobs j) AS j"
     expected = {"e": str(len(scenarios.events())), "j": str(len(scenarios.expected()))}
     assert shell(version, folder / name, counts) == [expected]
