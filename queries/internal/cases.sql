@@ -1,4 +1,4 @@
--- What the metrics need of each job. counts/cases.rs may add a condition.
+-- What the metrics need of each job. aggregates/cases.rs may add a condition.
 SELECT
     row_number, surface, enum_code(stage) AS stage, enum_code(reason) AS reason, found AS findings,
     needs_unsound, needs_missing, parent_missing, is_question, copies_whole,

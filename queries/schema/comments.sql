@@ -131,15 +131,12 @@ COMMENT ON VIEW completeness IS 'One row: complete_since, from which no event is
 COMMENT ON TABLE clock IS 'One row. A time in as_of freezes the views at that time, as in a snapshot.';
 COMMENT ON TABLE settings IS 'The settings in microseconds, per surface; the row with no surface is the global one.';
 COMMENT ON TABLE job_settings IS 'The deadlines that are set by job name, in microseconds.';
-COMMENT ON VIEW stale_jobs IS 'Very large jobs whose newest events are in the log but not yet in jobs.';
+COMMENT ON VIEW stale_jobs IS 'The jobs whose newest events are in the log but not yet in jobs.';
 COMMENT ON VIEW verdicts IS 'Internal: jobs, with the working columns of the named queries.';
 COMMENT ON VIEW event_places IS 'Internal: each event''s thread and message, by its job''s key, for the query find.';
 COMMENT ON VIEW is_shard IS 'Internal: whether the store follows only some partitions.';
 COMMENT ON TABLE event_log IS 'Internal: the stored form of events.';
-COMMENT ON TABLE job_rows IS 'Internal: the stored form of job_facts.';
 COMMENT ON VIEW job_facts IS 'Internal: what each job''s events say, whatever the time and the settings.';
-COMMENT ON TABLE unmatched_rows IS 'Internal: the receipts that have no job in this store.';
-COMMENT ON TABLE matches_to_tell IS 'Internal: the receipts that this shard has matched, and not yet told of.';
 COMMENT ON TABLE matched_elsewhere IS 'Internal: the receipts that other shards have matched.';
 COMMENT ON TABLE schedule_rows IS 'Internal: the stored form of schedules.';
 COMMENT ON TABLE schedule_gaps IS 'Internal: the due times that have no run, past and to come, in even steps.';
@@ -147,5 +144,6 @@ COMMENT ON TABLE future_runs IS 'Internal: the runs that were dated in the futur
 COMMENT ON TABLE dropped_runs IS 'Internal: the times of the scheduled runs whose jobs were dropped or erased.';
 COMMENT ON TABLE notified IS 'Internal: the notifications that are not yet resolved.';
 COMMENT ON TABLE erased IS 'Internal: hashes of the jobs and receipts that were erased.';
-COMMENT ON TABLE ledger IS 'Internal: Kafka positions and counters, as JSON, committed with each batch.';
+COMMENT ON TABLE log_state IS 'Internal: Kafka offsets and counters, as JSON, committed with each append.';
+COMMENT ON TABLE log_summary IS 'Internal: the topics, the shard, and the times up to which events may be missing.';
 COMMENT ON TABLE migrations IS 'Internal: the migrations applied, with their checksums.';

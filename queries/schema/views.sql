@@ -22,23 +22,16 @@ CREATE OR REPLACE VIEW job_facts AS
 SELECT coalesce(job_text, job_uuid::VARCHAR) AS job_id, * EXCLUDE (job_uuid, job_text) FROM job_rows;
 
 CREATE OR REPLACE VIEW stale_jobs AS
-FROM (SELECT unnest(json_extract_string(state, '$.stale[*].job_id')) AS job_id FROM ledger)
-WHERE job_id IS NOT NULL;
+SELECT DISTINCT coalesce(job_text, job_uuid::VARCHAR) AS job_id
+FROM event_log
+WHERE seq >= (SELECT next_seq FROM checkpoint) AND (job_text IS NOT NULL OR job_uuid IS NOT NULL);
 
-CREATE OR REPLACE VIEW is_shard AS
-SELECT json_extract_string(state, '$.following.partitions') IS NOT NULL AS is_shard FROM ledger;
+CREATE OR REPLACE VIEW is_shard AS SELECT first_partition IS NOT NULL AS is_shard FROM log_summary;
 
 CREATE OR REPLACE VIEW completeness AS
 SELECT greatest(records_lost_at, dropped_until, nameless_reject_at) AS complete_since, records_lost_at
-FROM (
-    SELECT
-        json_extract_string(state, '$.completeness.records_lost_at')::TIMESTAMPTZ AS records_lost_at,
-        json_extract_string(state, '$.completeness.dropped_until')::TIMESTAMPTZ AS dropped_until,
-        json_extract_string(state, '$.completeness.nameless_reject_at')::TIMESTAMPTZ AS nameless_reject_at
-    FROM ledger
-);
+FROM log_summary;
 
--- A shard's partitions are sorted.
 CREATE OR REPLACE VIEW unmatched_receipts AS
 SELECT
     type, surface, thread, message_id, witness, occurred_at, received_at,
@@ -47,7 +40,7 @@ SELECT
 FROM unmatched_rows
 ANTI JOIN matched_elsewhere USING (fingerprint)
 WHERE NOT is_repeat
-    AND (SELECT coalesce(json_extract_string(state, '$.following.partitions[0]'), '0') FROM ledger) = '0';
+    AND (SELECT coalesce(first_partition, 0) FROM log_summary) = 0;
 
 -- As services/verdict/src/timetable.rs has it. A gap's due times are numbered from 0, and those from
 -- `low` to `high` are in the window and overdue.
@@ -284,7 +277,7 @@ SELECT
     details ->> 'relayed_by' AS relayed_by,
     details ->> 'actor' AS actor,
     (details -> 'labels')::MAP(VARCHAR, VARCHAR) AS labels,
-    (SELECT (state -> 'topics')::VARCHAR[] FROM ledger)[topic_number + 1] AS kafka_topic,
+    (SELECT topics FROM log_summary)[topic_number + 1] AS kafka_topic,
     kafka_partition,
     kafka_offset,
     seq,

@@ -11,7 +11,7 @@ mod event;
 mod field;
 mod input;
 pub mod json;
-mod packed;
+pub mod packed;
 mod record;
 mod rejected;
 mod rejection;

@@ -1,61 +1,127 @@
-//! An event's most compact form, for a store's own use. It leaves out the job's id, and numbers
-//! types and fields by their places, so only a build with the same ones can read it.
+//! An event's fields as bytes, for a store's own use.
+//!
+//! Each field is its number, a length and its value. A store can therefore copy, compare and skip
+//! values without building them. Fields are numbered by their places, so only a build with the same
+//! fields can read the bytes.
 
-use serde::{Deserialize, Serialize};
+use serde::{Serialize, Serializer};
 
 use crate::event::Fields;
-use crate::{Event, EventType, Field, Shape, Timestamp, Value};
+use crate::{Event, EventType, Field, Shape, Text, Timestamp, Value};
 
-fn put(out: &mut Vec<u8>, value: &impl Serialize) {
-    postcard::to_io(value, out).expect("a Vec takes any value of known length");
+/// A length from this on takes four more bytes.
+const LONG: u8 = u8::MAX;
+
+/// Appends `bytes` after their length.
+#[inline]
+pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    put_length(bytes.len(), out);
+    out.extend_from_slice(bytes);
 }
 
-fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
-    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
-    *bytes = rest;
-    Some(value)
+/// Takes what [`put_bytes`] wrote from the front of `bytes`.
+#[inline]
+pub fn take_bytes<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = match *bytes.split_off_first()? {
+        LONG => u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?) as usize,
+        short => short.into(),
+    };
+    bytes.split_off(..length)
+}
+
+#[inline]
+fn put_length(length: usize, out: &mut Vec<u8>) {
+    out.push(length.min(LONG.into()) as u8);
+    if length >= LONG.into() {
+        out.extend(u32::try_from(length).expect("a value is under 4 GiB").to_le_bytes());
+    }
+}
+
+fn put_texts<'a>(texts: impl Iterator<Item = &'a Text> + Clone, out: &mut Vec<u8>) {
+    let size = |text: &Text| text.len() + if text.len() < LONG.into() { 1 } else { 5 };
+    put_length(texts.clone().map(size).sum(), out);
+    texts.for_each(|text| put_bytes(text.as_bytes(), out));
+}
+
+fn texts(mut bytes: &[u8]) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || str::from_utf8(take_bytes(&mut bytes)?).ok())
+}
+
+fn pairs(bytes: &[u8]) -> impl Iterator<Item = (&str, &str)> {
+    let mut texts = texts(bytes);
+    std::iter::from_fn(move || texts.next().zip(texts.next()))
+}
+
+/// One field of an event, with its value still packed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PackedField<'a> {
+    pub field: Field,
+    /// A text's own bytes, if the value is one.
+    pub value: &'a [u8],
+}
+
+impl<'a> PackedField<'a> {
+    /// The fields that [`Event::pack_fields`] wrote.
+    #[inline]
+    pub fn all(mut bytes: &'a [u8]) -> impl Iterator<Item = Self> + Clone {
+        std::iter::from_fn(move || {
+            let field = Field::ALL[usize::from(*bytes.split_off_first()?)];
+            Some(Self { field, value: take_bytes(&mut bytes)? })
+        })
+    }
+
+    fn unpack(self) -> Option<Value> {
+        let bytes = self.value;
+        Some(match self.field.shape() {
+            Shape::Surface | Shape::Id | Shape::Text | Shape::Choice(_) => {
+                Value::Text(Text::from_utf8(bytes).ok()?)
+            }
+            Shape::Time => Value::Time(Timestamp(i64::from_le_bytes(bytes.try_into().ok()?))),
+            Shape::Flag => Value::Flag(bytes == [1]),
+            Shape::Count => Value::Count(u16::from_le_bytes(bytes.try_into().ok()?)),
+            Shape::Ids => Value::Ids(texts(bytes).map(Text::from).collect()),
+            Shape::Labels => {
+                Value::Labels(pairs(bytes).map(|(key, value)| (key.into(), value.into())).collect())
+            }
+        })
+    }
+}
+
+/// The value's JSON form.
+impl Serialize for PackedField<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.field.shape() {
+            Shape::Id | Shape::Text => str::from_utf8(self.value).ok().serialize(serializer),
+            Shape::Labels => serializer.collect_map(pairs(self.value)),
+            _ => self.unpack().serialize(serializer),
+        }
+    }
 }
 
 impl Event {
-    pub fn pack(&self, out: &mut Vec<u8>) {
-        put(out, &(self.event_type as u8, self.occurred_at.0, self.fields.len()));
+    pub fn pack_fields(&self, out: &mut Vec<u8>) {
         for (field, value) in &self.fields {
             out.push(*field as u8);
             match value {
-                Value::Text(text) => put(out, text),
-                Value::Time(time) => put(out, &time.0),
-                Value::Flag(flag) => put(out, flag),
-                Value::Count(count) => put(out, count),
-                Value::Ids(ids) => put(out, ids),
-                Value::Labels(labels) => put(out, labels),
+                Value::Text(text) => put_bytes(text.as_bytes(), out),
+                Value::Time(time) => put_bytes(&time.0.to_le_bytes(), out),
+                Value::Flag(flag) => put_bytes(&[u8::from(*flag)], out),
+                Value::Count(count) => put_bytes(&count.to_le_bytes(), out),
+                Value::Ids(ids) => put_texts(ids.iter(), out),
+                Value::Labels(labels) => put_texts(labels.iter().flat_map(|(k, v)| [k, v]), out),
             }
         }
     }
 
-    /// Takes what [`pack`](Self::pack) wrote from the front of `bytes`, and applies no reading rule.
-    pub fn unpack(job_id: &str, bytes: &mut &[u8]) -> Option<Self> {
-        let (event_type, occurred_at, count): (u8, i64, usize) = take(bytes)?;
-        let mut fields = Fields::with_capacity(count.min(Field::ALL.len()));
-        for _ in 0..count {
-            let field = *Field::ALL.get(usize::from(take::<u8>(bytes)?))?;
-            let value = match field.shape() {
-                Shape::Surface | Shape::Id | Shape::Text | Shape::Choice(_) => {
-                    Value::Text(take(bytes)?)
-                }
-                Shape::Time => Value::Time(Timestamp(take(bytes)?)),
-                Shape::Flag => Value::Flag(take(bytes)?),
-                Shape::Count => Value::Count(take(bytes)?),
-                Shape::Ids => Value::Ids(take(bytes)?),
-                Shape::Labels => Value::Labels(take(bytes)?),
-            };
-            fields.push((field, value));
-        }
-        let event_type = *EventType::ALL.get(usize::from(event_type))?;
-        Some(Self {
-            occurred_at: Timestamp(occurred_at),
-            event_type,
-            job_id: job_id.into(),
-            fields,
-        })
+    /// An event whose fields are yet to be unpacked.
+    #[inline]
+    pub fn bare(job_id: &str, event_type: EventType, occurred_at: Timestamp) -> Self {
+        Self { occurred_at, event_type, job_id: job_id.into(), fields: Fields::new() }
+    }
+
+    /// Adds the next of the fields that were packed. No reading rule is applied again.
+    #[inline]
+    pub fn unpack_field(&mut self, packed: PackedField<'_>) -> Option<()> {
+        packed.unpack().map(|value| self.fields.push((packed.field, value)))
     }
 }

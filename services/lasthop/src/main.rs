@@ -122,7 +122,9 @@ fn return_freed_memory_soon() {
 }
 
 fn main() -> ExitCode {
-    return_freed_memory_soon();
+    if std::env::var_os("OLDPURGE").is_some() {
+        return_freed_memory_soon();
+    }
     let command = Cli::parse().command;
     let filter = EnvFilter::try_from_env("LASTHOP_LOG").unwrap_or_else(|_| "info".into());
     tracing_subscriber::fmt()

@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use lasthop_events::{Following, Timestamp};
-use lasthop_store::{Counts, Limits, Reader, Status, WarningCount};
+use lasthop_store::{Counts, Error, Limits, LogState, Reader, Reads, Status, WarningCount};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -16,13 +16,13 @@ use crate::Schedule;
 
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 /// Under load, counts are refreshed no more often than this; when idle, this often.
-const BUSY_REFRESH: Duration = Duration::from_millis(150);
+const BUSY_REFRESH: Duration = Duration::from_millis(100);
 const IDLE_REFRESH: Duration = Duration::from_secs(1);
 /// While catching up, counting rests this many times its cost, up to `LONGEST_REST`.
 const BEHIND_REST: u32 = 9;
 const LONGEST_REST: Duration = Duration::from_secs(20);
-/// A very large job that keeps getting events is nearly always stale. This long is still "recent".
-const STALE_GRACE: Duration = Duration::from_secs(5);
+/// Under load the projector is always a little behind the log. This much still counts as caught up.
+const LAG_GRACE: Duration = Duration::from_secs(5);
 /// How long a read waits to see what was acknowledged before it.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const READ_POLL: Duration = Duration::from_millis(2);
@@ -84,13 +84,6 @@ pub(crate) struct Refreshed {
     pub(crate) health: Health,
     pub(crate) counts: Counts,
     pub(crate) at: Instant,
-}
-
-/// What an answer is made from. Only rows can be stale.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reads {
-    History,
-    Rows,
 }
 
 /// Each kind of read has its own turns, so that one kind cannot crowd out another.
@@ -194,17 +187,20 @@ impl Auditor {
     fn store_health(&self) -> Health {
         let store = self.0.reader.status();
         let UpstreamStatus { behind, lag_records } = match &self.0.options.upstream {
-            Some(upstream) => upstream.status(&store.ledger.following.clone().unwrap_or_default()),
+            Some(upstream) => upstream.status(&store.log.following.clone().unwrap_or_default()),
             None => UpstreamStatus { behind: None, lag_records: Some(0) },
         };
         let mut behind_at = self.0.behind_at.lock();
         if behind.is_some() {
             *behind_at = Instant::now();
         }
-        // Jobs that went stale during a backlog get no grace: the backlog is not over without them.
-        let folded = store.stale_for <= STALE_GRACE.min(behind_at.elapsed());
-        let unfolded = || (!folded).then(|| "some verdicts lack their newest events".to_owned());
-        Health { store, behind: behind.or_else(unfolded), lag_records }
+        // A backlog gets no grace, since it is not over until it has been projected.
+        let is_projected = store.lag <= LAG_GRACE.min(behind_at.elapsed());
+        let lagging =
+            || (!is_projected).then(|| "some verdicts lack their newest events".to_owned());
+        let halted = store.rebuild.as_ref().filter(|_| store.is_halted).map(ToString::to_string);
+        let behind = store.damage.clone().or(halted).or(behind).or_else(lagging);
+        Health { store, behind, lag_records }
     }
 
     pub(crate) fn refreshed(&self) -> Option<Arc<Refreshed>> {
@@ -214,6 +210,11 @@ impl Auditor {
     /// Waits, briefly, until the verdicts include everything that the log holds now. False if they
     /// may not, or the service is not caught up.
     pub(crate) async fn catch_up(&self, reads: Reads) -> bool {
+        self.caught_up_with(reads).await.is_some()
+    }
+
+    /// The same, and gives a state of the log that the verdicts include.
+    pub(crate) async fn caught_up_with(&self, reads: Reads) -> Option<Arc<LogState>> {
         let (began, reader) = (Instant::now(), &self.0.reader);
         let wait_for = async |done: &(dyn Fn() -> bool + Sync)| loop {
             let done = done();
@@ -224,17 +225,19 @@ impl Auditor {
         };
         let mut stored = true;
         if let Some(upstream) = &self.0.options.upstream {
-            let committed = || reader.status().ledger.following.unwrap_or_default();
+            let committed = || reader.status().log.following.clone().unwrap_or_default();
             // A log that is far ahead, or out of reach, would hold up every read in vain.
             stored = upstream.status(&committed()).behind.is_none() && {
                 upstream.look_ahead();
                 wait_for(&|| upstream.covers(&committed(), began)).await
             };
         }
-        let stored_at = Instant::now();
-        let folded = || reads == Reads::History || reader.status().stale_for <= stored_at.elapsed();
+        let Status { log, damage, .. } = reader.status();
+        let projected = reader.wait_for(log.end(), reads);
+        let projected = tokio::time::timeout_at((began + READ_TIMEOUT).into(), projected).await;
         let counted = || self.health().caught_up() || self.0.count_failure.lock().is_some();
-        wait_for(&folded).await && stored && wait_for(&counted).await && self.health().caught_up()
+        let is_whole = stored && projected == Ok(true) && damage.is_none();
+        (is_whole && wait_for(&counted).await && self.health().caught_up()).then_some(log)
     }
 
     /// Says what it cost.
@@ -244,6 +247,9 @@ impl Auditor {
             let refreshed = Arc::new(Refreshed { health, counts, at: Instant::now() });
             self.0.refreshed.lock().insert(refreshed).counts.cost
         });
+        // The health says that itself, for just as long as the rebuild lasts.
+        let counted =
+            if let Err(Error::Unavailable(_)) = counted { Ok(Duration::ZERO) } else { counted };
         *self.0.count_failure.lock() = counted.as_ref().err().map(ToString::to_string);
         counted
     }
@@ -267,7 +273,7 @@ impl Auditor {
 
     /// Logs each warning once for as long as it stands, and returns those that do.
     fn log_warnings(&self, logged: &BTreeSet<String>) -> BTreeSet<String> {
-        let warnings = self.0.reader.status().ledger.warnings;
+        let warnings = self.0.reader.status().log.warnings.clone();
         let log = |WarningCount { message, job_id, .. }: &WarningCount| {
             if !logged.contains(message) && job_id.is_empty() {
                 tracing::warn!("a receipt looks mistaken: {message}");
@@ -283,12 +289,12 @@ impl Auditor {
     fn rest_after(&self, cost: Duration) -> Duration {
         let health = self.store_health();
         let last = self.refreshed();
-        let counted_behind = last.as_ref().is_some_and(|last| !last.health.caught_up());
+        let counted_behind = last.as_ref().is_none_or(|last| !last.health.caught_up());
         if health.caught_up() && counted_behind && self.0.count_failure.lock().is_none() {
             // The service is not caught up until it has been counted so.
             return TICK;
         }
-        let changed = last.is_some_and(|last| last.health.store.commits != health.store.commits);
+        let changed = last.is_some_and(|last| last.health.store.flushed != health.store.flushed);
         let rest =
             if health.caught_up() { cost / 4 } else { (cost * BEHIND_REST).min(LONGEST_REST) };
         rest.max(if changed { BUSY_REFRESH } else { IDLE_REFRESH })

@@ -9,16 +9,16 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::post;
 use lasthop_events::{Batch, ErasedJob, Erasure};
-use lasthop_store::Selection;
+use lasthop_store::{Reads, Selection};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::auditor::{Reads, TICK};
+use crate::auditor::TICK;
 use crate::receive::{MAX_BODY_BYTES, receive};
 use crate::respond::{self, ApiError};
 use crate::{Auditor, Ingest};
 
-/// The writer does nothing else while it erases so many.
+/// The projector does nothing else while it erases so many.
 const AT_ONCE: usize = 2_000;
 const TIMEOUT: Duration = Duration::from_secs(60);
 

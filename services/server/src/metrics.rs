@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::response::Response;
 use lasthop_events::{Cause, EventType, Timestamp};
-use lasthop_store::{Counts, Ledger, SurfaceCounts};
+use lasthop_store::{Counts, LogState, SurfaceCounts};
 use lasthop_verdict::{DueTimes, Finding, Reason};
 use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 
@@ -73,7 +73,7 @@ fn schedules(out: &mut Exposition, Refreshed { health, counts, .. }: &Refreshed)
     }
     let help = "Due times in the window that had no run. A shard cannot tell, and has no series.";
     let mut family = out.family(GAUGE, "schedule_missed_runs", ["job_name"], help);
-    for (name, timetable) in all.iter().filter(|_| !health.store.ledger.is_shard()) {
+    for (name, timetable) in all.iter().filter(|_| !health.store.log.is_shard()) {
         family.set([name], timetable.misses(counts.now).map(DueTimes::count).sum::<u64>() as f64);
     }
 }
@@ -186,21 +186,21 @@ fn per_surface(
     counts.surfaces.iter().for_each(|(surface, own)| family.set([surface], value(own)));
 }
 
-fn intake(out: &mut Exposition, ledger: &Ledger) {
+fn intake(out: &mut Exposition, log: &LogState) {
     let mut events = out.family(COUNTER, "events_total", ["type"], "Accepted events.");
     for name in EventType::ALL.iter().map(|it| it.name()) {
-        events.set([name], ledger.events.get(name).map_or(0.0, |count| *count as f64));
+        events.set([name], log.events.get(name).map_or(0.0, |count| *count as f64));
     }
     let mut rejected = out.family(COUNTER, "rejected_total", ["cause"], "Rejected input.");
     for name in Cause::ALL.map(Cause::name) {
-        rejected.set([name], ledger.rejects.get(name).map_or(0.0, |count| *count as f64));
+        rejected.set([name], log.rejects.get(name).map_or(0.0, |count| *count as f64));
     }
-    let odd = &ledger.oddities;
+    let odd = &log.oddities;
     let mut unknown = out.family(COUNTER, "unknown_fields_total", ["field"], "Ignored fields.");
     odd.unknown_fields.iter().for_each(|(name, count)| unknown.set([name], *count as f64));
     let help = "Accepted events that look mistaken, for as long as the warning stands.";
     let mut warnings = out.family(GAUGE, "warnings", ["kind", "field"], help);
-    for warning in ledger.warnings.standing(Timestamp::now()) {
+    for warning in log.warnings.standing(Timestamp::now()) {
         warnings.set([&warning.kind, &warning.field], warning.events as f64);
     }
     let mut total =
@@ -209,7 +209,7 @@ fn intake(out: &mut Exposition, ledger: &Ledger) {
     let help = "Events that a shard found off their job's partition, or in the wrong topic.";
     total("wrong_partition_records_total", help, odd.wrong_partition_records);
     let help = "Events and rejects that were dropped because their job had been erased.";
-    total("after_erasure_total", help, ledger.after_erasure);
+    total("after_erasure_total", help, log.after_erasure);
     total("tombstones_total", "Kafka records with no value.", odd.tombstones);
 }
 
@@ -217,10 +217,10 @@ fn intake(out: &mut Exposition, ledger: &Ledger) {
 fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>) {
     let (now, inner) = (auditor.health_of(refreshed), &auditor.0);
     let then = refreshed.map_or(&now, |refreshed| &refreshed.health);
-    intake(out, &then.store.ledger);
+    intake(out, &then.store.log);
     let counts = refreshed.map(|refreshed| &refreshed.counts);
     let seconds = |micros: i64| Timestamp(micros).seconds();
-    let last_event_at = then.store.ledger.last_event_at.map_or(0.0, seconds);
+    let last_event_at = then.store.log.last_event_at.map_or(0.0, seconds);
     let snapshot_at = seconds(inner.snapshot_at.load(Ordering::Relaxed));
 
     let mut gauge = |name, help, value: Option<f64>| {
@@ -231,7 +231,7 @@ fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>
     let help = "Records in Kafka that are not yet committed here.";
     gauge("consumer_lag_records", help, now.lag_records.map(|lag| lag as f64));
     let help = "Very large jobs whose newest events are not yet counted.";
-    gauge("stale_jobs", help, Some(then.store.ledger.stale_jobs() as f64));
+    gauge("stale_jobs", help, Some(then.store.stale_jobs() as f64));
     let help = "When the latest event was received, receipts aside; 0 if none was.";
     gauge("last_event_timestamp_seconds", help, Some(last_event_at));
     let help = "When the counts were computed.";

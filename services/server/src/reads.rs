@@ -13,10 +13,10 @@ use lasthop_store::{NamedQuery, Page, Rows};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use crate::auditor::Reads;
 use crate::receive::receive;
 use crate::respond::{self, ApiError, SMALL_BODY_BYTES, blocking};
 use crate::{Auditor, explained};
+use lasthop_store::Reads;
 
 /// `Rows` as they are, with their columns even when there is no row: what the command line reads.
 pub const TABLE_MEDIA_TYPE: &str = "application/vnd.lasthop.table+json";
@@ -63,7 +63,7 @@ pub(crate) async fn job_by_parameter(
 }
 
 async fn job(auditor: Auditor, id: String) -> Result<Response, ApiError> {
-    let caught_up = auditor.catch_up(Reads::History).await;
+    let caught_up = auditor.catch_up(Reads::State).await;
     let read = move |auditor: &Auditor| {
         let (reader, id) = (&auditor.0.reader, id.trim());
         let found = reader.job(id, auditor.0.options.limits)?;
@@ -161,22 +161,23 @@ fn render(rows: &Rows, caught_up: bool, headers: &HeaderMap) -> Result<Response,
 
 pub(crate) async fn status(State(auditor): State<Auditor>) -> Result<Response, ApiError> {
     let health = auditor.health();
-    let ledger = &health.store.ledger;
+    let log = &health.store.log;
     let status = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "mode": auditor.mode(),
         "caught_up": health.caught_up(),
         "behind": health.behind,
         "lag_records": health.lag_records,
-        "stale_jobs": ledger.stale_jobs(),
-        "events": ledger.events.values().sum::<u64>(),
-        "rejected": ledger.rejects_kept,
-        "skipped_records": ledger.oddities.skipped_records,
-        "complete_since": ledger.completeness.complete_since(),
+        "stale_jobs": health.store.stale_jobs(),
+        "rebuild": health.store.rebuild,
+        "events": log.events.values().sum::<u64>(),
+        "rejected": log.rejects_kept,
+        "skipped_records": log.oddities.skipped_records,
+        "complete_since": log.completeness.complete_since(),
         "unjudged_handoffs": auditor.refreshed().map(|it| it.counts.unjudged_handoffs),
-        "warnings": ledger.warnings.standing(Timestamp::now()).collect::<Vec<_>>(),
+        "warnings": log.warnings.standing(Timestamp::now()).collect::<Vec<_>>(),
         "writes_need_token": auditor.0.options.writes_need_token,
-        "last_event_at": ledger.last_event_at.map(Timestamp),
+        "last_event_at": log.last_event_at.map(Timestamp),
     });
     respond::json(StatusCode::OK, &status)
 }

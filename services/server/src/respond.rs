@@ -48,6 +48,7 @@ impl From<lasthop_store::Error> for ApiError {
         let status = match error {
             lasthop_store::Error::Invalid(_) => StatusCode::BAD_REQUEST,
             lasthop_store::Error::Limit(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            lasthop_store::Error::Unavailable(why) => return Self::unavailable(why),
             _ => {
                 tracing::error!(%error, "a request failed");
                 StatusCode::INTERNAL_SERVER_ERROR

@@ -15,9 +15,9 @@ use lasthop_producer::partition_of;
 use lasthop_store::{Limits, Reader};
 use serde_json::json;
 
-use crate::auditor::Reads;
 use crate::respond::{self, ApiError};
 use crate::{Appending, Auditor, Ingest};
+use lasthop_store::Reads;
 
 const TURNS: u32 = 256;
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -106,10 +106,8 @@ impl Sequencer {
     async fn decide(&self, job_id: &str, decide: &Decide) -> Result<Decision, ApiError> {
         let auditor = &self.auditor;
         let behind = || ApiError::unavailable("Lasthop is behind, so it cannot know");
-        if !auditor.catch_up(Reads::History).await {
-            return Err(behind());
-        }
-        let read = auditor.0.reader.status().ledger.following.unwrap_or_default();
+        let log = auditor.caught_up_with(Reads::State).await.ok_or_else(behind)?;
+        let read = log.following.clone().unwrap_or_default();
         let partition =
             self.shared_log.as_ref().map(|it| it.partition(job_id, &read).ok_or_else(behind));
         let partition = partition.transpose()?;

@@ -17,9 +17,9 @@ use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
 use crate::Auditor;
-use crate::auditor::Reads;
 use crate::auditor::TICK;
 use crate::respond::ApiError;
+use lasthop_store::Reads;
 
 #[derive(Clone, Debug)]
 pub struct Schedule {

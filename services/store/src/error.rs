@@ -24,6 +24,29 @@ pub enum Error {
     /// A query was stopped at one of its limits.
     #[error("{0}")]
     Limit(String),
+    /// Stored data is not as it was written.
+    #[error("{0}")]
+    Damaged(String),
+    /// There is no answer until a rebuild has ended.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl Error {
+    /// For a write that is tried again, and finds that its first commit was stored after all.
+    pub(crate) fn landed_anyway(doing: &str) -> Self {
+        Self::Failed { doing: doing.to_owned(), cause: "a commit that failed has landed".into() }
+    }
+
+    /// Makes it `Damaged` if DuckDB found a block of its file that fails its checksum.
+    pub(crate) fn blame_bad_block(self) -> Self {
+        match &self {
+            Self::Failed { cause, .. } if cause.to_string().contains("Corrupt database file") => {
+                Self::Damaged("a block of the database fails its checksum".to_owned())
+            }
+            _ => self,
+        }
+    }
 }
 
 pub(crate) trait Doing<T> {

@@ -1,45 +1,70 @@
-//! Lasthop's DuckDB store.
+//! Lasthop's store: a log of events in DuckDB, and the verdicts that are projected from it.
 //!
-//! One [`Store`] owns the file and commits batches, usually on the thread of a [`Writer`]. Any
-//! number of [`Reader`]s answer queries meanwhile.
+//! ```text
+//! batches ─► queue ─► append ─► log ─► project ─► state store ─► look-ups and claims
+//!                                         └─► flush ─┬─► job rows ───► SQL and the page
+//!                                                    └─► aggregates ─► /metrics
+//! ```
+//!
+//! A batch is acknowledged once it is in the log. The projector follows with a checkpoint of its own,
+//! and all that it writes can be made again from the log.
+//!
+//! A [`Store`] owns the files. A command changes it directly, and a service hands it to the threads of
+//! a [`Writer`]. Any number of [`Reader`]s answer queries meanwhile.
+//!
+//! Each module below uses only those that are listed before it.
+
+mod error;
+
+mod key;
+mod saved;
+mod settings;
+
+mod db;
+
+mod log;
+
+mod state;
+
+mod aggregates;
+mod schedules;
+
+mod projection;
+
+mod read;
+mod upgrade;
 
 mod admin;
-mod counts;
-mod db;
-mod error;
-mod history;
-mod jobs;
-mod read;
-mod receipts;
-mod saved;
-mod schedules;
-mod settings;
-mod shared;
+
 mod store;
-mod tables;
+
+mod service;
+mod stopped;
+
 #[cfg(test)]
 mod tests;
-mod write;
 
-pub use admin::erasing::Selection;
-pub use admin::operator::{Admin, Replayed};
-pub use counts::totals::{Counts, Histogram, LATENCY_BOUNDS, SurfaceCounts};
+pub use admin::Admin;
+pub use admin::rejects::Replayed;
+pub use aggregates::totals::{Counts, Histogram, LATENCY_BOUNDS, SurfaceCounts};
 pub use db::columns::literal;
 pub use duckdb::arrow;
 pub use error::{Error, Result};
+pub use log::state::{LogOffset, LogState, Mode};
+pub use log::warnings::{WarningCount, Warnings};
+pub use projection::view::Rebuild;
 pub use read::catalog::CATALOG;
 pub use read::claim::Claimable;
+pub use read::erasable::Selection;
 pub use read::job::FoundJob;
 pub use read::named::{NamedQuery, Page};
 pub use read::query::Limits;
-pub use read::reader::{Reader, Status};
+pub use read::reader::{Reader, Reads, Status};
 pub use read::result::{Rows, cell};
 pub use read::snapshot::{SnapshotFormat, StagedSnapshot, publish_snapshot};
 pub use read::troubles::Troubled;
 pub use schedules::Schedules;
+pub use service::queue::{Outcome, Refused};
+pub use service::writer::{Writer, WriterThreads};
 pub use settings::{Settings, read_toml};
 pub use store::{Store, StoreOptions};
-pub use tables::ledger::{Ledger, Mode};
-pub use tables::warnings::{WarningCount, Warnings};
-pub use write::queue::{Outcome, Refused};
-pub use write::writer::{Writer, WriterThread};

@@ -109,8 +109,13 @@ impl EngineArgs {
         settings: Settings,
         accept_loss: bool,
     ) -> Result<Store> {
-        let options = StoreOptions { settings: Some(settings), accept_loss, ..self.options() };
-        let mut store = Store::open(dir, &options)?;
+        let options = StoreOptions {
+            settings: Some(settings),
+            accept_loss,
+            in_background: true,
+            ..self.options()
+        };
+        let store = Store::open(dir, &options)?;
         store.start_clock()?;
         Ok(store)
     }

@@ -42,12 +42,12 @@ impl Decision {
     pub fn record(&self, event_type: EventType, jobs: &[Job]) -> Result<()> {
         let events =
             jobs.iter().map(|job| self.event(event_type, job)).collect::<Result<Vec<_>>>()?;
-        let Some(mut store) = self.source.store()? else {
+        let Some(store) = self.source.store()? else {
             let producer = client::producer(self.source.url(), &self.write_token)?;
             return client::all_accepted(producer.send(&events)?);
         };
         ensure!(
-            store.ledger().mode != Some(Mode::Kafka),
+            store.log().mode != Some(Mode::Kafka),
             "this store's log is Kafka, where the decision belongs: start it and use --url"
         );
         store.commit(events.into_iter().collect())?;

@@ -109,7 +109,7 @@ impl Source {
             Self::Service(client) => client.job(job_id),
             Self::Store(reader) => {
                 // Without its service, a store cannot know what Kafka has had since.
-                let caught_up = reader.status().ledger.following.is_none();
+                let caught_up = reader.status().log.following.is_none();
                 let found = reader.job(job_id, Limits::NONE)?;
                 Ok(found.map(|job| lasthop_server::explained(job, caught_up)).transpose()?)
             }

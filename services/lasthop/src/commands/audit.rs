@@ -66,7 +66,7 @@ impl Args {
         let window = self.window.unwrap_or(given.window);
         let settings = Some(Settings { window, retention: None, ..given });
         let options = StoreOptions { settings, ..StoreOptions::default() };
-        let mut store = Store::open(&scratch.path().join("store"), &options)?;
+        let store = Store::open(&scratch.path().join("store"), &options)?;
 
         let mut later = 0;
         let purpose = self.as_of.map_or(Purpose::Audit, Purpose::AuditAt);
@@ -76,13 +76,13 @@ impl Args {
                 batch.retain(|event| event.occurred_at() <= as_of);
                 later += records - batch.records();
             }
-            store.commit(batch)?;
+            store.append(batch)?;
             Ok(())
         })?;
         if let Some(as_of) = self.as_of.filter(|_| later > 0) {
             eprintln!("note: events later than {as_of} ({later}) were ignored");
         }
-        store.settle()?;
+        store.catch_up()?;
         store.freeze_clock(self.as_of.unwrap_or_else(Timestamp::now))?;
         store.backdate_schedules()?;
         let source = Source::Store(store.reader());

@@ -46,7 +46,7 @@ impl Args {
     fn serve(&self, mut traffic: Traffic) -> Result<()> {
         let scratch = tempfile::Builder::new().prefix("lasthop-demo-").tempdir()?;
         let config = Config { settings: SETTINGS.parse()?, ..Config::default() };
-        let mut service = self.service.open(scratch.path(), config, false)?;
+        let service = self.service.open(scratch.path(), config, false)?;
         service.store.commit(traffic.until(Timestamp::now())?.into_iter().collect())?;
         let (url, stop) = (service.listening.url.clone(), service.listening.stop.clone());
         let mut trickle = None;

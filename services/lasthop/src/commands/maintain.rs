@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use lasthop_producer::Registry;
-use lasthop_store::{Admin, Error, Replayed, Rows, Store, Writer};
+use lasthop_store::{Admin, Error, Replayed, Rows, Store};
 use serde_json::{Value, json};
 
 use crate::arguments::config::{DEFAULT_DATA, EngineArgs, is_typed};
@@ -57,10 +57,8 @@ impl Target {
             let token = Token::Write(self.write_token.clone());
             return in_service(&Client::new(self.source.url(), token)?);
         };
-        let reader = store.reader();
-        let (writer, writing) = Writer::start(store, ())?;
-        let changed = in_store(&Admin { reader, writer });
-        writing.finish()?;
+        let changed = in_store(&store.admin());
+        store.close()?;
         changed
     }
 }

@@ -84,12 +84,12 @@ impl Args {
             let producer = self.service.producer()?;
             return self.each_job(|look| Ok(producer.reconcile(look)?));
         };
-        let mut store = self.engine.open(dir)?;
+        let store = self.engine.open(dir)?;
         ensure!(
-            store.ledger().mode != Some(Mode::Kafka),
+            store.log().mode != Some(Mode::Kafka),
             "this store's log is Kafka, where the look belongs: start it and use --url"
         );
-        let code = self.each_job(|look| reconcile_in(&mut store, look))?;
+        let code = self.each_job(|look| reconcile_in(&store, look))?;
         Ok(store.close().map(|()| code)?)
     }
 
@@ -122,7 +122,7 @@ impl Args {
 }
 
 /// Does what the service would. Nothing else writes to a stopped store, so no order needs keeping.
-fn reconcile_in(store: &mut Store, look: &Look) -> Result<Reconciled> {
+fn reconcile_in(store: &Store, look: &Look) -> Result<Reconciled> {
     let body = serde_json::to_vec(look)?;
     let asked = Reconciliation::read(json::pairs(&body)?, Timestamp::now())?;
     loop {

@@ -53,9 +53,9 @@ impl Args {
             Reloading::begin(&self.config, &[Secrets::Hooks, Secrets::Receivers])?;
         let (log, registry) =
             (self.subscription()?.zip(self.kafka.producer()?), self.kafka.registry()?);
-        let mut service = self.service.open(&self.data, config, self.accept_loss)?;
+        let service = self.service.open(&self.data, config, self.accept_loss)?;
         let follow = |(subscription, producer)| {
-            let follower = Follower::new(subscription, service.store.ledger().following.clone())?;
+            let follower = Follower::new(subscription, service.store.log().following.clone())?;
             let shard = self.partitions.as_ref().map_or("all".to_owned(), ToString::to_string);
             let tells_of_matches = self.partitions.as_ref().is_some_and(|it| !it.0.contains(&0));
             anyhow::Ok(Kafka {
@@ -68,7 +68,7 @@ impl Args {
         };
         let kafka = log.map(follow).transpose()?;
         let mode = if kafka.is_some() { Mode::Kafka } else { Mode::Embedded };
-        service.store.claim(mode, self.accept_new_log)?;
+        service.store.set_mode(mode, self.accept_new_log)?;
         service.run(kafka, registry, Some(reloading), |_| Ok(()))
     }
 

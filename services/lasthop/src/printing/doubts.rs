@@ -32,20 +32,20 @@ impl Doubts {
                 Ok(Self { caught_up: own.caught_up && !client.was_behind(), ..own })
             }
             Source::Store(reader) => {
-                let ledger = reader.status().ledger;
+                let log = reader.status().log;
                 let unjudged = || source.query("unjudged_handoffs", &[], None);
                 Ok(Self {
-                    unjudged_handoffs: ledger
+                    unjudged_handoffs: log
                         .is_shard()
                         .then(unjudged)
                         .transpose()?
                         .map(|rows| rows.len() as u64),
-                    caught_up: ledger.following.is_none(),
+                    caught_up: log.following.is_none(),
                     behind: Some("it is stopped, and Kafka may hold events that it lacks".into()),
-                    events: ledger.events.values().sum(),
-                    rejected: ledger.rejects_kept,
-                    skipped_records: ledger.oddities.skipped_records,
-                    warnings: ledger.warnings.standing(Timestamp::now()).cloned().collect(),
+                    events: log.events.values().sum(),
+                    rejected: log.rejects_kept,
+                    skipped_records: log.oddities.skipped_records,
+                    warnings: log.warnings.standing(Timestamp::now()).cloned().collect(),
                 })
             }
         }

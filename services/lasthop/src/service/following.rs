@@ -98,7 +98,7 @@ impl Sink for StoreSink {
     }
 
     fn committed(&self) -> Option<Following> {
-        self.reader.status().ledger.following.clone()
+        self.reader.status().log.following.clone()
     }
 }
 

@@ -15,7 +15,7 @@ use lasthop_server::{
     Administration, Auditor, AuditorOptions, Back, Claims, Ingest, Notifier, Postgres, Receiver,
     Schedule, SeenConfig, Sequencer, Webhooks,
 };
-use lasthop_store::{Admin, Limits, Settings, Store, Writer};
+use lasthop_store::{Limits, Settings, Store, Writer};
 
 use crate::arguments::config::{Config, EngineArgs};
 use crate::arguments::kafka;
@@ -132,8 +132,8 @@ impl Service<'_> {
         let (stop, reader) = (listening.stop.clone(), store.reader());
         let options = args.auditor_options(kafka.as_ref());
         let (auditor, background) = Auditor::start(reader.clone(), options, &stop);
+        let (admin, mut telling) = (store.admin(), None);
         let (writer, writing) = Writer::start(store, stop.clone().drop_guard())?;
-        let (admin, mut telling) = (Admin { reader: reader.clone(), writer: writer.clone() }, None);
         let shared_log = kafka.as_ref().map(|it| {
             Arc::new(KafkaClaims { producer: it.producer.clone(), topic: it.topic.clone() }) as _
         });

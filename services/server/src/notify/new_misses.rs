@@ -45,7 +45,7 @@ impl NewMisses {
         at: Timestamp,
     ) -> Self {
         let mut news = BTreeMap::new();
-        for (name, timetable) in status.schedules.0.iter().filter(|_| !status.ledger.is_shard()) {
+        for (name, timetable) in status.schedules.0.iter().filter(|_| !status.log.is_shard()) {
             let gaps = match book.1.get(name) {
                 Some(notified) => notified.lacks(timetable, at),
                 None => timetable.misses(at).collect(),

@@ -18,8 +18,8 @@ use super::pace::{Group, Pace};
 use super::receiver::{Failure, digest};
 use super::troubles::{Items, Troubles};
 use super::words::{Notice, Subject};
-use crate::auditor::Reads;
 use crate::respond::ApiError;
+use lasthop_store::Reads;
 
 const TICK: Duration = Duration::from_millis(250);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -121,7 +121,7 @@ impl Telling {
             }
         }
         let due = self.due();
-        if due.is_empty() || !self.troubles.auditor.catch_up(Reads::History).await {
+        if due.is_empty() || !self.troubles.auditor.catch_up(Reads::State).await {
             return (self, Ok(false));
         }
         self.blocking(move |it| it.send(&due).map(|()| true)).await

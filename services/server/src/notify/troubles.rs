@@ -13,8 +13,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::route::Route;
 use crate::Auditor;
-use crate::auditor::Reads;
 use crate::respond::{ApiError, blocking};
+use lasthop_store::Reads;
 
 /// The counts do not see a job's labels change.
 const OLDEST_LIST: Duration = Duration::from_secs(60);
@@ -122,7 +122,7 @@ fn listed(reader: &Reader, trouble: Trouble) -> lasthop_store::Result<Vec<Item>>
 /// A shard sees only some runs, and so knows of none that is missed.
 fn missed(reader: &Reader) -> Vec<Item> {
     let (status, now) = (reader.status(), Timestamp::now());
-    let all = status.schedules.0.iter().filter(|_| !status.ledger.is_shard());
+    let all = status.schedules.0.iter().filter(|_| !status.log.is_shard());
     let mut items: Vec<_> = all
         .filter(|(_, timetable)| timetable.is_overdue(now))
         .map(|(name, timetable)| Item::of_schedule(name, timetable))

@@ -26,8 +26,8 @@ use super::parameters::{self, Sent};
 use super::values::{encode, type_of};
 use super::{error, report};
 use crate::Auditor;
-use crate::auditor::Reads;
 use crate::respond::ApiError;
+use lasthop_store::Reads;
 
 type Columns = Vec<(String, Type)>;
 

@@ -1,6 +1,6 @@
 //! Lets a shard tell the others which receipts it has found jobs for, at least once.
 
-use crate::Admin;
+use crate::admin::Admin;
 use crate::db::columns;
 use crate::error::{Doing, Result};
 
@@ -11,7 +11,7 @@ impl Admin {
     /// Hands `tell` some fingerprints, and forgets them if it returns true. Says whether that
     /// leaves more.
     pub fn tell_of_matches(&self, tell: impl FnOnce(&[u64]) -> bool) -> Result<bool> {
-        let db = self.reader.shared.connect()?;
+        let db = self.reader.db.connect()?;
         let read = || {
             let mut statement =
                 db.prepare(&format!("FROM matches_to_tell LIMIT {MATCHES_AT_ONCE}"))?;
@@ -22,11 +22,9 @@ impl Admin {
         if seqs.is_empty() || !tell(&fingerprints) {
             return Ok(false);
         }
-        self.writer.change(move |store| {
-            store.transact(&store.ledger.clone(), |db| {
-                columns::change(db, "DELETE FROM matches_to_tell", "seq", &seqs).map(drop)
-            })
-        })?;
+        self.reader
+            .db
+            .transact(|db| columns::change(db, "DELETE FROM matches_to_tell", "seq", &seqs))?;
         Ok(fingerprints.len() == MATCHES_AT_ONCE)
     }
 }

@@ -1,70 +1,50 @@
-//! Drops whole old jobs, and old receipts that have none. Jobs are searched for on a thread of their
-//! own, and the writer only deletes them, a few at a time between its commits.
-
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+//! Drops whole old jobs, and old receipts that have none. The search runs beside the projector, which
+//! only removes what was found, a few at a time between its other steps.
 
 use duckdb::Connection;
 use foldhash::HashSet;
 use lasthop_events::{Text, Timestamp};
 
-use crate::db::columns;
+use crate::admin::Admin;
 use crate::error::{Doing, Result};
-use crate::history::reading::Records;
-use crate::history::record::Key;
-use crate::jobs::past;
-use crate::jobs::refold::Refold;
-use crate::tables::receipt_rows::Unmatched;
-use crate::{Admin, Limits, Store};
+use crate::key::Key;
+use crate::projection::unmatched_rows::Unmatched;
+use crate::read::query::Limits;
 
 const EXPIRED: &str = include_str!("../../../../queries/internal/expired.sql");
 const JOBS_PER_SEARCH: usize = 200_000;
 const JOBS_PER_STEP: usize = if cfg!(test) { 3 } else { 5_000 };
+/// A rebuild gives back the room of dropped events, once it has at most this many to project for each.
+const KEPT_FOR_EACH_DROPPED: u64 = if cfg!(test) { 10 } else { 1 };
 
 /// What one search found.
 struct Expired {
     jobs: Vec<Text>,
     /// The jobs and their parents. News of one of these may be a reason to keep a job.
-    watched: Arc<HashSet<Text>>,
+    watched: HashSet<Text>,
     /// The search knew of every event before this one.
     next_seq: i64,
 }
 
 impl Admin {
-    /// Applies `retention` from time to time, and when it changes, until the writer is closed.
-    pub(crate) fn keep_retention(&self) {
-        let mut last_turn: Option<(Duration, Instant)> = None;
-        loop {
-            let is_due = |retention: &Duration| {
-                let interval = (*retention / 10).min(Duration::from_secs(3600));
-                last_turn.is_none_or(|(was, at)| was != *retention || at.elapsed() >= interval)
-            };
-            if let Some(retention) = self.reader.shared.settings().retention.filter(is_due) {
-                let dropped = self.drop_expired(Timestamp::now() - retention);
-                if let (Err(error), false) = (dropped, self.writer.closes_within(Duration::ZERO)) {
-                    tracing::error!(%error, "retention is put off until its next turn");
-                }
-                last_turn = Some((retention, Instant::now()));
-            }
-            if self.writer.closes_within(Duration::from_secs(1)) {
-                return;
-            }
-        }
-    }
-
-    /// Drops the rejects, the unmatched receipts and the jobs that are older than `cutoff`.
-    pub(crate) fn drop_expired(&self, cutoff: Timestamp) -> Result<()> {
-        self.writer.change(move |store| store.recall_earlier_drops(cutoff))?;
-        let old = format!("received_at < make_timestamptz({})", cutoff.0);
-        self.writer.change(move |store| store.drop_rejects(&old, Some(cutoff)))?;
-        while self.writer.change(move |store| store.drop_unmatched(cutoff))? {}
+    /// Drops the rejects, the unmatched receipts and the jobs that are older than `cutoff`, unless it
+    /// `must_stop`.
+    pub(crate) fn drop_expired(
+        &self,
+        cutoff: Timestamp,
+        must_stop: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        // A rebuild would keep whatever it had already read of the dropped jobs.
+        let Some(_alone) = self.projection.without_rebuild()? else { return Ok(()) };
+        self.recall_earlier_drops(cutoff)?;
+        self.drop_rejects(&format!("received_at < make_timestamptz({})", cutoff.0), Some(cutoff))?;
+        self.drop_unmatched(cutoff)?;
         let mut total = 0;
-        loop {
-            // A stale job's row may look older than the job is.
+        while !must_stop() {
             let next_seq =
-                self.writer.change(|store| store.settle().map(|()| store.ledger.next_seq))?;
+                self.projection.when_caught_up(|it| Ok(it.checkpoint().offset.next_seq))?;
             let expired = self.reader.watched(Limits::NONE, |db| search(db, cutoff, next_seq))?;
-            let dropped = self.drop_jobs(&expired, cutoff)?;
+            let dropped = self.drop_jobs(&expired, cutoff, must_stop)?;
             total += dropped;
             if dropped == 0 || (dropped == expired.jobs.len() && dropped < JOBS_PER_SEARCH) {
                 break;
@@ -73,77 +53,64 @@ impl Admin {
         if total > 0 {
             tracing::info!(jobs = total, "dropped what retention no longer covers");
         }
-        self.compact_history()
+        let dropped = self.projection.with(|it| Ok(it.checkpoint().dropped_events))?;
+        if dropped * KEPT_FOR_EACH_DROPPED > self.events_kept()? {
+            self.reader.published.ask_for_rebuild("most of the state store is of dropped jobs");
+        }
+        Ok(())
     }
 
     /// Says how many it dropped, which is not all if the search was overtaken by events.
-    fn drop_jobs(&self, expired: &Expired, cutoff: Timestamp) -> Result<usize> {
+    fn drop_jobs(
+        &self,
+        expired: &Expired,
+        cutoff: Timestamp,
+        must_stop: &dyn Fn() -> bool,
+    ) -> Result<usize> {
         let (mut dropped, mut checked) = (0, expired.next_seq);
-        for step in expired.jobs.chunks(JOBS_PER_STEP) {
-            let (history, mut seqs) = (self.reader.shared.history(), Vec::new());
-            let committed = history.up_to(history.committed_length());
+        for step in expired.jobs.chunks(JOBS_PER_STEP).take_while(|_| !must_stop()) {
             let jobs: Vec<_> = step.iter().map(|job_id| Key::of_job(job_id)).collect();
-            for key in &jobs {
-                seqs.extend(past::seqs_of(&committed, *key)?);
-            }
-            let watched = Arc::clone(&expired.watched);
-            let next_seq = self.writer.change(move |store| {
-                store.settle()?;
-                if has_news(&store.db, checked, &watched).doing("check the expired jobs")? {
+            let next_seq = self.projection.when_caught_up(|projector| {
+                let (db, _memory) = (self.reader.db.connect()?, self.reader.db.memory.reserve());
+                if has_news(&db, checked, &expired.watched).doing("check the expired jobs")? {
                     return Ok(None);
                 }
-                let jobs = Refold::run(&store.shared, &store.ledger, jobs.len(), |refold| {
-                    jobs.iter().try_for_each(|key| refold.remove(*key, &|_| true))
-                })?;
-                let mut ledger = store.ledger.clone();
-                ledger.completeness.note_drop(cutoff);
-                ledger.dropped_events += (seqs.len() + jobs.receipts.dropped.len()) as u64;
-                store.transact_with_jobs(ledger, jobs, |db| {
-                    columns::change(db, "DELETE FROM event_log", "seq", &seqs).map(drop)
-                })?;
-                Ok(Some(store.ledger.next_seq))
+                // First, so that no reader misses a job without knowing why.
+                self.reader.log.update(|state| state.completeness.note_drop(cutoff))?;
+                projector.remove(&jobs, &[])?;
+                Ok(Some(projector.checkpoint().offset.next_seq))
             })?;
             let Some(next_seq) = next_seq else { break };
             (dropped, checked) = (dropped + step.len(), next_seq);
         }
         Ok(dropped)
     }
-}
 
-impl Store {
     /// Stores of formats 1 and 2 did not note their cut-offs, none of which was later than this one.
-    fn recall_earlier_drops(&mut self, cutoff: Timestamp) -> Result<()> {
-        if self.ledger.completeness.dropped_until.is_some() {
+    fn recall_earlier_drops(&self, cutoff: Timestamp) -> Result<()> {
+        let log = self.reader.log.state();
+        if log.completeness.dropped_until.is_some() || self.events_kept()? >= log.end().events() {
             return Ok(());
         }
-        let kept =
-            self.db.query_row("SELECT count(*) FROM event_log", [], |row| row.get::<_, i64>(0));
-        if kept.doing("count the events")? == self.ledger.next_seq {
-            return Ok(());
-        }
-        let mut ledger = self.ledger.clone();
-        ledger.completeness.note_drop(cutoff);
-        self.transact(&ledger, |_| Ok(()))
+        self.reader.log.update(|state| state.completeness.note_drop(cutoff))
     }
 
-    /// Drops some old unmatched receipts, and says whether there may be more.
-    fn drop_unmatched(&mut self, cutoff: Timestamp) -> Result<bool> {
-        let old = Unmatched::older_than(&self.db, cutoff, JOBS_PER_STEP)?;
-        if old.is_empty() && !self.ledger.is_shard() {
-            return Ok(false);
-        }
-        let jobs = Refold::run(&self.shared, &self.ledger, 0, |refold| {
-            old.iter().try_for_each(|receipt| refold.remove_unmatched(receipt))
-        })?;
-        let (mut ledger, more) = (self.ledger.clone(), old.len() == JOBS_PER_STEP);
-        ledger.dropped_events += old.len() as u64;
+    fn events_kept(&self) -> Result<u64> {
+        let count = "SELECT count(*) FROM event_log";
+        self.reader.db.connect()?.query_row(count, [], |row| row.get(0)).doing("count the events")
+    }
+
+    fn drop_unmatched(&self, cutoff: Timestamp) -> Result<()> {
+        let db = &self.reader.db;
+        while self.projection.when_caught_up(|projector| {
+            let _memory = db.memory.reserve();
+            let old = Unmatched::older_than(&db.connect()?, cutoff, JOBS_PER_STEP)?;
+            projector.remove(&[], &old).map(|()| old.len() == JOBS_PER_STEP)
+        })? {}
         // What other shards said of them goes last, or they would show as unmatched meanwhile.
-        let forget = format!(
-            "DELETE FROM matched_elsewhere WHERE {} AND received_at < make_timestamptz({})",
-            !more, cutoff.0
-        );
-        let forget = |db: &Connection| db.execute_batch(&forget).doing("drop old matches");
-        self.transact_with_jobs(ledger, jobs, forget).map(|()| more)
+        let forget =
+            "DELETE FROM matched_elsewhere WHERE received_at < make_timestamptz(?::BIGINT)";
+        db.transact(|db| db.execute(forget, [cutoff.0]).map(drop).doing("drop old matches"))
     }
 }
 
@@ -157,7 +124,7 @@ fn search(db: &Connection, cutoff: Timestamp, next_seq: i64) -> Result<Expired> 
             watched.extend(parent_id.iter().chain([&job_id]).map(Text::from));
             jobs.push(job_id.into());
         }
-        Ok::<_, duckdb::Error>(Expired { jobs, watched: Arc::new(watched), next_seq })
+        Ok::<_, duckdb::Error>(Expired { jobs, watched, next_seq })
     };
     search().doing("find the expired jobs")
 }

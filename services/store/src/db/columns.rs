@@ -1,16 +1,19 @@
 //! Moves rows to and from DuckDB a column at a time.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use duckdb::arrow::array::{
-    ArrayBuilder, ArrayRef, FixedSizeBinaryBuilder, RecordBatch, StringBuilder,
-    TimestampMicrosecondBuilder,
+    ArrayBuilder, ArrayRef, BinaryBuilder, FixedSizeBinaryBuilder, RecordBatch, StringArray,
+    StringBuilder, TimestampMicrosecondArray, TimestampMicrosecondBuilder,
 };
 use duckdb::arrow::datatypes::{DataType, Field, Schema};
-use duckdb::{Connection, Params, Statement};
+use duckdb::{Connection, Params, Row, Statement};
+use serde::Serializer;
 use uuid::Uuid;
 
 use crate::error::{Doing, Result};
+use crate::settings::LONGEST;
 
 /// How many rows DuckDB compresses together, and skips together when it reads.
 pub(crate) const ROW_GROUP: i64 = 122_880;
@@ -19,9 +22,8 @@ const ROWS_A_FLUSH: usize = 8_192;
 /// Up to this many constants are planned sooner than a subquery is.
 const SHORT_LIST: usize = 64;
 
-/// A builder with room to spare, which costs nothing until it is used, where growing would copy.
-pub(crate) fn texts(rows: usize) -> StringBuilder {
-    StringBuilder::with_capacity(rows, rows * 160)
+pub(crate) fn times(micros: impl Iterator<Item = i64>) -> ArrayRef {
+    Arc::new(TimestampMicrosecondArray::from_iter_values(micros).with_timezone_utc())
 }
 
 /// Finishes a `TIMESTAMPTZ` column.
@@ -39,24 +41,25 @@ pub(crate) struct JobIds {
     texts: StringBuilder,
 }
 
-impl JobIds {
-    pub(crate) fn with_capacity(rows: usize) -> Self {
-        Self { uuids: FixedSizeBinaryBuilder::with_capacity(rows, 16), texts: texts(rows) }
+impl Default for JobIds {
+    fn default() -> Self {
+        Self { uuids: FixedSizeBinaryBuilder::new(16), texts: StringBuilder::new() }
     }
+}
 
-    /// Adds `rows` rows with this id, which is empty for receipts.
-    pub(crate) fn push(&mut self, job_id: &str, rows: usize) -> Result<()> {
+impl JobIds {
+    /// The id is empty for a receipt.
+    pub(crate) fn push(&mut self, job_id: &str) -> Result<()> {
         // Only the spelling that DuckDB gives back: lower case, with hyphens.
         let canonical = job_id.len() == 36 && !job_id.bytes().any(|byte| byte.is_ascii_uppercase());
-        match Uuid::try_parse(job_id).ok().filter(|_| canonical) {
+        match canonical.then(|| Uuid::try_parse(job_id).ok()).flatten() {
             Some(uuid) => {
-                self.texts.append_nulls(rows);
-                (0..rows).try_for_each(|_| self.uuids.append_value(uuid)).doing("store an id")
+                self.texts.append_null();
+                self.uuids.append_value(uuid).doing("store an id")
             }
             None => {
-                self.uuids.append_nulls(rows);
-                let text = Some(job_id).filter(|id| !id.is_empty());
-                (0..rows).for_each(|_| self.texts.append_option(text));
+                self.uuids.append_null();
+                self.texts.append_option(Some(job_id).filter(|id| !id.is_empty()));
                 Ok(())
             }
         }
@@ -106,12 +109,23 @@ pub(crate) fn stream(
 
 /// A condition that `column` is one of some numbers.
 pub(crate) fn among(column: &str, numbers: &[i64]) -> String {
-    let list = numbers.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
     if (1..=SHORT_LIST).contains(&numbers.len()) {
-        return format!("{column} IN ({list})");
+        let list: Vec<_> = numbers.iter().map(i64::to_string).collect();
+        return format!("{column} IN ({})", list.join(","));
     }
-    // One string is far quicker to parse and bind than a constant for each number.
-    format!("{column} IN (SELECT unnest('[{list}]'::BIGINT[]))")
+    format!("{column} IN (SELECT {})", unnested(numbers.iter().copied()))
+}
+
+/// An expression that gives a row for each number. One string is far quicker to parse and bind than
+/// a constant for each.
+pub(crate) fn unnested(numbers: impl Iterator<Item = i64>) -> String {
+    format!("unnest('{}'::BIGINT[])", serde_json::Value::from_iter(numbers))
+}
+
+/// Whether one scan should cover two rising values of a column by which a table is roughly ordered.
+/// DuckDB confines a scan to the row groups between them.
+pub(crate) fn are_near(lower: i64, higher: i64) -> bool {
+    higher - lower < 4 * ROW_GROUP
 }
 
 /// Runs a DELETE or an UPDATE on the rows whose `column`, by which the table is roughly ordered, is
@@ -124,16 +138,43 @@ pub(crate) fn change(
 ) -> Result<usize> {
     let mut numbers = numbers.to_vec();
     numbers.sort_unstable();
-    // A run of near numbers is one scan, which DuckDB confines to their row groups.
     let change_run = |run: &[i64]| {
         let (first, last, listed) = (run[0], run[run.len() - 1], among(column, run));
         let sql = format!("{statement} WHERE {column} BETWEEN {first} AND {last} AND {listed}");
         db.execute(&sql, []).doing(&format!("run {statement}"))
     };
-    numbers.chunk_by(|a, b| b - a < 4 * ROW_GROUP).map(change_run).sum()
+    numbers.chunk_by(|a, b| are_near(*a, *b)).map(change_run).sum()
 }
 
 /// `text` as a SQL string literal.
 pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
+}
+
+/// A JSON object of the entries, written in `buffer`, or `None` if there are none.
+pub(crate) fn json_object<V: serde::Serialize>(
+    entries: impl Iterator<Item = (&'static str, V)>,
+    buffer: &mut Vec<u8>,
+) -> Result<Option<&[u8]>> {
+    let mut entries = entries.peekable();
+    if entries.peek().is_none() {
+        return Ok(None);
+    }
+    buffer.clear();
+    serde_json::Serializer::new(&mut *buffer).collect_map(entries).doing("encode details")?;
+    Ok(Some(buffer))
+}
+
+/// Finishes a column of text that was gathered as bytes. Checking them all at once is far quicker
+/// than checking each.
+pub(crate) fn as_text(mut column: BinaryBuilder) -> Result<ArrayRef> {
+    Ok(Arc::new(StringArray::try_from_binary(column.finish()).doing("store text")?))
+}
+
+pub(crate) fn micros(duration: Duration) -> i64 {
+    duration.min(LONGEST).as_micros() as i64
+}
+
+pub(crate) fn duration(row: &Row<'_>, column: &str) -> duckdb::Result<Option<Duration>> {
+    Ok(row.get::<_, Option<u64>>(column)?.map(Duration::from_micros))
 }

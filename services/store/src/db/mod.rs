@@ -1,7 +1,6 @@
-//! DuckDB itself: moving columns, its schema and its memory, and noticing when it has lost commits.
+//! DuckDB itself: opening it, its transactions, its memory, and moving columns in and out.
 
 pub(crate) mod columns;
+pub(crate) mod database;
+pub(crate) mod faults;
 pub(crate) mod memory;
-pub(crate) mod schema;
-pub(crate) mod vacuum;
-pub(crate) mod watermark;

@@ -11,6 +11,6 @@ impl Reader {
     pub fn open_catalog(&self) -> Result<()> {
         let script = include_str!("../../../../queries/postgres/catalog.sql");
         let script = format!("ATTACH ':memory:' AS {CATALOG}; USE {CATALOG}; {script}");
-        self.shared.connect()?.execute_batch(&script).doing("describe the store for PostgreSQL")
+        self.db.connect()?.execute_batch(&script).doing("describe the store for PostgreSQL")
     }
 }

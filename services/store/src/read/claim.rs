@@ -1,4 +1,4 @@
-//! How a job stands to a claim or to a reconciliation, from its history.
+//! How a job stands to a claim or to a reconciliation, from the state store.
 
 use lasthop_events::{Draft, Event, Field, Rejection, Timestamp};
 use lasthop_verdict::{Reconciliation, Refusal, Standing, Step, claimed_attempt, standing};
@@ -19,10 +19,10 @@ pub struct Claimable {
 
 impl Claimable {
     fn of(found: &LookUp, job_id: &str, attempt_id: &str) -> Self {
-        let (events, receipts) = found.events();
+        let (events, receipts) = found.job.events();
         Self {
             standing: standing(&events, &receipts, attempt_id, &found.context()),
-            row: found.row(job_id, &found.past.facts()).0,
+            row: found.row(job_id, &found.job.facts()).0,
             reject: found.rejects.first().and_then(|reject| reject["id"].as_i64()),
         }
     }
@@ -44,7 +44,7 @@ impl Reader {
     ) -> Result<Option<(Claimable, Event)>> {
         let Some(mut found) = self.look_up(asked.job_id(), limits)? else { return Ok(None) };
         found.now = now;
-        let (events, receipts) = found.events();
+        let (events, receipts) = found.job.events();
         let attempt = claimed_attempt(draft, asked, &events, &receipts, now).map_err(invalid)?;
         let attempt_id = asked.text(Field::AttemptId).unwrap_or_default();
         let job = Claimable::of(&found, asked.job_id(), attempt_id);
@@ -69,7 +69,7 @@ impl Reader {
         let Some(mut found) = self.look_up(asked.job_id(), limits)? else { return Ok(None) };
         // The clock of a restored snapshot stands still until a service starts on it.
         found.now = Timestamp::now();
-        let (events, receipts) = found.events();
+        let (events, receipts) = found.job.events();
         let step = asked.step(&events, &receipts, &found.context()).map_err(invalid)?;
         Ok(Some((Claimable::of(&found, asked.job_id(), ""), step)))
     }

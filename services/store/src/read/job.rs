@@ -1,21 +1,23 @@
-//! One job's verdict and story, from its history. Only its rejects need DuckDB.
+//! One job's verdict and story, from the state store. Only its rejects need DuckDB.
 
 use std::sync::Arc;
 
 use duckdb::Connection;
-use lasthop_events::{Event, Timestamp};
-use lasthop_verdict::{Completeness, Context, Doubt, Facts, Finding, Gap, Reason, Trouble, advise};
+use lasthop_events::Timestamp;
+use lasthop_verdict::{
+    Case, Completeness, Context, Doubt, Facts, Finding, Gap, Links, Reason, Trouble, advise,
+};
 use serde_json::{Map, Value, json};
 
 use crate::error::{Doing, Result};
-use crate::history::file::History;
-use crate::history::reading::Records;
-use crate::history::record::Key;
-use crate::jobs::past::{self, Past};
-use crate::jobs::refold::Folded;
-use crate::read::query::fetch;
+use crate::key::Key;
+use crate::projection::view::StateView;
+use crate::read::query::{Limits, fetch};
+use crate::read::reader::Reader;
 use crate::read::story::Story;
-use crate::{Ledger, Limits, Reader, Settings};
+use crate::settings::Settings;
+use crate::state::job::each_event;
+use crate::state::stored::StoredJob;
 
 pub struct FoundJob {
     /// Its row from `jobs`, with `rejects`, `events_total` and `events`.
@@ -35,13 +37,12 @@ pub struct FoundJob {
     pub failed_for_good: bool,
 }
 
-/// A job that has events, as of one commit.
+/// A job that has events, as of one step of the projector.
 pub(crate) struct LookUp {
-    pub(crate) past: Past,
+    pub(crate) job: StoredJob,
     /// The latest that name it.
     pub(crate) rejects: Vec<Value>,
-    history: Arc<History>,
-    length: u64,
+    state: StateView,
     settings: Arc<Settings>,
     completeness: Completeness,
     is_shard: bool,
@@ -54,15 +55,17 @@ impl Reader {
     pub fn job(&self, job_id: &str, limits: Limits) -> Result<Option<FoundJob>> {
         let job_id = job_id.trim();
         let Some(found) = self.look_up(job_id, limits)? else { return Ok(None) };
-        let (facts, context) = (&found.past.facts(), found.context());
+        let (facts, context) = (&found.job.facts(), found.context());
         let ((mut row, troubles), mut story) = (found.row(job_id, facts), Story::default());
-        past::each_event(&found.history.up_to(found.length), job_id, |logged| story.add(logged))?;
+        each_event(&found.state.records(), Key::of_job(job_id), job_id, |logged| story.add(logged))
+            .map_err(|error| self.published.mend(error))?;
+        found.job.receipts.iter().for_each(|receipt| story.add(receipt.clone()));
         row.insert("rejects".to_owned(), found.rejects.clone().into());
         row.insert("events_total".to_owned(), story.total.into());
         row.insert("events".to_owned(), story.into_json().doing("encode the job's events")?);
         Ok(Some(FoundJob {
             row,
-            last_seq: found.past.last_seq,
+            last_seq: found.job.last_seq(),
             troubles,
             judged_at: found.now,
             may_look_at: context.may_look_at(facts),
@@ -75,27 +78,22 @@ impl Reader {
     }
 
     pub(crate) fn look_up(&self, job_id: &str, limits: Limits) -> Result<Option<LookUp>> {
-        let committed = self.shared.committed.lock();
-        let (settings, now, ledger) =
-            (Arc::clone(&committed.settings), committed.now(), &committed.ledger);
-        let (any_rejects, is_shard, before) =
-            (ledger.rejects_kept > 0, ledger.is_shard(), ledger.completeness);
-        drop(committed);
-        // The history is read at least as far as the rejects were, so that one being replayed is
-        // found as a reject or as its event.
-        let with_length =
-            |db: &Connection| Ok((rejects(db, job_id, limits)?, Ledger::load(db)?.history.length));
-        let history = self.shared.history();
-        let (rejects, length) =
-            if any_rejects { self.watched(limits, with_length)? } else { Default::default() };
-        let length = length.max(history.committed_length());
-        let past = Past::read(&history.up_to(length), Key::of_job(job_id), &mut Vec::new())?;
+        // A replayed reject is deleted only once its event has been projected. So the rejects are read
+        // first, and it is found as the one or the other.
+        let (log, may_be_rejected) =
+            (self.log.state(), self.log.rejected_jobs.read().may_have(job_id));
+        let rejects = match may_be_rejected {
+            true => self.watched(limits, |db| rejects(db, job_id, limits))?,
+            false => Vec::new(),
+        };
+        let (state, view) = (self.published.state()?, self.published.view());
+        let job = StoredJob::read(&state.records(), Key::of_job(job_id));
+        let Some(job) = job.map_err(|error| self.published.mend(error))? else { return Ok(None) };
         // A replay closes a gap and retention opens one, so either side of the reading may be the one
         // that goes with it.
-        let completeness = before.with(self.shared.committed.lock().ledger.completeness);
-        let found =
-            LookUp { past, rejects, history, length, settings, completeness, is_shard, now };
-        Ok(Some(found).filter(|it| !it.past.events.is_empty()))
+        let completeness = log.completeness.with(self.log.state().completeness);
+        let (is_shard, now, settings) = (log.is_shard(), view.now(), view.settings);
+        Ok(Some(LookUp { job, rejects, state, settings, completeness, is_shard, now }))
     }
 }
 
@@ -105,18 +103,14 @@ impl LookUp {
         Context { deadlines, completeness: self.completeness, is_rejected, now: self.now }
     }
 
-    /// Its own events, and its receipts.
-    pub(crate) fn events(&self) -> (Vec<&Event>, Vec<&Event>) {
-        (self.past.events.iter().collect(), self.past.receipts.values().collect())
-    }
-
     /// As the view `jobs` has it, less `last_seq`, and the job's troubles.
     pub(crate) fn row(
         &self,
         job_id: &str,
         facts: &Facts<'_>,
     ) -> (Map<String, Value>, Vec<Trouble>) {
-        let case = Folded::of(Key::of_job(job_id), facts, &self.past.notes).case;
+        let links = Links::of(Key::of_job(job_id), facts, Key::of_job);
+        let case = Case::of(facts, links.handoff(self.job.notes()));
         let verdict = case.judge(&self.settings.deadlines, self.is_shard, self.now);
         let in_window = case.dated_at >= self.now - self.settings.window;
         let Value::Object(row) = json!({

@@ -2,6 +2,7 @@
 
 pub(crate) mod catalog;
 pub(crate) mod claim;
+pub(crate) mod erasable;
 pub(crate) mod job;
 pub(crate) mod named;
 pub(crate) mod query;
@@ -9,6 +10,5 @@ pub(crate) mod reader;
 pub(crate) mod result;
 pub(crate) mod sandbox;
 pub(crate) mod snapshot;
-pub(crate) mod stopped;
 mod story;
 pub(crate) mod troubles;

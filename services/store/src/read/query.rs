@@ -58,9 +58,9 @@ impl Reader {
         is_cancelled: &(dyn Fn() -> bool + Sync),
         work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
-        let db = self.shared.connect()?;
+        let db = self.published.check_rows().and_then(|()| self.db.connect())?;
         let (interrupt, began) = (db.interrupt_handle(), Instant::now());
-        let memory = &self.shared.memory;
+        let memory = &self.db.memory;
         let resident = || memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem);
         let (stops, most) =
             (memory.begin_query(&db), resident().saturating_add(limits.growth_bytes));

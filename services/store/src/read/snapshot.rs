@@ -10,8 +10,8 @@ use duckdb::Connection;
 use tempfile::TempDir;
 
 use crate::db::columns::literal;
+use crate::db::database::{DATABASE_FILE, LOCK_FILE};
 use crate::error::{Doing, Error, Result};
-use crate::store::{DATABASE_FILE, LOCK_FILE};
 use crate::{Limits, Reader};
 
 /// What a Parquet snapshot has a file of: all that the named queries read.
@@ -73,7 +73,7 @@ impl StagedSnapshot {
 
 impl Reader {
     pub fn snapshot(&self, format: SnapshotFormat) -> Result<StagedSnapshot> {
-        let staging = &self.shared.staging;
+        let staging = &self.db.place.staging;
         let dir = fs::create_dir_all(staging).and_then(|()| TempDir::new_in(staging));
         let staged = StagedSnapshot(dir.doing("make room for a snapshot")?);
         // It has no limits, but gives way if a write runs out of memory.
@@ -89,9 +89,8 @@ impl Reader {
                 };
                 let copied = self.within(Limits::NONE, &|| false, copy);
                 let detach = format!("DETACH DATABASE IF EXISTS {name}");
-                copied.and(
-                    self.shared.connect()?.execute_batch(&detach).doing("close the snapshot"),
-                )?;
+                copied
+                    .and(self.db.connect()?.execute_batch(&detach).doing("close the snapshot"))?;
             }
         }
         Ok(staged)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use lasthop_events::{Event, EventType, Timestamp};
 use serde_json::Value;
 
-use crate::jobs::entries::Logged;
+use crate::state::entries::Logged;
 
 /// A longer story keeps its first and its last half of this many events.
 const MAX_STORY_EVENTS: usize = 10_000;

@@ -7,12 +7,12 @@ use super::agreement::{EVERYTHING, assert_agrees_with_the_views};
 use super::properties::assert_same;
 use super::{Scratch, generate, ids};
 use crate::Selection;
-use crate::history::record::Key;
+use crate::key::Key;
 
 fn erase(scratch: &mut Scratch, erasure: &Erasure) {
     let mut batch = Batch::default();
     batch.erasure = erasure.clone();
-    scratch.store.commit(batch).and_then(|()| scratch.store.settle()).unwrap();
+    scratch.store.commit(batch).unwrap();
 }
 
 #[test]
@@ -55,14 +55,10 @@ fn its_place_in_the_log_changes_nothing() {
 #[test]
 fn one_that_a_crash_left_pending_is_carried_out_on_opening() {
     let mut scratch = Scratch::of_scenarios();
-    let key = Key::of_job("lost-tail").0;
-    scratch
-        .store
-        .db
-        .execute("INSERT INTO erased (job_key, pending) VALUES (?, true)", [&key[..]])
-        .unwrap();
-    scratch.store.ledger.erasing = true;
-    scratch.store.ledger.save(&scratch.store.db).unwrap();
+    let (mut batch, jobs) = (Batch::default(), Selection::Jobs(vec!["lost-tail".to_owned()]));
+    batch.erasure = scratch.store.reader().erasure_of(&jobs).unwrap();
+    scratch.store.append(batch.clone()).unwrap();
+    assert!(!scratch.store.reader().has_erased(&batch.erasure));
     let job = "FROM events WHERE job_id = 'lost-tail'";
     assert!(!scratch.sql(job).is_empty() && scratch.restart().sql(job).is_empty());
 }

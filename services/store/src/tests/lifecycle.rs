@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{Scratch, as_of, ids};
-use crate::{Error, Ledger, Limits, Mode, Settings, Store, StoreOptions};
+use crate::{Error, Limits, Mode, Settings, Store, StoreOptions};
 
 fn refusal_after(change: &str) -> String {
     let Scratch { store, dir, options } = Scratch::of_scenarios();
-    store.db.execute_batch(change).unwrap();
+    store.reader().db.connect().unwrap().execute_batch(change).unwrap();
     drop(store);
     Store::open(dir.path(), &options).err().unwrap().to_string()
 }
@@ -17,10 +17,7 @@ fn refusal_after(change: &str) -> String {
 #[test]
 fn a_store_from_a_newer_release_is_refused() {
     assert!(refusal_after("INSERT INTO migrations VALUES (99, '')").contains("newer release"));
-    assert!(
-        refusal_after(r#"UPDATE ledger SET state = '{"fold_version":99}'"#)
-            .contains("newer release")
-    );
+    assert!(refusal_after("UPDATE checkpoint SET fold_version = 99").contains("newer release"));
     assert!(refusal_after("UPDATE migrations SET checksum = ''").contains("not this release's"));
 }
 
@@ -28,16 +25,15 @@ fn a_store_from_a_newer_release_is_refused() {
 fn a_store_with_an_older_fold_and_older_views_renews_them() {
     let mut scratch = Scratch::of_scenarios();
     let before = scratch.sql("FROM jobs ORDER BY id");
-    scratch.store.db.execute_batch("DELETE FROM job_rows; DROP VIEW jobs").unwrap();
-    let old =
-        Ledger { fold_version: 0, views_checksum: String::new(), ..scratch.store.ledger.clone() };
-    old.save(&scratch.store.db).unwrap();
+    let age = "DELETE FROM job_rows; DROP VIEW jobs; UPDATE checkpoint SET fold_version = 0";
+    scratch.connection().execute_batch(age).unwrap();
+    scratch.store.log.update(|state| state.views_checksum.clear()).unwrap();
     assert_eq!(scratch.restart().sql("FROM jobs ORDER BY id"), before);
 }
 
 #[test]
 fn a_store_is_not_shared_made_by_a_reader_or_switched_by_accident() {
-    let mut scratch = Scratch::new("");
+    let scratch = Scratch::new("");
     assert!(matches!(Store::open(scratch.dir.path(), &scratch.options), Err(Error::InUse(_))));
     let reading = StoreOptions { create: false, ..StoreOptions::default() };
     assert!(matches!(
@@ -45,10 +41,12 @@ fn a_store_is_not_shared_made_by_a_reader_or_switched_by_accident() {
         Err(Error::Missing(_))
     ));
 
-    scratch.store.claim(Mode::Embedded, false).unwrap();
-    let mut store = scratch.restart().store;
-    assert!(store.claim(Mode::Kafka, false).unwrap_err().to_string().contains("--accept-new-log"));
-    store.claim(Mode::Kafka, true).unwrap();
+    scratch.store.set_mode(Mode::Embedded, false).unwrap();
+    let store = scratch.restart().store;
+    assert!(
+        store.set_mode(Mode::Kafka, false).unwrap_err().to_string().contains("--accept-new-log")
+    );
+    store.set_mode(Mode::Kafka, true).unwrap();
 }
 
 #[test]

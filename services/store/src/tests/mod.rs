@@ -1,10 +1,10 @@
 //! Tests of the whole store, against real DuckDB.
 
 mod agreement;
+mod damage;
 mod erasing;
 mod generate;
 mod golden;
-mod history;
 mod lifecycle;
 mod oracle;
 mod properties;
@@ -13,13 +13,15 @@ mod retention;
 mod sandbox;
 mod schedules;
 mod simulation;
+mod state;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use lasthop_events::{Arrival, Event, Timestamp, json};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::projection::checkpoint::Generation;
 use crate::{Limits, NamedQuery, Page, Rows, Store, StoreOptions};
 
 fn time(text: &str) -> Timestamp {
@@ -82,7 +84,7 @@ impl Scratch {
 
     fn with(options: StoreOptions) -> Self {
         let dir = TempDir::new().unwrap();
-        let mut store = Store::open(dir.path(), &options).unwrap();
+        let store = Store::open(dir.path(), &options).unwrap();
         store.freeze_clock(as_of()).unwrap();
         Self { store, options, dir }
     }
@@ -95,7 +97,6 @@ impl Scratch {
 
     fn commit(&mut self, events: &[Value]) {
         self.store.commit(events.iter().map(event).collect()).unwrap();
-        self.store.settle().unwrap();
     }
 
     /// Reopens the store without closing it, as after a crash.
@@ -110,6 +111,15 @@ impl Scratch {
         self = self.restart();
         self.options.rebuild = false;
         self
+    }
+
+    /// One that may write, as no user's can.
+    fn connection(&self) -> duckdb::Connection {
+        self.store.reader().db.connect().unwrap()
+    }
+
+    fn state_file(&self) -> PathBuf {
+        Generation::Current.state_file(self.dir.path())
     }
 
     fn sql(&mut self, statement: &str) -> Vec<Value> {

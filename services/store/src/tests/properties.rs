@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 
 use super::agreement::{EVERYTHING, assert_agrees_with_the_views, assert_lists_the_unmatched};
 use super::{Scratch, as_of, event, generate, objects, oracle};
-use crate::write::commit::Prepared;
-use crate::{Ledger, Limits, SurfaceCounts};
+use crate::{Limits, SurfaceCounts};
 
 pub fn assert_same(actual: &[Value], expected: &[Value], events: &[Value], case: &str) {
     assert_eq!(actual.len(), expected.len(), "{case}");
@@ -42,9 +41,13 @@ fn verdicts_are_those_of_the_rules_as_written() {
         Completeness { records_lost_at: ago(300), ..Completeness::default() },
         Completeness::default(),
     ] {
-        let ledger = Ledger { completeness: known, ..scratch.store.ledger.clone() };
-        scratch.store.transact(&ledger, |_| Ok(())).unwrap();
-        expected = oracle::verdicts(&events, &scratch.store.shared.settings(), known, as_of());
+        scratch.store.log.update(|state| state.completeness = known).unwrap();
+        expected = oracle::verdicts(
+            &events,
+            &scratch.store.reader().published.view().settings,
+            known,
+            as_of(),
+        );
         let actual = scratch.sql(&format!("SELECT {} FROM jobs ORDER BY id", oracle::COLUMNS));
         assert_same(&actual, &expected, &events, &format!("{known:?}"));
         for job in actual.iter().filter(|job| job["state"] == "never_delivered") {
@@ -66,16 +69,19 @@ fn verdicts_are_those_of_the_rules_as_written() {
     );
 }
 
-/// Commits in a way that no verdict should notice: as several batches, and with gaps in their numbers that
-/// spread a few rows over many scans.
+/// Commits in a way that no verdict should notice: as several batches, in memory or from the log, and
+/// with several steps in one flush.
 fn commit_awkwardly(scratch: &mut Scratch, random: &mut Rng, events: &[Value]) {
-    let gap = random.choice([0, 0, 131_000, 600_000]).unwrap();
-    scratch.store.ledger.next_seq += gap;
-    scratch.store.ledger.next_row += gap;
+    let (log, projection) = (&scratch.store.log, &scratch.store.projection);
     let batch = |events: &[Value]| events.iter().map(event).collect::<Batch>().into();
-    let batches: Vec<_> = events.chunks(random.choice([7, 400]).unwrap()).map(batch).collect();
-    let prepared = Prepared::of(&batches, &scratch.store.shared, &scratch.store.ledger).unwrap();
-    scratch.store.commit_prepared(prepared, &[]).unwrap();
+    for some in events.chunks(random.choice([20, 150, 400]).unwrap()) {
+        let batches = some.chunks(random.choice([7, 400]).unwrap()).map(batch).collect();
+        log.append(batches, |appended| projection.feed.push(appended)).unwrap();
+        if random.bool() {
+            projection.with(|projector| projector.follow(projection.feed.take())).unwrap();
+        }
+    }
+    scratch.store.catch_up().unwrap();
 }
 
 #[test]
@@ -97,7 +103,6 @@ fn order_repeats_batches_restarts_and_rebuilds_change_no_verdict() {
                 scratch = scratch.restart();
             }
         }
-        scratch.store.settle().unwrap();
         assert_same(&scratch.sql(EVERYTHING), &expected, &events, &format!("seed {seed}"));
         assert_eq!(scratch.sql("SELECT count(*) AS n FROM events"), [json!({"n": events.len()})]);
 
@@ -128,7 +133,6 @@ fn the_metrics_the_report_and_the_join_agree_as_events_come_and_time_passes() {
         let seconds = [0, 1, 60, 61, 300, 301, 3_600, 3_601, 10_800, 20_000, 0, -4_000];
         for seconds in seconds {
             batches.next().iter().for_each(|batch| commit_awkwardly(&mut scratch, random, batch));
-            scratch.store.settle().unwrap();
             scratch.store.freeze_clock(Timestamp(as_of().0 + seconds * 1_000_000)).unwrap();
             assert_agrees_with_the_views(&reader, &format!("seed {seed} at {seconds}"));
 
@@ -163,7 +167,7 @@ fn a_shard_counts_and_looks_up_as_its_views_do() {
     events.retain(|event| event["job_id"].as_str().is_none_or(|id| id.len() < 36));
     let (mut scratch, mut batch) = (Scratch::new(""), events.iter().map(event).collect::<Batch>());
     batch.following = Some(Following { partitions: Some(vec![0]), ..Following::default() });
-    scratch.store.commit(batch).and_then(|()| scratch.store.settle()).unwrap();
+    scratch.store.commit(batch).unwrap();
     assert_agrees_with_the_views(&scratch.store.reader(), "a shard");
     let unjudged = scratch.store.reader().count().unwrap().unjudged_handoffs;
     assert!(unjudged > 10 && unjudged == scratch.query("unjudged_handoffs").len() as u64);

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use super::agreement::{assert_agrees_with_the_views, sql};
 use super::retention::{keep_only, live};
 use super::{Scratch, as_of, event, ids};
-use crate::{Admin, Writer};
 
 /// A job whose mail a provider took so many hours ago.
 fn sent(job_id: &str, message_id: &str, thread: &str, hours: u64) -> [Value; 2] {
@@ -30,8 +29,8 @@ fn column(scratch: &mut Scratch, name: &str, from: &str) -> Value {
     scratch.sql(&format!("SELECT list({name} ORDER BY {name}) AS all FROM {from}"))[0]["all"].take()
 }
 
-fn history_bytes(scratch: &Scratch) -> u64 {
-    scratch.dir.path().join("lasthop.history").metadata().unwrap().len()
+fn state_bytes(scratch: &Scratch) -> u64 {
+    scratch.state_file().metadata().unwrap().len()
 }
 
 #[test]
@@ -41,16 +40,32 @@ fn a_crowded_message_id_reaches_the_jobs_of_its_thread_and_costs_no_more_for_eac
         let chats = (0..jobs).flat_map(|n| sent(&format!("chat-{n}"), "1", &format!("t{n}"), 1));
         let digest = (0..jobs).flat_map(|n| sent(&format!("digest-{n}"), "1", "ann", 1));
         scratch.commit(&[receipt("seen", "1", "ann", 0)]);
-        assert_eq!(scratch.store.ledger().last_event_at, None);
+        assert_eq!(scratch.store.log().last_event_at, None);
         scratch.commit(&chats.chain(digest).collect::<Vec<_>>());
         scratch.commit(&[receipt("delivery_failed", "1", "t7", 0), receipt("seen", "1", "bob", 0)]);
         assert_eq!(ids(&mut scratch, "jobs WHERE reason = 'send_failed'"), json!(["chat-7"]));
         let seen = ids(&mut scratch, "jobs WHERE state = 'seen' AND confirmed_by = 'relay'");
         assert_eq!(seen.as_array().unwrap().len(), jobs);
         assert_eq!(column(&mut scratch, "thread", "unmatched_receipts"), json!(["bob"]));
-        history_bytes(&scratch) / jobs as u64
+        state_bytes(&scratch) / jobs as u64
     };
     assert!(bytes_a_job(1_000) < bytes_a_job(100) * 11 / 10);
+}
+
+#[test]
+fn receipts_that_many_jobs_share_are_stored_once() {
+    let bytes_a_job = |jobs: usize| {
+        let mut scratch = Scratch::new("");
+        let sends: Vec<_> = (0..jobs).flat_map(|n| sent(&format!("j{n}"), "1", "", 1)).collect();
+        let receipts: Vec<_> =
+            (0..jobs).map(|n| receipt("delivered", "1", &format!("t{n}"), 0)).collect();
+        let (early, late) = receipts.split_at(jobs / 2);
+        [early, &sends, late].into_iter().for_each(|events| scratch.commit(events));
+        assert_eq!(scratch.sql("FROM jobs WHERE confirmed_by = 'relay'").len(), jobs);
+        assert!(scratch.sql("FROM unmatched_receipts").is_empty());
+        state_bytes(&scratch) / jobs as u64
+    };
+    assert!(bytes_a_job(300) < bytes_a_job(60) * 11 / 10);
 }
 
 #[test]
@@ -83,12 +98,12 @@ fn retention_keeps_a_receipt_for_as_long_as_any_of_its_jobs() {
 }
 
 #[test]
-fn retention_leaves_nothing_of_a_message_in_the_history() {
+fn retention_leaves_nothing_of_a_message_in_the_state_store() {
     let jobs = (0..30).flat_map(|n| sent(&format!("j{n}"), "1", &format!("t{}", n % 7), 9));
     let receipts = (0..20).map(|n| receipt("delivered", "1", &format!("t{}", n % 10), 8));
     let mut scratch = keep_only(5, live(&jobs.chain(receipts).collect::<Vec<_>>()));
     assert!(scratch.sql("FROM events").is_empty());
-    assert_eq!(history_bytes(&scratch), 0);
+    assert_eq!(state_bytes(&scratch), 0);
 }
 
 #[test]
@@ -105,10 +120,7 @@ fn only_the_first_shard_lists_receipts_and_not_those_that_another_has_matched() 
     commit(&mut second, 1, &[&sent("b", "second", "", 2)[..], &receipts].concat());
     commit(&mut second, 1, &sent("c", "early", "", 2));
 
-    let Scratch { store, dir: _dir, .. } = second;
-    let reader = store.reader();
-    let (writer, thread) = Writer::start(store, ()).unwrap();
-    let (admin, mut heard) = (Admin { reader, writer }, Batch::default());
+    let (admin, mut heard) = (second.store.admin(), Batch::default());
     admin.tell_of_matches(|_| false).unwrap();
     for _ in 0..2 {
         let hear = |matches: &[u64]| {
@@ -119,7 +131,6 @@ fn only_the_first_shard_lists_receipts_and_not_those_that_another_has_matched() 
     }
     assert_eq!(heard.matched_elsewhere.len(), 2);
     assert!(sql(&admin.reader, "FROM unmatched_receipts").is_empty());
-    thread.finish().unwrap();
 
     first.store.commit(heard).unwrap();
     let mut first = first.rebuilt();

@@ -6,29 +6,24 @@ use lasthop_events::{Batch, Reading};
 use serde_json::{Value, json};
 
 use super::{Scratch, as_of, event, ids, scenarios};
-use crate::{Admin, Ledger, Store, Writer};
 
 /// A store that received each event when it occurred.
 pub fn live(events: &[Value]) -> Scratch {
-    let (mut scratch, mut events) =
-        (Scratch::new(""), events.iter().map(event).collect::<Vec<_>>());
+    let (scratch, mut events) = (Scratch::new(""), events.iter().map(event).collect::<Vec<_>>());
     events.sort();
     for event in events {
         let (mut batch, received_at) = (Batch::default(), event.occurred_at());
         batch.accept(Reading { event, unknown_fields: Vec::new() }, received_at, None);
         scratch.store.commit(batch).unwrap();
     }
-    scratch.store.settle().unwrap();
     scratch
 }
 
 pub fn keep_only(hours: u64, scratch: Scratch) -> Scratch {
-    let Scratch { store, options, dir } = scratch;
-    let reader = store.reader();
-    let (writer, thread) = Writer::start(store, ()).unwrap();
-    Admin { reader, writer }.drop_expired(as_of() - Duration::from_secs(hours * 3600)).unwrap();
-    thread.finish().unwrap();
-    Scratch { store: Store::open(dir.path(), &options).unwrap(), options, dir }
+    let cutoff = as_of() - Duration::from_secs(hours * 3600);
+    scratch.store.admin().drop_expired(cutoff, &|| false).unwrap();
+    scratch.store.catch_up().unwrap();
+    scratch.restart()
 }
 
 /// A job that was delivered so many hours ago.
@@ -90,7 +85,7 @@ fn a_kept_job_keeps_a_whole_chain_and_an_old_circle_goes() {
 }
 
 #[test]
-fn the_history_shrinks_to_the_jobs_that_are_kept() {
+fn the_state_store_shrinks_to_the_jobs_that_are_kept() {
     let child = |n: u64| {
         let mut events = closed(&format!("old-{n}"), 9, &["never-heard-of"]);
         events[0]["parent_id"] = "nor-this".into();
@@ -98,12 +93,11 @@ fn the_history_shrinks_to_the_jobs_that_are_kept() {
     };
     let kept = closed("kept", 1, &[]);
     let all = [&(0..40).flat_map(child).collect::<Vec<_>>()[..], &kept].concat();
-    let size =
-        |scratch: &Scratch| scratch.dir.path().join("lasthop.history").metadata().unwrap().len();
+    let size = |scratch: &Scratch| scratch.state_file().metadata().unwrap().len();
     let mut scratch = keep_only(5, live(&all));
     assert_eq!(ids(&mut scratch, "jobs"), json!(["kept"]));
-    // Each of its two events has a `seq` and a row number that are a byte longer.
-    assert_eq!(size(&scratch), size(&live(&kept)) + 4);
+    // Its two events are now one record, where they came in two.
+    assert!((1..size(&live(&kept))).contains(&size(&scratch)));
 }
 
 #[test]
@@ -115,14 +109,13 @@ fn a_backfilled_job_is_as_young_as_its_arrival() {
 
 #[test]
 fn a_cut_off_is_noted_once_anything_is_gone_even_if_an_older_format_dropped_it() {
-    let since = |scratch: &Scratch| scratch.store.ledger.completeness.complete_since();
+    let since = |scratch: &Scratch| scratch.store.log().completeness.complete_since();
     let untouched = keep_only(10, live(&closed("old", 9, &[])));
     assert_eq!(since(&untouched), None);
-    let mut scratch = keep_only(5, untouched);
+    let scratch = keep_only(5, untouched);
     assert_eq!(since(&scratch), Some(as_of() - Duration::from_secs(5 * 3600)));
 
-    let ledger = Ledger { completeness: Default::default(), ..scratch.store.ledger.clone() };
-    scratch.store.transact(&ledger, |_| Ok(())).unwrap();
+    scratch.store.log.update(|state| state.completeness = Default::default()).unwrap();
     assert_eq!(since(&keep_only(4, scratch)), Some(as_of() - Duration::from_secs(4 * 3600)));
 }
 

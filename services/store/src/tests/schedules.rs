@@ -75,13 +75,13 @@ fn runs(times: &[&str]) -> Vec<Value> {
 fn set(scratch: &mut Scratch, settings: &str, clock: &str) {
     let settings: Settings = settings.parse().unwrap();
     scratch.options.settings = Some(settings.clone());
-    scratch.store.configure(settings, at(clock)).unwrap();
+    scratch.store.projection.configure(settings, at(clock)).unwrap();
 }
 
 /// The times of day that `a` missed, once the view and the timetable are seen to agree.
 fn missed(scratch: &mut Scratch) -> Vec<String> {
-    let now = scratch.store.shared.committed.lock().now();
-    let timetable = &scratch.store.shared.schedules().0["a"];
+    let view = scratch.store.reader().published.view();
+    let (now, timetable) = (view.now(), &view.schedules.0["a"]);
     let mut times: Vec<_> =
         timetable.misses(now).flat_map(DueTimes::times).rev().take(100).collect();
     times.reverse();
@@ -101,11 +101,10 @@ fn missed(scratch: &mut Scratch) -> Vec<String> {
 /// Moves the clock as time does, with no write that would judge the schedules anew.
 fn let_time_pass(scratch: &mut Scratch, to: Timestamp) {
     scratch
-        .store
-        .db
+        .connection()
         .execute("UPDATE clock SET as_of = make_timestamptz(?::BIGINT)", [to.0])
         .unwrap();
-    scratch.store.shared.committed.lock().as_of = Some(to);
+    scratch.store.reader().published.view.send_modify(|view| view.as_of = Some(to));
 }
 
 const HOURLY: &str = "jobs.a.schedule = '0 * * * *'";
@@ -219,7 +218,7 @@ fn due_times_go_on_past_those_first_listed_in_a_running_and_a_stopped_store() {
     scratch.commit(&runs(&["15:00"]));
     let (month, count) = (Duration::from_secs(30 * 86_400), "SELECT missed_runs FROM schedules");
     let_time_pass(&mut scratch, as_of() + month);
-    scratch.store.renew_schedules().unwrap();
+    scratch.store.projection.renew_schedules().unwrap();
     assert_eq!(scratch.sql(count), [json!({"missed_runs": 168})]);
 
     let_time_pass(&mut scratch, as_of() + 2 * month);
@@ -278,9 +277,9 @@ fn an_older_store_counts_from_its_latest_real_run_even_if_that_job_is_gone() {
     )
     .unwrap();
     apply(&files[8]);
-    let stored = crate::tables::schedules::load(&db).unwrap();
+    let stored = crate::schedules::rows::load(&db).unwrap();
     let from: Vec<_> = stored.values().map(|(_, it)| it.from.map(|at| at.0 / 1_000_000)).collect();
     assert_eq!(from, [Some(20), Some(20), None, Some(10)]);
-    let runs = crate::tables::runs::load(&db, &["dropped", "kept"], Timestamp(0)).unwrap();
+    let runs = crate::schedules::runs::load(&db, &["dropped", "kept"], Timestamp(0)).unwrap();
     assert_eq!(runs.into_values().collect::<Vec<_>>(), [[Timestamp(20_000_000)]; 2]);
 }

@@ -1,4 +1,5 @@
-//! Runs the real writer through failed writes, crashes, damaged files, retention and a moving clock.
+//! Runs the store's real threads through failed writes, crashes, damaged files, rebuilds, retention
+//! and a moving clock.
 //!
 //! Each seed is one store, which follows a made-up partition to its end. After every restart, the
 //! store must hold each offset once, give the oracle's verdicts, count and look up as its views do,
@@ -7,7 +8,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, mpsc};
 
 use fastrand::Rng;
@@ -17,19 +18,23 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::agreement::{EVERYTHING, assert_agrees_with_the_views, assert_lists_the_unmatched, sql};
+use super::damage::flip;
 use super::properties::assert_same;
 use super::{as_of, event, generate, oracle};
-use crate::counts::census::COUNTS_FILE;
-use crate::history::file::{HISTORY_FILE, INDEX_FILE};
-use crate::store::{DATABASE_FILE, WAL_FILE};
-use crate::write::faults::Faults;
+use crate::aggregates::updating::COUNTS_FILE;
+use crate::db::database::{DATABASE_FILE, WAL_FILE};
+use crate::db::faults::Faults;
+use crate::projection::checkpoint::Generation;
+use crate::state::file::index_path;
 use crate::{Admin, Error, Store, StoreOptions, Writer};
 
 /// After these steps fail, the write is tried again.
-const RETRIED: [&str; 3] = ["write the log", "write the jobs' rows", "save the ledger"];
-/// These stop the writer. The last two fail although the commit has landed.
+const RETRIED: [&str; 2] = ["write the log", "write the jobs' rows"];
+/// These can stop the store. The last two fail although the commit has landed.
 const FATAL: [&str; 4] =
-    ["append to the history", "sync the history", "commit", "commit a compaction"];
+    ["append to the state store", "sync the state store", "commit", "commit a rebuild"];
+/// The faults that are not a step's.
+const DAMAGE: [&str; 2] = ["damage a running store", "damage a stopped store"];
 const FOR_GOOD: u32 = u32::MAX;
 
 #[derive(Default)]
@@ -138,14 +143,16 @@ impl World {
     }
 
     /// Gives the offset to go on from.
-    fn check(&mut self, store: &mut Store) -> usize {
+    fn check(&mut self, store: &Store) -> usize {
         self.plan(None);
+        // Damage that no write has met yet must be found, and mended, before jobs are looked up.
+        store.admin().check(&mut || true).unwrap_or_default();
+        store.catch_up().unwrap();
         let (now, case) = (self.some_time(), format!("seed {}", self.seed));
         store.freeze_clock(now).unwrap();
-        let (reader, ledger) = (store.reader(), store.ledger());
-        let next =
-            ledger.following.as_ref().map_or(0, |it| it.topics["t"].next_offsets[&0]) as usize;
-        assert!(next >= self.acknowledged && ledger.next_seq == next as i64, "{case}");
+        let (reader, log) = (store.reader(), store.log());
+        let next = log.following.as_ref().map_or(0, |it| it.topics["t"].next_offsets[&0]) as usize;
+        assert!(next >= self.acknowledged && log.next_seq == next as i64, "{case}");
 
         let rows = sql(&reader, "SELECT kafka_offset FROM events");
         let offsets = rows.iter().map(|row| row["kafka_offset"].as_u64().unwrap() as usize);
@@ -156,7 +163,7 @@ impl World {
         let events: Vec<Value> = offsets.iter().map(|at| self.partition[*at].clone()).collect();
         let verdicts = sql(&reader, &format!("SELECT {} FROM jobs ORDER BY id", oracle::COLUMNS));
         let expected =
-            oracle::verdicts(&events, &store.shared.settings(), store.ledger.completeness, now);
+            oracle::verdicts(&events, &reader.published.view().settings, log.completeness, now);
         assert_same(&verdicts, &expected, &events, &case);
         let jobs = assert_agrees_with_the_views(&reader, &case);
         assert_lists_the_unmatched(&reader, &events, &case);
@@ -173,28 +180,38 @@ impl World {
         next
     }
 
-    /// One thing that a service does. False if the writer has stopped.
-    fn step(&mut self, admin: &Admin, next: &mut usize) -> bool {
+    /// One thing that a service does. False if the store has stopped.
+    fn step(&mut self, admin: &Admin, writer: &Writer, next: &mut usize) -> bool {
         self.plan_a_fault();
-        match self.random.u8(..10) {
-            0 => {
-                let now = self.some_time();
-                admin.writer.change(move |store| store.freeze_clock(now)).is_ok()
+        match self.random.u8(..40) {
+            0..4 => admin.projection.set_clock(Some(self.some_time())).is_ok(),
+            4..8 if self.with_retention => {
+                let dropped = admin.drop_expired(self.some_time(), &|| false);
+                matches!(dropped, Ok(()) | Err(Error::Unavailable(_)))
             }
-            1 if self.with_retention => {
-                if self.random.u8(..4) == 0 {
+            8 => {
+                if self.random.bool() {
                     self.plan(Some((FATAL[3], 1)));
                 }
-                admin.drop_expired(self.some_time()).is_ok()
+                admin.ask_for_rebuild();
+                self.random.bool() || is_at_rest(admin)
+            }
+            9 => {
+                let path = Generation::Current.state_file(self.dir.path());
+                let file = fs::File::options().write(true).open(path).unwrap();
+                let at = self.random.u64(..=file.metadata().unwrap().len());
+                file.write_all_at(&[self.random.u8(..)], at).unwrap();
+                self.count(DAMAGE[0]);
+                true
             }
             _ => {
-                // A second batch may be prepared while the first is being written.
+                // The second batch may be appended while the first is being projected.
                 let mut outcomes = Vec::new();
                 for _ in 0..self.random.usize(1..3) {
                     let end = (*next + self.random.usize(1..20)).min(self.partition.len());
                     let (stored, outcome) = mpsc::channel();
                     let stored = Box::new(move || stored.send(end).unwrap_or_default());
-                    admin.writer.offer(self.batch(*next..end), stored).unwrap_or_default();
+                    writer.offer(self.batch(*next..end), stored).unwrap_or_default();
                     outcomes.push(outcome);
                     *next = end;
                 }
@@ -205,50 +222,58 @@ impl World {
 
     /// Runs the store until it stops: by a fault, as if killed, or cleanly.
     fn serve(&mut self, store: Store, mut next: usize) {
-        let reader = store.reader();
-        let (writer, thread) = Writer::start(store, ()).unwrap();
-        let admin = Admin { reader, writer };
+        let admin = store.admin();
+        let (writer, threads) = Writer::start(store, ()).unwrap();
         let steps = self.random.usize(4..40);
         let alive = (0..steps).all(|_| {
             next == self.partition.len()
-                || self.step(&admin, &mut next)
+                || self.step(&admin, &writer, &mut next)
                     && (self.random.u8(..4) > 0 || admin.reader.count().is_ok())
         });
         self.plan(None);
-        let alive = alive && admin.writer.change(Store::settle).is_ok();
+        let is_checked = || is_at_rest(&admin) && admin.check(&mut || true).is_ok();
+        let mut alive = alive && self.random.u8(..4) > 0;
+        // The first check may only find the damage.
+        alive = alive && (is_checked() || is_checked()) && is_at_rest(&admin);
         if alive {
             assert_agrees_with_the_views(&admin.reader, &format!("seed {}", self.seed));
-            if self.random.bool() {
-                let killed =
-                    Error::Failed { doing: "live".into(), cause: "a test made it fail".into() };
-                admin.writer.change::<()>(|_| Err(killed)).unwrap_err();
-            }
         }
-        match thread.finish() {
-            Ok(()) => assert!(alive, "seed {}", self.seed),
-            Err(error) => assert_planned(&error),
+        if !alive || self.random.bool() {
+            let cause = "a test made it fail".into();
+            admin.reader.db.note_failure(Error::Failed { doing: "live".into(), cause });
         }
+        threads.finish().unwrap_or_else(|error| assert_planned(&error));
     }
 
-    /// What a power cut or an operator may do to the files that can be made again.
+    fn count(&self, fault: &'static str) {
+        *self.plan.lock().faults.entry(fault).or_default() += 1;
+    }
+
+    /// What a power cut, a disk or an operator may do to the files that can be made again.
     fn damage(&mut self) {
-        let name = self.random.choice([HISTORY_FILE, INDEX_FILE, COUNTS_FILE]).unwrap();
-        let path: &Path = &self.dir.path().join(name);
+        let [state, next] =
+            [Generation::Current, Generation::Next].map(|it| it.state_file(self.dir.path()));
+        let files = [index_path(&state), self.dir.path().join(COUNTS_FILE), state, next];
+        let path = &self.random.choice(files).unwrap();
         let Ok(mut bytes) = fs::read(path) else { return };
         match self.random.u8(..6) {
-            0 => return fs::remove_file(path).unwrap(),
-            1 => bytes.truncate(self.random.usize(..=bytes.len())),
-            2 => bytes.extend((0..100).map(|_| self.random.u8(..))),
+            0 => fs::remove_file(path).unwrap(),
+            1 => fs::write(path, &bytes[..self.random.usize(..=bytes.len())]).unwrap(),
+            2 => {
+                bytes.extend((0..100).map(|_| self.random.u8(..)));
+                fs::write(path, bytes).unwrap();
+            }
+            3 if !bytes.is_empty() => flip(path, self.random.u64(..bytes.len() as u64)),
             _ => return,
         }
-        fs::write(path, bytes).unwrap();
+        self.count(DAMAGE[1]);
     }
 
     /// Gives the number of restarts.
     fn run(mut self) -> u32 {
         for restarts in 0.. {
-            let mut store = self.open();
-            let next = self.check(&mut store);
+            let store = self.open();
+            let next = self.check(&store);
             if next == self.partition.len() {
                 return restarts;
             }
@@ -257,6 +282,18 @@ impl World {
         }
         unreachable!("the partition has an end")
     }
+}
+
+/// Waits until all is projected and no rebuild is due. False if the store has stopped first.
+fn is_at_rest(admin: &Admin) -> bool {
+    while admin.reader.db.check_writable().is_ok() {
+        let is_rebuilt = admin.reader.status().rebuild.is_none();
+        if is_rebuilt && admin.projection.when_caught_up(|_| Ok(())).is_ok() {
+            return true;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    false
 }
 
 fn assert_planned(error: &Error) {
@@ -270,7 +307,8 @@ fn no_fault_loses_an_event_or_falsifies_a_count() {
         (number("LASTHOP_SIMULATED_FAULTS", 300), number("LASTHOP_SIMULATION_SEED", 0));
     let (plan, mut stores, mut restarts) = (Arc::<Mutex<Plan>>::default(), 0, 0);
     let enough = |faults: &BTreeMap<_, u32>| {
-        faults.values().sum::<u32>() >= wanted && faults.len() == RETRIED.len() + FATAL.len()
+        faults.values().sum::<u32>() >= wanted
+            && faults.len() == RETRIED.len() + FATAL.len() + DAMAGE.len()
     };
     while !enough(&plan.lock().faults) {
         assert!(stores < wanted, "some step never failed: {:?}", plan.lock().faults);

@@ -1,0 +1,151 @@
+//! Writes events to the `event_log` table, and reads them back.
+
+use std::ops::Range;
+
+use duckdb::Connection;
+use duckdb::arrow::array::{
+    Array, ArrayRef, AsArray, BinaryBuilder, Int32Builder, Int64Builder, RecordBatch,
+    TimestampMicrosecondBuilder, UInt8Builder,
+};
+use duckdb::arrow::datatypes::Int64Type;
+use lasthop_events::{Arrival, Draft, EventType, Field, Position, Timestamp, json};
+
+use crate::db::columns::{self, JobIds, finished};
+use crate::error::{Doing, Result};
+use crate::log::packed::{PackedEvent, PackedEvents};
+
+/// The fields that an event of this type keeps in the columns `surface`, `thread`, `job_name` and
+/// `message_id`. The rest go to `details`, so the commonest events need no JSON.
+fn column_fields(event_type: EventType) -> [Field; 4] {
+    let [surface, thread] = match event_type {
+        EventType::JobStarted | EventType::JobFinished => {
+            [Field::OriginSurface, Field::OriginThread]
+        }
+        _ => [Field::Surface, Field::Thread],
+    };
+    [surface, thread, Field::JobName, Field::MessageId]
+}
+
+/// Rows to append to the log.
+pub(crate) struct LogRows {
+    seqs: Int64Builder,
+    job_ids: JobIds,
+    types: UInt8Builder,
+    /// `occurred_at`, `received_at`.
+    times: [TimestampMicrosecondBuilder; 2],
+    fields: [BinaryBuilder; 4],
+    details: BinaryBuilder,
+    /// `topic_number`, `kafka_partition`.
+    partitions: [Int32Builder; 2],
+    offsets: Int64Builder,
+    buffer: Vec<u8>,
+}
+
+impl LogRows {
+    pub(crate) fn with_capacity(rows: usize) -> Self {
+        Self {
+            seqs: Int64Builder::with_capacity(rows),
+            job_ids: JobIds::default(),
+            types: UInt8Builder::with_capacity(rows),
+            times: std::array::from_fn(|_| TimestampMicrosecondBuilder::with_capacity(rows)),
+            fields: std::array::from_fn(|_| BinaryBuilder::with_capacity(rows, 0)),
+            details: BinaryBuilder::with_capacity(rows, 0),
+            partitions: std::array::from_fn(|_| Int32Builder::with_capacity(rows)),
+            offsets: Int64Builder::with_capacity(rows),
+            buffer: Vec::new(),
+        }
+    }
+
+    /// `at` is the number of the event's topic, and its place there.
+    pub(crate) fn add(
+        &mut self,
+        event: PackedEvent<'_>,
+        at: Option<(i32, &Position)>,
+    ) -> Result<()> {
+        let stamp = event.stamp;
+        self.seqs.append_value(stamp.seq);
+        self.job_ids.push(event.job_id)?;
+        self.types.append_value(stamp.event_type as u8);
+        self.times[0].append_value(stamp.occurred_at.0);
+        self.times[1].append_value(stamp.received_at.0);
+        let (own, mut values) = (column_fields(stamp.event_type), [None; 4]);
+        let rest = event.fields().filter(|packed| {
+            let column = own.iter().position(|field| *field == packed.field);
+            column.inspect(|column| values[*column] = Some(packed.value)).is_none()
+        });
+        let rest = rest.map(|packed| (packed.field.name(), packed));
+        self.details.append_option(columns::json_object(rest, &mut self.buffer)?);
+        self.fields.iter_mut().zip(values).for_each(|(column, value)| column.append_option(value));
+        self.partitions[0].append_option(at.map(|(topic, _)| topic));
+        self.partitions[1].append_option(at.map(|(_, at)| at.partition));
+        self.offsets.append_option(at.map(|(_, at)| at.offset));
+        Ok(())
+    }
+
+    pub(crate) fn finish(self) -> Result<Vec<ArrayRef>> {
+        let mut rows = vec![finished(self.seqs)];
+        rows.extend(self.job_ids.finish());
+        rows.push(finished(self.types));
+        rows.extend(self.times.map(columns::in_utc));
+        for column in self.fields.into_iter().chain([self.details]) {
+            rows.push(columns::as_text(column)?);
+        }
+        rows.extend(self.partitions.map(finished));
+        rows.push(finished(self.offsets));
+        Ok(rows)
+    }
+}
+
+/// Reads the events that have these numbers and meet a SQL condition, in order, until they take
+/// `most_bytes`. Also gives the number from which to read on.
+pub(crate) fn read(
+    db: &Connection,
+    Range { start, end }: Range<i64>,
+    condition: &str,
+    most_bytes: usize,
+) -> Result<(PackedEvents, i64)> {
+    // The table is in the order of `seq`, and DuckDB keeps that without a sort.
+    let query = format!(
+        "SELECT seq, epoch_us(occurred_at), epoch_us(received_at), type_number::BIGINT,
+                coalesce(job_text, job_uuid::VARCHAR), details,
+                surface, thread, job_name, message_id
+         FROM event_log WHERE seq >= {start} AND seq < {end} AND {condition}"
+    );
+    let mut statement = db.prepare(&query).doing("read the log")?;
+    let (mut events, mut next) = (PackedEvents::default(), start);
+    columns::stream(&mut statement, [], |rows| {
+        for row in 0..rows.num_rows() {
+            let seq = restore(rows, row, &mut events)?;
+            assert!(seq >= next, "the log is in the order of seq");
+            next = seq + 1;
+            if events.footprint() >= most_bytes {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    })?;
+    let next = if events.footprint() >= most_bytes { next } else { end };
+    Ok((events, next))
+}
+
+/// Adds a row's event to `events`, and gives its number.
+fn restore(rows: &RecordBatch, row: usize, events: &mut PackedEvents) -> Result<i64> {
+    let number = |column: usize| rows.column(column).as_primitive::<Int64Type>().value(row);
+    let text = |column: usize| {
+        let texts = rows.column(column).as_string::<i32>();
+        texts.is_valid(row).then(|| texts.value(row))
+    };
+    let event_type = EventType::ALL[number(3) as usize];
+    let mut draft = Draft::new(event_type, text(4)).at(Timestamp(number(1)));
+    for (column, field) in (6..).zip(column_fields(event_type)) {
+        draft.set(field, text(column).into());
+    }
+    if let Some(details) = text(5) {
+        for (name, value) in json::pairs(details.as_bytes()).doing("parse a stored event")? {
+            draft.set_named(&name, value);
+        }
+    }
+    let event = draft.finish(Arrival::at(Timestamp(number(1)))).doing("read a stored event")?.event;
+    events.pack(&event, number(0), Timestamp(number(2)));
+    Ok(number(0))
+}

@@ -1,0 +1,279 @@
+//! Changes the `job_rows` table. A job's row is known by its `row_number`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use duckdb::Connection;
+use duckdb::arrow::array::{
+    ArrayRef, BinaryBuilder, BooleanArray, BooleanBuilder, Int64Array, TimestampMicrosecondBuilder,
+    UInt64Builder,
+};
+use foldhash::HashMap;
+use lasthop_events::{Timestamp, comparable_thread};
+use lasthop_verdict::{Facts, Finding, Handoff, Reason, Stage};
+
+use crate::db::columns::{self, JobIds, finished};
+use crate::error::{Doing, Error, Result};
+use crate::key::Key;
+use crate::projection::checkpoint::Generation;
+
+/// What a row takes besides its text.
+const FIXED_BYTES: usize = 160;
+
+/// What a row has besides the job's facts.
+#[derive(Clone, Copy)]
+pub(super) struct Row<'a> {
+    /// Rises with each row that is written.
+    pub(super) number: i64,
+    pub(super) last_seq: i64,
+    pub(super) key: Key,
+    pub(super) job_id: &'a str,
+    pub(super) handoff: Handoff,
+}
+
+/// What changes in the row of a job that has been seen, if nothing else has happened to it.
+#[derive(Clone, Copy)]
+pub(super) struct Sighting {
+    pub(super) seen_at: Timestamp,
+    pub(super) last_seq: i64,
+}
+
+/// Rows to append, rows to delete, and narrow columns to update.
+#[derive(Default)]
+pub(super) struct RowChanges {
+    obsolete: Vec<i64>,
+    handoffs: HashMap<i64, Handoff>,
+    sightings: HashMap<i64, Sighting>,
+    /// The new rows' numbers, `last_seq` and handoffs.
+    added: Vec<(i64, i64, Handoff)>,
+    job_ids: JobIds,
+    /// In the order of the table.
+    texts: [BinaryBuilder; 13],
+    times: [TimestampMicrosecondBuilder; 8],
+    traits: [BooleanBuilder; 7],
+    owed_to_parent: BooleanBuilder,
+    confirmed_by: BinaryBuilder,
+    /// Of the id, and of the thread.
+    keys: [UInt64Builder; 2],
+    other_threads: BinaryBuilder,
+    /// `first_event_at` and `looked_at`. Only an undelivered job's advice reads them.
+    gap_times: [TimestampMicrosecondBuilder; 2],
+    lossy_reporting: BooleanBuilder,
+    bytes: usize,
+    /// For the labels, and for the details.
+    buffers: [Vec<u8>; 2],
+}
+
+impl RowChanges {
+    pub(super) fn remove(&mut self, number: Option<i64>) {
+        self.obsolete.extend(number);
+    }
+
+    pub(super) fn set_handoff(&mut self, number: i64, handoff: Handoff) {
+        self.handoffs.insert(number, handoff);
+    }
+
+    pub(super) fn set_seen(&mut self, number: i64, sighting: Sighting) {
+        self.sightings.insert(number, sighting);
+    }
+
+    pub(super) fn add(&mut self, row: Row<'_>, facts: &Facts<'_>) -> Result<()> {
+        let Row { number, last_seq, key, job_id, handoff } = row;
+        self.added.push((number, last_seq, handoff));
+        self.job_ids.push(job_id)?;
+        let names = || facts.findings.iter().map(Finding::name).collect::<Vec<_>>().join(",");
+        let findings = (!facts.findings.is_empty()).then(names);
+        let listed = Some(&facts.depends_on).filter(|ids| !ids.is_empty());
+        let depends_on = listed.map(serde_json::to_string).transpose().doing("encode a list")?;
+        let [labels, buffer] = &mut self.buffers;
+        labels.clear();
+        facts
+            .labels
+            .iter()
+            .try_for_each(|it| serde_json::to_writer(&mut *labels, it))
+            .doing("encode labels")?;
+        let texts = [
+            Some(facts.stage.name().as_bytes()),
+            facts.reason.map(Reason::name).map(str::as_bytes),
+            facts.outcome.map(str::as_bytes),
+            findings.as_deref().map(str::as_bytes),
+            Some(facts.surface.as_bytes()),
+            facts.thread.map(str::as_bytes),
+            facts.job_name.map(str::as_bytes),
+            facts.parent_id.map(str::as_bytes),
+            depends_on.as_deref().map(str::as_bytes),
+            columns::json_object(details(facts), buffer)?,
+            facts.summary.map(str::as_bytes),
+            facts.result_ref.map(str::as_bytes),
+            Some(&labels[..]).filter(|json| !json.is_empty()),
+        ];
+        let times = [
+            facts.started_at,
+            facts.finished_at,
+            facts.delivered_at,
+            facts.seen_at,
+            facts.dismissed_at,
+            facts.last_heard_at,
+            facts.leased_at,
+            facts.deadline,
+        ];
+        let traits = [
+            facts.is_question,
+            facts.dry_run,
+            facts.may_retry,
+            facts.has_address,
+            facts.copies_whole,
+            facts.landed_home,
+            facts.origin_surface == Some(facts.surface),
+        ];
+        self.bytes += FIXED_BYTES + job_id.len();
+        self.bytes += texts.iter().flatten().map(|text| text.len()).sum::<usize>();
+        self.texts.iter_mut().zip(texts).for_each(|(column, text)| column.append_option(text));
+        for (column, time) in self.times.iter_mut().zip(times) {
+            column.append_option(time.map(|time| time.0));
+        }
+        self.traits.iter_mut().zip(traits).for_each(|(column, holds)| column.append_value(holds));
+        self.owed_to_parent.append_value(facts.owed_to_parent);
+        self.confirmed_by.append_option(facts.confirmed_by);
+        let thread = facts.thread.map(comparable_thread);
+        self.keys[0].append_value(key.short());
+        self.keys[1].append_option(thread.map(|thread| Key::of_job(&thread).short()));
+        let threads = match facts.other_threads.as_deref() {
+            Some([]) => None,
+            listed => {
+                let listed = listed.into_iter().flatten().map(|it| comparable_thread(it));
+                Some(serde_json::to_string(&listed.collect::<Vec<_>>()).doing("encode a list")?)
+            }
+        };
+        self.bytes += threads.as_ref().map_or(0, String::len);
+        self.other_threads.append_option(threads);
+        let undelivered = Some(facts).filter(|it| it.stage == Stage::NeverDelivered);
+        self.gap_times[0].append_option(undelivered.map(|it| it.first_event_at.0));
+        self.gap_times[1].append_option(undelivered.and_then(|it| Some(it.looked_at?.0)));
+        self.lossy_reporting.append_option(undelivered.map(|it| it.lossy_reporting));
+        Ok(())
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// How many rows it appends.
+    pub(super) fn len(&self) -> usize {
+        self.added.len()
+    }
+
+    pub(super) fn finish(mut self) -> Result<FinishedRows> {
+        for (number, _, handoff) in &mut self.added {
+            *handoff = self.handoffs.remove(number).unwrap_or(*handoff);
+        }
+        for number in &self.obsolete {
+            self.handoffs.remove(number);
+            self.sightings.remove(number);
+        }
+        let added = || self.added.iter().copied();
+        let last_seqs = Int64Array::from_iter_values(added().map(|(_, last_seq, _)| last_seq));
+        let mut rows: Vec<ArrayRef> = vec![Arc::new(last_seqs)];
+        rows.extend(self.job_ids.finish());
+        for column in self.texts {
+            rows.push(columns::as_text(column)?);
+        }
+        rows.extend(self.times.map(columns::in_utc));
+        rows.extend(self.traits.map(finished));
+        for column in 0..HANDOFF_COLUMNS.len() {
+            let values = added().map(|(.., handoff)| Some(flags(handoff)[column]));
+            rows.push(Arc::new(values.collect::<BooleanArray>()));
+        }
+        rows.extend([
+            Arc::new(Int64Array::from_iter_values(added().map(|(number, ..)| number))),
+            finished(self.owed_to_parent),
+            columns::as_text(self.confirmed_by)?,
+        ]);
+        rows.extend(self.keys.map(finished));
+        rows.push(columns::as_text(self.other_threads)?);
+        rows.extend(self.gap_times.map(columns::in_utc));
+        rows.push(finished(self.lossy_reporting));
+        let mut handoffs = BTreeMap::<Handoff, Vec<i64>>::new();
+        self.handoffs.into_iter().for_each(|(row, to)| handoffs.entry(to).or_default().push(row));
+        let mut sightings = Vec::from_iter(self.sightings);
+        sightings.sort_unstable_by_key(|(number, _)| *number);
+        Ok(FinishedRows { obsolete: self.obsolete, rows, handoffs, sightings })
+    }
+}
+
+const HANDOFF_COLUMNS: [&str; 3] = ["needs_unsound", "needs_missing", "parent_missing"];
+
+fn flags(handoff: Handoff) -> [bool; 3] {
+    [handoff.needs_unsound, handoff.needs_missing, handoff.parent_missing]
+}
+
+pub(super) struct FinishedRows {
+    obsolete: Vec<i64>,
+    rows: Vec<ArrayRef>,
+    handoffs: BTreeMap<Handoff, Vec<i64>>,
+    /// By row number.
+    sightings: Vec<(i64, Sighting)>,
+}
+
+impl FinishedRows {
+    pub(super) fn append(&self, db: &Connection, generation: Generation) -> Result<()> {
+        columns::append(db, &generation.table("job_rows"), self.rows.clone())
+    }
+
+    /// Call it after appending, since a later step may have changed an earlier one's rows.
+    pub(super) fn change(&self, db: &Connection, generation: Generation) -> Result<()> {
+        let table = generation.table("job_rows");
+        let change = |statement: String, numbers: &[i64]| {
+            one_for_each(columns::change(db, &statement, "row_number", numbers)?, numbers.len())
+        };
+        change(format!("DELETE FROM {table}"), &self.obsolete)?;
+        for (handoff, numbers) in &self.handoffs {
+            let pairs = HANDOFF_COLUMNS.iter().zip(flags(*handoff));
+            let set: Vec<_> = pairs.map(|(column, holds)| format!("{column} = {holds}")).collect();
+            change(format!("UPDATE {table} SET {}", set.join(", ")), numbers)?;
+        }
+        let mut runs = self.sightings.chunk_by(|a, b| columns::are_near(a.0, b.0));
+        runs.try_for_each(|run| one_for_each(set_seen(db, &table, run)?, run.len()))
+    }
+}
+
+fn set_seen(db: &Connection, table: &str, rows: &[(i64, Sighting)]) -> Result<usize> {
+    let numbers = columns::unnested(rows.iter().map(|(number, _)| *number));
+    let times = columns::unnested(rows.iter().map(|(_, it)| it.seen_at.0));
+    let seqs = columns::unnested(rows.iter().map(|(_, it)| it.last_seq));
+    let (first, last) = (rows[0].0, rows[rows.len() - 1].0);
+    let update = format!(
+        "UPDATE {table} SET stage = 'seen', seen_at = make_timestamptz(seen_us), last_seq = new_seq
+         FROM (SELECT {numbers} AS number, {times} AS seen_us, {seqs} AS new_seq)
+         WHERE row_number = number AND row_number BETWEEN {first} AND {last}"
+    );
+    db.execute(&update, []).doing("note that jobs were seen")
+}
+
+/// Every job in the state store has exactly one row.
+fn one_for_each(rows: usize, jobs: usize) -> Result<()> {
+    match rows == jobs {
+        true => Ok(()),
+        false => Err(Error::Damaged(format!("the store had {rows} rows for {jobs} jobs"))),
+    }
+}
+
+#[derive(serde::Serialize)]
+#[serde(untagged)]
+enum Detail<'a> {
+    Text(&'a str),
+    List(&'a [&'a str]),
+}
+
+/// What is short and no count reads, and so need not have a column.
+fn details<'a>(facts: &'a Facts<'_>) -> impl Iterator<Item = (&'static str, Detail<'a>)> {
+    let other_origin = facts.origin_surface.filter(|origin| *origin != facts.surface);
+    let strayed = !facts.strayed_to.is_empty();
+    let details = [
+        ("origin_surface", other_origin.map(Detail::Text)),
+        ("work_surface", facts.work_surface.map(Detail::Text)),
+        ("fallback_surface", facts.fallback_surface.map(Detail::Text)),
+        ("strayed_to", strayed.then(|| Detail::List(&facts.strayed_to))),
+    ];
+    details.into_iter().filter_map(|(name, detail)| Some((name, detail?)))
+}

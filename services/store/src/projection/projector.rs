@@ -1,0 +1,263 @@
+//! Follows the log in steps, and flushes what they change while the next ones run.
+
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use duckdb::Connection;
+
+use crate::db::database::Database;
+use crate::error::{Doing, Result};
+use crate::key::Key;
+use crate::log::append::Log;
+use crate::log::erasures;
+use crate::log::packed::{PackedEvent, PackedEvents};
+use crate::log::state::LogOffset;
+use crate::projection::checkpoint::{Checkpoint, Generation};
+use crate::projection::feed::Backlog;
+use crate::projection::flush::{BACKLOG_EVENTS, Flush, Unflushed};
+use crate::projection::step::{Step, Tombstones};
+use crate::projection::unmatched_rows::Unmatched;
+use crate::projection::view::{Published, StateView};
+use crate::state::file::StateStore;
+
+/// How much of the log one step reads, and how many erasures it carries out.
+const STEP_BYTES: usize = if cfg!(test) { 8 << 10 } else { 24 << 20 };
+const STEP_ERASURES: i64 = if cfg!(test) { 3 } else { 5_000 };
+/// Appends wait while a flush commits. So the next flush waits this many times as long as that took,
+/// up to `LONGEST_REST`, and gathers more steps.
+const REST: u32 = 3;
+const LONGEST_REST: Duration = Duration::from_millis(50);
+/// After a step of a backlog, a flush waits this long for the next, and this long in all.
+const BACKLOG_REST: Duration = Duration::from_millis(300);
+const LONGEST_BACKLOG_REST: Duration = Duration::from_millis(2_500);
+
+/// What all of a store's projectors work with.
+#[derive(Clone)]
+pub(crate) struct Surroundings {
+    pub(crate) db: Arc<Database>,
+    pub(crate) log: Arc<Log>,
+    pub(crate) published: Arc<Published>,
+}
+
+/// After an error it must be dropped.
+pub(crate) struct Projector {
+    around: Surroundings,
+    generation: Generation,
+    state: Arc<StateStore>,
+    tombstones: Tombstones,
+    /// As the last step left it.
+    checkpoint: Checkpoint,
+    /// As the last flush writes it.
+    flushed: Checkpoint,
+    unflushed: Unflushed,
+    /// It gives the time from which the next may start.
+    flushing: Option<JoinHandle<Result<Instant>>>,
+    flush_began: Instant,
+    next_flush_at: Instant,
+    /// The cost of the largest job of the last step.
+    largest_job: usize,
+}
+
+impl Projector {
+    /// Goes on from a checkpoint. `None` if the state store does not go with that.
+    pub(super) fn resume(
+        around: &Surroundings,
+        generation: Generation,
+        checkpoint: Checkpoint,
+    ) -> Result<Option<Self>> {
+        let path = generation.state_file(&around.db.place.dir);
+        let Some(state) = checkpoint.open_state(&path, true)? else { return Ok(None) };
+        let mut tombstones = Tombstones::default();
+        tombstones.add(&erasures::read(&around.db.connect()?, 0..checkpoint.offset.next_erasure)?);
+        Ok(Some(Self {
+            around: around.clone(),
+            generation,
+            state: Arc::new(state),
+            tombstones,
+            checkpoint,
+            flushed: checkpoint,
+            unflushed: Unflushed::default(),
+            flushing: None,
+            flush_began: Instant::now(),
+            next_flush_at: Instant::now(),
+            largest_job: 0,
+        }))
+    }
+
+    pub(crate) fn checkpoint(&self) -> Checkpoint {
+        self.checkpoint
+    }
+
+    pub(super) fn state(&self) -> StateView {
+        StateView { store: Arc::clone(&self.state), length: self.checkpoint.state.length }
+    }
+
+    /// Call this once its tables and its file have taken the current ones' names.
+    pub(super) fn promote(&mut self) {
+        self.generation = Generation::Current;
+    }
+
+    /// Projects the log up to the backlog's end.
+    pub(crate) fn follow(&mut self, backlog: Backlog) -> Result<()> {
+        while self.checkpoint.offset.next_seq < backlog.first_seq {
+            self.step_from_log(backlog.first_seq)?;
+        }
+        // A rebuild may have read some of these from the log.
+        let from = self.checkpoint.offset.next_seq;
+        if from < backlog.end.next_seq {
+            let all = backlog.appends.iter().flat_map(PackedEvents::iter);
+            let events: Vec<_> = all.filter(|event| event.stamp.seq >= from).collect();
+            self.project(&events, backlog.end.next_seq)?;
+        }
+        while self.checkpoint.offset.next_erasure < backlog.end.next_erasure {
+            self.erase(backlog.end.next_erasure)?;
+        }
+        Ok(())
+    }
+
+    /// Projects some of the events before `end_seq`.
+    pub(super) fn step_from_log(&mut self, end_seq: i64) -> Result<()> {
+        // A very large job is read whole in each step, so steps must grow with it, or the time would
+        // grow with its square.
+        let (seqs, bytes) =
+            (self.checkpoint.offset.next_seq..end_seq, STEP_BYTES.max(self.largest_job));
+        let (events, next_seq) = self.around.log.read(seqs, "true", bytes)?;
+        self.project(&events.iter().collect::<Vec<_>>(), next_seq)
+    }
+
+    fn project(&mut self, events: &[PackedEvent<'_>], next_seq: i64) -> Result<()> {
+        if !self.checkpoint.has_receipts && events.iter().any(|event| event.job_id.is_empty()) {
+            self.index_senders()?;
+        }
+        self.step(LogOffset { next_seq, ..self.checkpoint.offset }, |step| step.project(events))?;
+        if events.len() >= BACKLOG_EVENTS {
+            let last_chance = self.flush_began + LONGEST_BACKLOG_REST;
+            self.next_flush_at = (Instant::now() + BACKLOG_REST).min(last_chance);
+        }
+        Ok(())
+    }
+
+    /// Most stores never get a receipt. One that does finds its jobs' messages in the log, once.
+    fn index_senders(&mut self) -> Result<()> {
+        self.flush()?;
+        let (mut from, offset) = (0, self.checkpoint.offset);
+        while from < offset.next_seq {
+            let events;
+            (events, from) = self.around.log.read(
+                from..offset.next_seq,
+                "message_id IS NOT NULL",
+                STEP_BYTES,
+            )?;
+            self.step(offset, |step| step.index_senders(events.iter()))?;
+        }
+        self.checkpoint.has_receipts = true;
+        Ok(())
+    }
+
+    /// Carries out some of the erasures before `end`.
+    fn erase(&mut self, end: i64) -> Result<()> {
+        let offset = self.checkpoint.offset;
+        let next_erasure = end.min(offset.next_erasure + STEP_ERASURES);
+        let db = self.flushed_connection()?;
+        let erasure = erasures::read(&db, offset.next_erasure..next_erasure)?;
+        let unmatched = Unmatched::with_fingerprints(&db, self.generation, &erasure.receipts)?;
+        self.tombstones.add(&erasure);
+        self.step(LogOffset { next_erasure, ..offset }, |step| step.erase(&erasure, &unmatched))
+    }
+
+    /// Removes jobs and unmatched receipts from the projection, and from the log.
+    pub(crate) fn remove(&mut self, jobs: &[Key], receipts: &[Unmatched]) -> Result<()> {
+        self.step(self.checkpoint.offset, |step| {
+            receipts.iter().try_for_each(|receipt| step.remove_unmatched(receipt))?;
+            jobs.iter().try_for_each(|key| step.remove_job(*key, &|_| true))
+        })?;
+        self.flush()
+    }
+
+    fn step(
+        &mut self,
+        offset: LogOffset,
+        work: impl FnOnce(&mut Step<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let Surroundings { db, published, .. } = &self.around;
+        let settings = Arc::clone(&published.view.borrow().settings);
+        let mut step = Step::new(
+            &self.state,
+            self.checkpoint,
+            &mut self.unflushed,
+            &self.tombstones,
+            &settings,
+        );
+        work(&mut step)?;
+        (self.checkpoint, self.largest_job) = step.finish()?;
+        self.checkpoint.offset = offset;
+        db.faults.after("append to the state store")?;
+        if self.generation == Generation::Current {
+            let state = Some(self.state());
+            published.view.send_modify(|view| (view.state, view.projected) = (state, offset));
+        }
+        if self.unflushed.is_full() { self.start_flush() } else { Ok(()) }
+    }
+
+    /// Starts a flush if one is due. Says whether to call it again soon.
+    pub(super) fn flush_when_due(&mut self) -> Result<bool> {
+        if self.flushing.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.end_flush()?;
+            if Instant::now() >= self.next_flush_at {
+                self.start_flush()?;
+            }
+        }
+        Ok(self.flushing.is_some() || self.flushed != self.checkpoint)
+    }
+
+    /// Commits all that has been projected.
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        self.start_flush().and_then(|()| self.end_flush())
+    }
+
+    /// A connection that sees all that has been projected.
+    pub(crate) fn flushed_connection(&mut self) -> Result<Connection> {
+        self.flush().and_then(|()| self.around.db.connect())
+    }
+
+    fn start_flush(&mut self) -> Result<()> {
+        self.end_flush()?;
+        if self.flushed == self.checkpoint {
+            return Ok(());
+        }
+        let flush = Flush {
+            generation: self.generation,
+            unflushed: std::mem::take(&mut self.unflushed),
+            checkpoints: [std::mem::replace(&mut self.flushed, self.checkpoint), self.checkpoint],
+            state: self.state(),
+            reports_matches: self.around.log.state().reports_matches(),
+        };
+        let Surroundings { db, published, .. } = self.around.clone();
+        let began = Instant::now();
+        self.flush_began = began;
+        let commit = move || {
+            flush.commit(&db, &published)?;
+            Ok(Instant::now() + (began.elapsed() * REST).min(LONGEST_REST))
+        };
+        let thread = thread::Builder::new().name("flush".to_owned()).spawn(commit);
+        self.flushing = Some(thread.doing("start a flush")?);
+        Ok(())
+    }
+
+    fn end_flush(&mut self) -> Result<()> {
+        if let Some(thread) = self.flushing.take() {
+            let rested_at = thread.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+            self.next_flush_at = self.next_flush_at.max(rested_at);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Projector {
+    /// No flush may outlive it, since its tables can be replaced next.
+    fn drop(&mut self) {
+        drop(self.flushing.take().map(JoinHandle::join));
+    }
+}

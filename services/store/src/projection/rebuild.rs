@@ -1,0 +1,134 @@
+//! Derives a new projection from the log, beside the current one, and then swaps the two.
+//!
+//! Events are taken meanwhile, and the current projection goes on answering if it can. Nothing is
+//! destroyed until its replacement is whole. An interrupted rebuild goes on from its checkpoint.
+
+use duckdb::Connection;
+use lasthop_events::Timestamp;
+use parking_lot::MutexGuard;
+
+use crate::error::{Doing, Result};
+use crate::projection::checkpoint::{Checkpoint, Generation, TABLES};
+use crate::projection::current::Projection;
+use crate::projection::feed::Backlog;
+use crate::projection::projector::{Projector, Surroundings};
+use crate::saved;
+use crate::schedules::Schedules;
+use crate::state::file::{self, StateStore};
+
+const NEXT_TABLES: &str = include_str!("../../../../queries/schema/projection.sql");
+/// The current projector waits while the rebuild projects its last events, up to so many.
+const LAST_EVENTS: i64 = if cfg!(test) { 10 } else { 20_000 };
+/// What stores of formats 1 and 2 had in place of the state store.
+const OLD_FILES: [&str; 3] = ["lasthop.history", "lasthop.history.index", "lasthop.history.new"];
+
+impl Projection {
+    /// Runs the rebuild that is due, if there is one, until it ends or it `must_stop`.
+    pub(crate) fn rebuild(&self, must_stop: &dyn Fn() -> bool) -> Result<()> {
+        let Surroundings { db, log, published } = &self.around;
+        let _rebuilding = self.rebuilding.lock();
+        let Some(due) = published.view().rebuild else { return Ok(()) };
+        let is_new = log.state().next_seq == 0;
+        if !is_new {
+            tracing::info!("deriving every verdict again from the log, because {}", due.cause);
+        }
+        match self.build_next(must_stop) {
+            Ok(true) if !is_new => tracing::info!("the verdicts are rebuilt"),
+            Ok(_) => {}
+            Err(error) => {
+                // Half a projection may be what has filled the disk, or be damaged itself.
+                file::remove(&Generation::Next.state_file(&db.place.dir))?;
+                db.transact(|db| {
+                    each_table(db, |table| format!("DROP TABLE IF EXISTS next_{table}"))
+                })?;
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Holds off any rebuild until this is dropped. `None` if one has begun and is not over.
+    pub(crate) fn without_rebuild(&self) -> Result<Option<MutexGuard<'_, ()>>> {
+        let guard = self.rebuilding.lock();
+        Ok(Checkpoint::load(&self.around.db.connect()?, Generation::Next)?
+            .is_none()
+            .then_some(guard))
+    }
+
+    /// Says whether it got to the end.
+    fn build_next(&self, must_stop: &dyn Fn() -> bool) -> Result<bool> {
+        let Surroundings { log, published, .. } = &self.around;
+        let mut next = self.next_projector()?;
+        loop {
+            let (done, end) = (next.checkpoint().offset, log.state().end());
+            published.view.send_modify(|view| {
+                if let Some(rebuild) = &mut view.rebuild {
+                    (rebuild.events_done, rebuild.events_total) = (done.events(), end.events());
+                }
+            });
+            if must_stop() {
+                return next.flush().map(|()| false);
+            } else if end.next_seq - done.next_seq > LAST_EVENTS {
+                next.step_from_log(end.next_seq)?;
+            } else {
+                next.follow(Backlog::in_the_log(end)).and_then(|()| next.flush())?;
+                return self.swap(next).map(|()| true);
+            }
+        }
+    }
+
+    fn next_projector(&self) -> Result<Projector> {
+        let db = &self.around.db;
+        if let Some(checkpoint) = Checkpoint::load(&db.connect()?, Generation::Next)?
+            && let Some(projector) = Projector::resume(&self.around, Generation::Next, checkpoint)?
+        {
+            return Ok(projector);
+        }
+        let checkpoint = db.transact(|db| {
+            db.execute_batch(NEXT_TABLES).doing("begin a rebuild")?;
+            Checkpoint::begin(db)
+        })?;
+        StateStore::create(&Generation::Next.state_file(&db.place.dir))?;
+        let projector = Projector::resume(&self.around, Generation::Next, checkpoint)?;
+        Ok(projector.expect("an empty state store goes with the first checkpoint"))
+    }
+
+    /// A crash between the commit and the renaming costs another rebuild, and nothing else.
+    fn swap(&self, mut next: Projector) -> Result<()> {
+        let Surroundings { db, log, published } = &self.around;
+        let mut current = self.projector.lock();
+        next.follow(Backlog::in_the_log(log.state().end())).and_then(|()| next.flush())?;
+        drop(current.take());
+        published.view.send_modify(|view| view.is_halted = true);
+
+        let view = published.view();
+        let write = |db: &Connection| {
+            each_table(db, |table| {
+                format!("DROP TABLE {table}; ALTER TABLE next_{table} RENAME TO {table}")
+            })?;
+            Schedules::set(db, &view.settings, Timestamp::now(), view.now())
+        };
+        let schedules =
+            db.transact_around(write, |commit| published.aggregates.commit(None, commit))?;
+        db.faults.after("commit a rebuild").map_err(|error| db.note_failure(error))?;
+        let dir = &db.place.dir;
+        file::replace(&Generation::Current.state_file(dir), &Generation::Next.state_file(dir))?;
+        next.promote();
+        let (state, offset) = (Some(next.state()), next.checkpoint().offset);
+        *current = Some(next);
+        published.view.send_modify(|view| {
+            (view.state, view.projected, view.flushed) = (state, offset, offset);
+            (view.has_rows, view.is_halted, view.rebuild) = (true, false, None);
+            view.schedules = schedules;
+        });
+        drop(current);
+        self.feed.wake();
+        // The old tables' room is free only after this.
+        db.merge_wal();
+        OLD_FILES.iter().try_for_each(|name| saved::remove(&dir.join(name)))
+    }
+}
+
+fn each_table(db: &Connection, statement: impl Fn(&str) -> String) -> Result<()> {
+    db.execute_batch(&TABLES.map(statement).join(";")).doing("replace the projection's tables")
+}

@@ -1,0 +1,343 @@
+//! One step of a projector: it folds the jobs that some events touch, and reads no others but those
+//! that they are linked to.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+
+use foldhash::{HashMap, HashSet};
+use lasthop_events::{Erasure, Event, Text, Timestamp};
+use lasthop_verdict::{Case, Facts, Links, Stage, fold};
+
+use crate::aggregates::updating::Change;
+use crate::error::Result;
+use crate::key::Key;
+use crate::log::packed::{PackedEvent, by_job};
+use crate::projection::checkpoint::Checkpoint;
+use crate::projection::flush::Unflushed;
+use crate::projection::job_rows::{Row, Sighting};
+use crate::projection::messages::Outbox;
+use crate::projection::receipts::Matcher;
+use crate::projection::unmatched_rows::Unmatched;
+use crate::settings::Settings;
+use crate::state::entries;
+use crate::state::file::StateStore;
+use crate::state::job::{self, JobState, Notes};
+use crate::state::receipts::{ReceiptFinder, Receipts};
+use crate::state::record::{Kind, Record};
+use crate::state::tail::Tail;
+
+/// What a projector keeps of the erasures that it has carried out.
+#[derive(Default)]
+pub(super) struct Tombstones {
+    /// An erased job goes on taking part in handoffs as it did, so that no other verdict changes.
+    links: HashMap<Key, Links<Key>>,
+    receipts: HashSet<u64>,
+}
+
+impl Tombstones {
+    pub(super) fn add(&mut self, erasure: &Erasure) {
+        self.receipts.extend(&erasure.receipts);
+        for job in &erasure.jobs {
+            let links = job.sound_at.map(|at| Links::of_erased(at, job.parent.map(Key)));
+            self.links.extend(links.map(|links| (Key(job.key), links)));
+        }
+    }
+}
+
+/// What a fold concludes, less its text.
+struct Folded {
+    case: Case,
+    links: Links<Key>,
+    /// When it counts as a run of its schedule.
+    ran_at: Option<Timestamp>,
+}
+
+impl Folded {
+    fn of(key: Key, facts: &Facts<'_>, notes: &Notes) -> Self {
+        let links = Links::of(key, facts, Key::of_job);
+        let ran_at = facts.started_at.or(facts.finished_at).filter(|_| !facts.dry_run);
+        Self { case: Case::of(facts, links.handoff(notes)), links, ran_at }
+    }
+
+    fn run(&self) -> Option<(&Text, Timestamp)> {
+        self.case.job_name.as_ref().zip(self.ran_at)
+    }
+}
+
+pub(super) struct Step<'a> {
+    tail: Tail<'a>,
+    /// As it will be after the step, but for its offset, which the projector moves.
+    checkpoint: Checkpoint,
+    unflushed: &'a mut Unflushed,
+    tombstones: &'a Tombstones,
+    settings: &'a Settings,
+    outbox: Outbox,
+    matcher: Matcher,
+    finder: ReceiptFinder,
+    /// The jobs that have new receipts, and have yet to be folded with them.
+    dirty: BTreeMap<Key, Text>,
+    /// The cost of the largest job that it read.
+    largest_job: usize,
+    /// These two are only used again for each job.
+    job: JobState,
+    body: Vec<u8>,
+}
+
+impl<'a> Step<'a> {
+    pub(super) fn new(
+        state: &'a StateStore,
+        checkpoint: Checkpoint,
+        unflushed: &'a mut Unflushed,
+        tombstones: &'a Tombstones,
+        settings: &'a Settings,
+    ) -> Self {
+        Self {
+            tail: Tail::after(state, checkpoint.state),
+            checkpoint,
+            unflushed,
+            tombstones,
+            settings,
+            outbox: Outbox::default(),
+            matcher: Matcher::default(),
+            finder: ReceiptFinder::default(),
+            dirty: BTreeMap::new(),
+            largest_job: 0,
+            job: JobState::default(),
+            body: Vec::new(),
+        }
+    }
+
+    /// Gives the checkpoint, and the cost of the largest job.
+    pub(super) fn finish(mut self) -> Result<(Checkpoint, usize)> {
+        self.deliver_messages()?;
+        self.checkpoint.state = self.tail.finish()?;
+        Ok((self.checkpoint, self.largest_job))
+    }
+
+    /// Folds in the events that follow the checkpoint.
+    pub(super) fn project(&mut self, events: &[PackedEvent<'_>]) -> Result<()> {
+        self.unflushed.events += events.len();
+        let events = by_job(events, |event| event.job_id);
+        let (receipts, events) = events.split_at(events.partition_point(|it| it.job_id.is_empty()));
+        for receipt in receipts {
+            let senders =
+                self.matcher.receive(&mut self.tail, &mut self.unflushed.unmatched, *receipt)?;
+            self.dirty.extend(senders.into_iter().map(|job_id| (Key::of_job(&job_id), job_id)));
+        }
+        for own in events.chunk_by(|a, b| a.job_id == b.job_id) {
+            self.fold_job(Key::of_job(own[0].job_id), own[0].job_id, own)?;
+        }
+        while let Some((key, job_id)) = self.dirty.pop_first() {
+            self.fold_job(key, &job_id, &[])?;
+        }
+        Ok(())
+    }
+
+    /// Notes which jobs sent the messages that these earlier events name.
+    pub(super) fn index_senders<'e>(
+        &mut self,
+        events: impl Iterator<Item = PackedEvent<'e>>,
+    ) -> Result<()> {
+        for event in events {
+            let (sender, unmatched) =
+                ((Key::of_job(event.job_id), event.job_id), &mut self.unflushed.unmatched);
+            Matcher::add_sender(&mut self.tail, unmatched, sender, &[event.unpack()])?;
+        }
+        Ok(())
+    }
+
+    fn fold_job(&mut self, key: Key, job_id: &str, new: &[PackedEvent<'_>]) -> Result<()> {
+        let (mut job, mut body) = (self.read(key)?, take(&mut self.body));
+        let known = job.events.len();
+        body.clear();
+        for event in new {
+            job.dictionary.write_event(event.stamp, event.fields, &mut body);
+            job.last_seq = job.last_seq.max(event.stamp.seq);
+            job.events.push(event.unpack());
+        }
+        if self.checkpoint.has_receipts {
+            self.dirty.remove(&key);
+            let unmatched = &mut self.unflushed.unmatched;
+            Matcher::add_sender(&mut self.tail, unmatched, (key, job_id), &job.events[known..])?;
+        }
+        let (receipts, events) =
+            (self.receipts_of(&job)?, job.events.iter().collect::<Vec<&Event>>());
+        let old_receipts = receipts.before(self.checkpoint.offset.next_seq);
+        let old_facts = job.row.map(|_| fold(&events[..known], &old_receipts));
+        let facts = fold(&events, &receipts.events());
+        let before = old_facts.as_ref().map(|facts| Folded::of(key, facts, &job.notes));
+        let after = Folded::of(key, &facts, &job.notes);
+
+        let last_seq = receipts.last_seq(job.last_seq);
+        match job.row.zip(old_facts.and_then(|old| only_seen_at(old, &facts))) {
+            Some((row, seen_at)) => {
+                self.unflushed.rows.set_seen(row, Sighting { seen_at, last_seq })
+            }
+            None => {
+                let number = self.checkpoint.next_row;
+                self.checkpoint.next_row += 1;
+                entries::write_row(number, &mut body);
+                let row = Row { number, last_seq, key, job_id, handoff: after.case.handoff };
+                self.unflushed.rows.remove(job.row);
+                self.unflushed.add_row(row, &facts)?;
+            }
+        }
+        self.change(key, [before, Some(after)], &job.notes);
+        if !body.is_empty() {
+            self.tail.append(&Record {
+                kind: Kind::Delta,
+                key,
+                previous: job.latest,
+                body: &body,
+            })?;
+        }
+        (self.job, self.body) = (job, body);
+        self.deliver_messages_if_many()
+    }
+
+    /// Carries out an erasure, which the tombstones must have already. `unmatched` are the rows of its
+    /// receipts.
+    pub(super) fn erase(&mut self, erasure: &Erasure, unmatched: &[Unmatched]) -> Result<()> {
+        unmatched.iter().try_for_each(|receipt| self.remove_unmatched(receipt))?;
+        let tombstones = self.tombstones;
+        // A job that has yet to be read may own any other receipt.
+        let goes = |fingerprint| tombstones.receipts.contains(&fingerprint);
+        erasure.jobs.iter().try_for_each(|job| self.remove_job(Key(job.key), &goes))
+    }
+
+    pub(super) fn remove_unmatched(&mut self, receipt: &Unmatched) -> Result<()> {
+        Matcher::remove_unmatched(&mut self.tail, &mut self.unflushed.unmatched, receipt)?;
+        self.delete_from_log(receipt.seq);
+        Ok(())
+    }
+
+    /// Takes away all of a job's events, and each receipt that `goes` and that no other job has. The
+    /// notes that it holds stay until they are taken back.
+    pub(super) fn remove_job(&mut self, key: Key, goes: &dyn Fn(u64) -> bool) -> Result<()> {
+        let mut job = self.read(key)?;
+        let Some(before) = self.folded(key, &job)? else {
+            self.outbox.send_changes(key, [None, self.tombstones.links.get(&key)], &job.notes);
+            return self.deliver_messages_if_many();
+        };
+        let mut seqs = Vec::new();
+        job::each_event(&self.tail, key, "", |logged| seqs.push(logged.seq))?;
+        if self.checkpoint.has_receipts {
+            let unmatched = &mut self.unflushed.unmatched;
+            seqs.extend(Matcher::remove_sender(&mut self.tail, unmatched, key, &job.events, goes)?);
+        }
+        seqs.into_iter().for_each(|seq| self.delete_from_log(seq));
+        self.unflushed.rows.remove(job.row.take());
+        self.change(key, [Some(before), None], &job.notes);
+        job.events.clear();
+        self.rewrite(Kind::Reset, key, &mut job)?;
+        self.deliver_messages_if_many()
+    }
+
+    fn delete_from_log(&mut self, seq: i64) {
+        self.unflushed.deleted_events.push(seq);
+        self.checkpoint.dropped_events += 1;
+    }
+
+    /// Tells the linked jobs, the schedules and the aggregates that a job's events have changed. The
+    /// pair is before that, and after.
+    fn change(&mut self, key: Key, folded: [Option<Folded>; 2], notes: &Notes) {
+        let [before, after] = folded.each_ref().map(|it| it.as_ref().map(|it| &it.links));
+        self.outbox.send_changes(key, [before, after.or(self.tombstones.links.get(&key))], notes);
+        let runs = folded.each_ref().map(|folded| folded.as_ref().and_then(Folded::run));
+        match folded[1] {
+            Some(_) => self.unflushed.runs.note(self.settings, runs),
+            None => self.unflushed.runs.note_dropped(self.settings, runs[0]),
+        }
+        let [before, after] = folded.map(|folded| folded.map(|it| it.case));
+        Change::between(before, after, &mut self.unflushed.changes);
+    }
+
+    fn deliver_messages_if_many(&mut self) -> Result<()> {
+        if self.outbox.is_full() { self.deliver_messages() } else { Ok(()) }
+    }
+
+    fn deliver_messages(&mut self) -> Result<()> {
+        // A note depends on another only for whether its sender names the reader, so an answer is
+        // never answered.
+        for _ in ["notes", "answers"] {
+            for messages in self.outbox.take().chunk_by(|a, b| a.to == b.to) {
+                let key = messages[0].to;
+                let mut job = self.read(key)?;
+                let folded = self.folded(key, &job)?;
+                let links = folded.as_ref().map(|it| &it.links).or(self.tombstones.links.get(&key));
+                self.body.clear();
+                for message in messages {
+                    entries::write_note(message.from, message.note, &mut self.body);
+                    self.outbox.receive(message, links, &mut job.notes);
+                }
+                self.rejudge_handoff(folded, &job);
+                if job.row.is_none() && job.notes.is_empty() {
+                    self.rewrite(Kind::Reset, key, &mut job)?;
+                } else {
+                    let (previous, body) = (job.latest, &self.body);
+                    self.tail.append(&Record { kind: Kind::Delta, key, previous, body })?;
+                }
+                self.job = job;
+            }
+        }
+        assert!(self.outbox.take().is_empty(), "an answer is never answered");
+        Ok(())
+    }
+
+    /// `before` is the job as it was with its old notes.
+    fn rejudge_handoff(&mut self, before: Option<Folded>, job: &JobState) {
+        let Some((Folded { case, links, .. }, row)) = before.zip(job.row) else { return };
+        let handoff = links.handoff(&job.notes);
+        if handoff != case.handoff {
+            self.unflushed.rows.set_handoff(row, handoff);
+            let after = Case { handoff, ..case.clone() };
+            Change::between(Some(case), Some(after), &mut self.unflushed.changes);
+        }
+    }
+
+    fn read(&mut self, key: Key) -> Result<JobState> {
+        let mut job = take(&mut self.job);
+        job.read(&self.tail, key)?;
+        self.largest_job = self.largest_job.max(job.cost());
+        if job.wants_snapshot() {
+            self.rewrite(Kind::Snapshot, key, &mut job)?;
+        }
+        Ok(job)
+    }
+
+    /// Appends a record that has all of the job's state.
+    fn rewrite(&mut self, kind: Kind, key: Key, job: &mut JobState) -> Result<()> {
+        self.body.clear();
+        job.write_whole(&mut self.body);
+        let record = Record { kind, key, previous: job.latest, body: &self.body };
+        job.latest = Some(self.tail.append(&record)?);
+        Ok(())
+    }
+
+    /// The job as its row and the aggregates have it; `None` if it has no events.
+    fn folded(&mut self, key: Key, job: &JobState) -> Result<Option<Folded>> {
+        if job.row.is_none() {
+            return Ok(None);
+        }
+        let receipts = self.receipts_of(job)?;
+        let receipts = match self.dirty.contains_key(&key) {
+            true => receipts.before(self.checkpoint.offset.next_seq),
+            false => receipts.events(),
+        };
+        let facts = fold(&job.events.iter().collect::<Vec<_>>(), &receipts);
+        Ok(Some(Folded::of(key, &facts, &job.notes)))
+    }
+
+    fn receipts_of(&mut self, job: &JobState) -> Result<Receipts> {
+        match self.checkpoint.has_receipts {
+            true => self.finder.of(&self.tail, &job.events),
+            false => Ok(Receipts::default()),
+        }
+    }
+}
+
+/// When the job was seen, if that is all that is new. Most late events are sightings.
+fn only_seen_at(before: Facts<'_>, after: &Facts<'_>) -> Option<Timestamp> {
+    let is_all = Facts { stage: Stage::Seen, seen_at: after.seen_at, ..before } == *after;
+    after.seen_at.filter(|_| is_all)
+}
