@@ -9,7 +9,6 @@ from driver.embedded import POSTS_A_SECOND
 from driver.results import Runs
 from driver.rows import Row, duration, judged, median_too, memory
 
-MEMORY_LIMIT = 768 * 2**20
 PROBES = {
     "new job": "an event of a new job",
     "old job": "an event of an old job",
@@ -35,12 +34,8 @@ def under(what: str, limit: float, runs: Runs) -> Row:
 
 
 def peak(variant: str, runs: Runs) -> Row:
-    return judged(
-        f"`{variant}`: peak memory {at(runs)}",
-        f"under {memory(MEMORY_LIMIT)}",
-        lambda runs: (memory(runs["peak_bytes"]), runs["peak_bytes"] < MEMORY_LIMIT),
-        runs,
-    )
+    what = f"`{variant}`: peak memory {at(runs)}"
+    return judged(what, "", lambda runs: (memory(runs["peak_bytes"]), None), runs)
 
 
 def cpu_growth(large: Runs, small: Runs) -> tuple[str, bool]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from driver.bench import Bench, Figures
 from driver.contenders import CEILING, appended
 from driver.errors import BenchError, MeasurementError
-from driver.processes import serve
+from driver.processes import disk_bytes, serve
 from driver.truth import Truth, await_counts
 
 # About 10 MB of the plain workload's JSON, within the limit of one request.
@@ -27,6 +27,7 @@ def post(bench: Bench, workload: str, size: int, connections: int, batch: int = 
             "events": answer["events"],
             "rate": answer["events"] / answer["seconds"],
             "p99_seconds": answer["p99_seconds"],
+            "least_share": answer["least_share"],
             "retries": answer["retries"],
             "settle_seconds": time.monotonic() - posted,
             "peak_bytes": service.peak_memory(),
@@ -47,7 +48,7 @@ def agent_posts(bench: Bench) -> None:
 def bulk(bench: Bench) -> None:
     events = bench.options.bulk_events
     bench.measure("bulk", events, partial(post, bench, "plain", events, 4, LARGE_BATCH))
-    settings = ["--batch", LARGE_BATCH, "--posted", "--checkpoint-threshold", "1GiB"]
+    settings = ["--batch", LARGE_BATCH, "--checkpoint-threshold", "1GiB"]
     ceiling = partial(appended, bench, "plain", events, events, *settings)
     bench.measure("bulk append", events, ceiling, CEILING)
 
@@ -61,7 +62,7 @@ def stored_bytes(bench: Bench, file: Path, truth: Truth, batch: int) -> int:
             if answer.status != 200:
                 raise MeasurementError(f"post {batch} events: {answer.status} {answer.text[:500]}")
         await_counts(service, truth, bench.options.wait_seconds)
-    return sum(part.stat().st_size for part in data.rglob("*") if part.is_file())
+    return disk_bytes(data)
 
 
 def disk(bench: Bench) -> None:

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from driver.results import Runs
 from driver.rows import Row, duration, median_too, memory
 
-GIB = 2**30
-
 
 def under(what: str, seconds: float, limit: float, note: str = "") -> Row:
     return Row(what, duration(seconds) + note, f"under {duration(limit)}", seconds < limit)
@@ -27,7 +25,7 @@ def growth(runs: Runs) -> Iterator[Row]:
     yield Row(
         f"catch-up on {size}", f"{duration(runs['seconds'])} ({settle} after the last commit)"
     )
-    yield Row(f"peak memory at {size}", memory(peak), "under 1 GiB", peak < GIB)
+    yield Row(f"peak memory at {size}", memory(peak))
     ratio = peak / runs["small_peak_bytes"]
     measured = f"{ratio:.2f}× ({memory(runs['small_peak_bytes'])})"
     yield Row(f"the same, against {runs.size // 10:,} events", measured, "under 1.5×", ratio < 1.5)

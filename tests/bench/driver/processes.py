@@ -73,6 +73,10 @@ def serve(*args: object) -> Iterator[Service]:
         raise
 
 
+def disk_bytes(data: Path) -> int:
+    return sum(part.stat().st_size for part in data.rglob("*") if part.is_file())
+
+
 def cpu_seconds(service: Service) -> float:
     fields = Path(f"/proc/{service.process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

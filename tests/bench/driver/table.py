@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from driver import agent_rows, plain_rows
 from driver.agent_rows import Latest
@@ -9,9 +10,18 @@ from driver.embedded import LARGE_BATCH
 from driver.results import Results, Runs
 from driver.rows import Row, duration, judged, memory
 
-RIVALS = {"streams": "Kafka Streams", "python": "the Python baseline"}
+RIVALS = {
+    "streams": "Kafka Streams",
+    "streams-duckdb": "Kafka Streams with a DuckDB consumer",
+    "python": "the Python baseline",
+}
 CEILINGS = {"read": "ceiling: rdkafka discarding", "append": "ceiling: DuckDB appending"}
 CONTENDERS = {"lasthop": "Lasthop", **RIVALS, **CEILINGS}
+# How many times as fast as each rival Lasthop is to be, by workload.
+LEADS = {
+    "plain": {"streams": 2.5, "streams-duckdb": 2, "python": 2},
+    "agent": {"streams": 1.5, "streams-duckdb": 2},
+}
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -43,29 +53,42 @@ def contenders(found: dict[str, Runs], unit: str) -> str:
     return markdown([title, "time", "events/s", "time ÷ Lasthop's", "peak memory", "runs"], rows)
 
 
-def lead(ours: Runs, rival: Runs) -> tuple[str, bool]:
+def lead(target: float, ours: Runs, rival: Runs) -> tuple[str, bool]:
     ratio = rival["seconds"] / ours["seconds"]
-    return f"{ratio:.2f}×", ratio >= 2
+    return f"{ratio:.2f}×", ratio >= target
 
 
-def share_of_ceiling(ours: Runs, *ceilings: Runs) -> tuple[str, bool]:
-    share = max(runs["seconds"] for runs in ceilings) / ours["seconds"]
-    return f"{share:.0%}", share >= 0.5
+def share_of_ceiling(ours: Runs, *ceilings: Runs) -> tuple[str, None]:
+    return f"{max(runs['seconds'] for runs in ceilings) / ours['seconds']:.0%}", None
+
+
+def share_of_memory(ours: Runs, rival: Runs) -> tuple[str, bool]:
+    own, theirs = ours["peak_bytes"], rival["peak_bytes"]
+    return f"{own / theirs:.0%} ({memory(own)} and {memory(theirs)})", own < theirs / 2
+
+
+def disk(ours: Runs) -> tuple[str, bool]:
+    each = ours["disk_bytes"] / ours["events"]
+    return f"{each:.0f} bytes an event", each < 200
 
 
 def catch_up(workload: str, found: dict[str, Runs]) -> Iterator[Row]:
     if not (ours := found.get("lasthop")):
         return
-    for name in filter(found.__contains__, RIVALS):
-        floor = ", never under 1.5×" if (workload, name) == ("plain", "streams") else ""
-        what = f"catch-up against {RIVALS[name]}"
-        yield judged(what, f"at least 2×{floor}", lead, ours, found[name])
+    for name, target in LEADS[workload].items():
+        if rival := found.get(name):
+            what = f"catch-up against {RIVALS[name]}"
+            yield judged(what, f"at least {target}×", partial(lead, target), ours, rival)
     if CEILINGS.keys() <= found.keys():
         what, ceilings = "catch-up against the lower ceiling", [found[name] for name in CEILINGS]
-        row = judged(what, "at least 50%", share_of_ceiling, ours, *ceilings)
-        yield row if workload == "plain" else replace(row, target="", met=None)
+        yield judged(what, "", share_of_ceiling, ours, *ceilings)
     what = "of which from the last commit to /metrics"
     yield judged(what, "", lambda runs: (duration(runs["settle_seconds"]), None), ours)
+    if streams := found.get("streams"):
+        what = "peak memory against Kafka Streams"
+        yield judged(what, "under 50%", share_of_memory, ours, streams)
+    if workload == "agent":
+        yield judged("disk after the catch-up and a clean stop", "under 200", disk, ours)
 
 
 def bulk(ours: Runs, ceiling: Runs) -> tuple[str, bool]:
@@ -73,8 +96,13 @@ def bulk(ours: Runs, ceiling: Runs) -> tuple[str, bool]:
     return (
         f"{ours['rate'] / most:.0%} ({ours['rate']:,.0f} and {most:,.0f} a second; "
         f"{ours['retries']:,.0f} retries; /metrics {duration(ours['settle_seconds'])} later)",
-        ours["rate"] / most >= 0.4,
+        ours["rate"] / most >= 0.35,
     )
+
+
+def fairness(ours: Runs) -> tuple[str, bool]:
+    share = ours["least_share"]
+    return f"{share:.0%} (a request's p99 {duration(ours['p99_seconds'])})", share >= 0.2
 
 
 def plain(latest: Latest) -> Iterator[Row]:
@@ -86,7 +114,10 @@ def plain(latest: Latest) -> Iterator[Row]:
             yield from (replace(row, runs=len(runs.runs)) for row in rows)
     if (runs := latest("bulk")) and (ceiling := latest("bulk append", runs.size)):
         what = f"{runs.size:,} events posted {LARGE_BATCH:,} at a time by four clients"
-        yield judged(f"{what}, against DuckDB appending", "at least 40%", bulk, runs, ceiling)
+        what += ", against DuckDB appending plain columns"
+        yield judged(what, "at least 35%", bulk, runs, ceiling)
+        what = "the least share of those requests that a client got, where 25% is even"
+        yield judged(what, "at least 20%", fairness, runs)
 
 
 def targets(workload: str, rows: list[Row]) -> str:

@@ -1,64 +1,37 @@
-//! How fast DuckDB fills the store's own log, with the store's settings, when nothing else is
-//! asked of it.
+//! Measures how fast DuckDB appends events as plain columns, when nothing else is asked of it.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use duckdb::{Config, Connection};
-use lasthop_events::Event;
 use serde_json::{Value as Json, json};
 
-use crate::log_rows;
+use crate::plain_table::{ROW_GROUP, Rows, Table};
 use crate::workload::Workload;
 
-/// The migrations that shape `event_log`.
-const SCHEMA: &str = concat!(
-    include_str!("../../../queries/migrations/0001_log.sql"),
-    include_str!("../../../queries/migrations/0002_projections.sql"),
-    include_str!("../../../queries/migrations/0004_job_rows.sql"),
-);
-
 #[derive(clap::Args)]
-pub struct Log {
+pub struct Options {
     pub file: PathBuf,
     /// Events in each transaction
-    #[arg(long)]
+    #[arg(long, default_value_t = ROW_GROUP)]
     batch: usize,
-    /// The default is the store's
+    /// How large DuckDB's write-ahead log may grow
     #[arg(long, default_value = "48MiB")]
     checkpoint_threshold: String,
-    /// Leave out the positions in Kafka, as for events that were posted
-    #[arg(long)]
-    posted: bool,
 }
 
 /// The clock runs only while a finished Arrow batch is appended and committed.
-pub fn run(log: &Log, mut workload: Workload) -> Result<Json> {
-    let settings = Config::default()
-        .threads(1)?
-        .max_memory("256MiB")?
-        .with("checkpoint_threshold", &log.checkpoint_threshold)?;
-    let mut connection = Connection::open_with_flags(&log.file, settings)?;
-    connection.execute_batch(SCHEMA)?;
-    let (mut spent, mut seq) = (Duration::ZERO, 0);
+pub fn run(options: &Options, mut workload: Workload) -> Result<Json> {
+    let mut table = Table::create(&options.file, 1, &options.checkpoint_threshold)?;
+    let (mut rows, mut spent) = (Rows::default(), Duration::ZERO);
     loop {
-        let events: Vec<Event> = workload.by_ref().take(log.batch).collect();
-        if events.is_empty() {
-            break;
+        workload.by_ref().take(options.batch).try_for_each(|event| rows.push(&event))?;
+        if rows.len() == 0 {
+            return Ok(json!({"events": table.count()?, "seconds": spent.as_secs_f64()}));
         }
-        let batch = log_rows::of(&events, seq, !log.posted)?;
-        seq += events.len() as i64;
-
+        let batch = rows.finish()?;
         let started = Instant::now();
-        let transaction = connection.transaction()?;
-        let mut appender = transaction.appender("event_log")?;
-        appender.append_record_batch(batch)?;
-        appender.flush()?;
-        drop(appender);
-        transaction.commit()?;
+        table.append(batch)?.commit()?;
         spent += started.elapsed();
     }
-    let stored: i64 = connection.query_row("SELECT count(*) FROM event_log", [], |r| r.get(0))?;
-    Ok(json!({"events": stored, "seconds": spent.as_secs_f64()}))
 }

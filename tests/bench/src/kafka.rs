@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use lasthop_events::{Field, avro};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use serde_json::{Value as Json, json};
@@ -60,10 +61,22 @@ pub fn produce(topic: &Topic, mut workload: Workload) -> Result<Json> {
 }
 
 pub fn discard(topic: &Topic) -> Result<Json> {
-    let started = Instant::now();
+    let (started, mut events) = (Instant::now(), 0u64);
+    read_to_end(topic, |_| {
+        events += 1;
+        Ok(())
+    })?;
+    Ok(json!({"events": events, "seconds": started.elapsed().as_secs_f64()}))
+}
+
+/// Hands `each` every record of the topic, from its beginning.
+pub fn read_to_end(
+    topic: &Topic,
+    mut each: impl FnMut(&BorrowedMessage<'_>) -> Result<()>,
+) -> Result<()> {
     let consumer: BaseConsumer = ClientConfig::new()
         .set("bootstrap.servers", &topic.brokers)
-        .set("group.id", "bench-discard")
+        .set("group.id", "bench")
         .set("enable.auto.commit", "false")
         .set("enable.auto.offset.store", "false")
         .set("enable.partition.eof", "true")
@@ -79,14 +92,14 @@ pub fn discard(topic: &Topic) -> Result<Json> {
         partitions.add_partition_offset(&topic.name, partition.id(), Offset::Beginning)?;
     }
     consumer.assign(&partitions)?;
-    let (mut unfinished, mut events) = (partitions.count(), 0u64);
+    let mut unfinished = partitions.count();
     while unfinished > 0 {
         match consumer.poll(TIMEOUT) {
-            Some(Ok(_)) => events += 1,
+            Some(Ok(message)) => each(&message)?,
             Some(Err(KafkaError::PartitionEOF(_))) => unfinished -= 1,
             Some(Err(error)) => return Err(error).with_context(|| format!("read {}", topic.name)),
             None => bail!("read {}: nothing came for {TIMEOUT:?}; is the broker up?", topic.name),
         }
     }
-    Ok(json!({"events": events, "seconds": started.elapsed().as_secs_f64()}))
+    Ok(())
 }

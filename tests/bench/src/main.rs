@@ -2,8 +2,9 @@
 //! line of JSON.
 
 mod append;
+mod archive;
 mod kafka;
-mod log_rows;
+mod plain_table;
 mod post;
 mod workload;
 
@@ -19,7 +20,7 @@ use workload::{Choice, Workload};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// The workload, the two ceilings and the HTTP load of scripts/bench.
+/// The workload, the two ceilings, the rival's consumer and the HTTP load of scripts/bench.
 #[derive(Parser)]
 enum Command {
     /// Send the workload to a topic as Avro, and print its true counts
@@ -37,12 +38,18 @@ enum Command {
     },
     /// Ceiling: read a topic to its end and discard it
     Discard(kafka::Topic),
-    /// Ceiling: only append the workload's rows to the log's table in a new DuckDB file
+    /// Ceiling: only append the workload as plain columns to a new DuckDB file
     Append {
         #[command(flatten)]
-        log: append::Log,
+        options: append::Options,
         #[command(flatten)]
         workload: Choice,
+    },
+    /// Rival: keep a topic's events as plain columns in a new DuckDB file
+    Archive {
+        file: PathBuf,
+        #[command(flatten)]
+        topic: kafka::Topic,
     },
     /// Post the workload, and print the rate and latency
     Post {
@@ -60,8 +67,10 @@ fn main() -> Result<()> {
             write(&file, workload.start()).with_context(|| format!("write {}", file.display()))
         }
         Command::Discard(topic) => kafka::discard(&topic),
-        Command::Append { log, workload } => append::run(&log, workload.start())
-            .with_context(|| format!("append to {}", log.file.display())),
+        Command::Append { options, workload } => append::run(&options, workload.start())
+            .with_context(|| format!("append to {}", options.file.display())),
+        Command::Archive { file, topic } => archive::run(&topic, &file)
+            .with_context(|| format!("archive a topic in {}", file.display())),
         Command::Post { load, workload } => post::run(&load, workload.start())
             .with_context(|| format!("post events to {}", load.address)),
     }?;

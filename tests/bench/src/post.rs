@@ -46,21 +46,24 @@ pub fn run(load: &Load, mut workload: Workload) -> Result<Json> {
     let take = || requests.get(next.fetch_add(1, Ordering::Relaxed));
 
     let started = Instant::now();
-    let mut latencies = thread::scope(|scope| {
+    let by_client = thread::scope(|scope| {
         let spawn = |_| scope.spawn(|| client(load.address, take, &retries));
         let clients: Vec<_> = (0..load.connections.max(1)).map(spawn).collect();
         let ends = clients.into_iter().map(|client| client.join().expect("clients do not panic"));
         ends.collect::<Result<Vec<_>>>()
-    })?
-    .concat();
+    })?;
     let seconds = started.elapsed().as_secs_f64();
 
+    // Each client takes the next request when its last is answered, so one that waits gets fewer.
+    let fewest = by_client.iter().map(Vec::len).min().unwrap_or_default();
+    let mut latencies = by_client.concat();
     latencies.sort_unstable();
     let p99 = latencies.get(latencies.len() * 99 / 100).context("a batch must hold an event")?;
     let mut result = workload.truth();
     result["events"] = events.into();
     result["seconds"] = seconds.into();
     result["p99_seconds"] = p99.as_secs_f64().into();
+    result["least_share"] = (fewest as f64 / latencies.len() as f64).into();
     result["retries"] = retries.into_inner().into();
     Ok(result)
 }
