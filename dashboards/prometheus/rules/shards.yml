@@ -45,15 +45,10 @@ groups:
           )
           or lasthop:shard:orphans and on (shard) lasthop:shard:believed == 0
 
-      # A Lasthop that has no due time per reason must still page, so its surface's stands in.
       - record: lasthop:shard:orphan_due_timestamp_seconds
         expr: |
           max by (shard, surface, reason) (
-            (
-              lasthop_orphan_due_timestamp_seconds
-              or (lasthop_orphans > bool 0)
-                * on (job, instance, surface) group_left () lasthop_newest_orphan_timestamp_seconds
-            )
+            lasthop_orphan_due_timestamp_seconds
             * on (job, instance) group_left (shard) (lasthop:replica:believed == 1)
           )
           or lasthop:shard:orphan_due_timestamp_seconds and on (shard) lasthop:shard:believed == 0

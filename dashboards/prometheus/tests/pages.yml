@@ -402,23 +402,6 @@ tests:
         expr: *minutes_paged
         exp_samples: []
 
-  - name: a Lasthop with no due time per reason pages for every reason that has orphans
-    interval: 1m
-    input_series:
-      - *a_info
-      - *a_caught_up
-      - *a_fresh
-      - {series: 'lasthop_orphans{instance="a", surface="chat", reason="send_failed"}', values: 0x59 1x70}
-      - {series: 'lasthop_orphans{instance="a", surface="chat", reason="misrouted"}', values: 1x130}
-      - {series: 'lasthop_orphans{instance="a", surface="chat", reason="unknown"}', values: 0x130}
-      - {series: 'lasthop_newest_orphan_timestamp_seconds{instance="a", surface="chat"}', values: -3600x59 3600x70}
-    promql_expr_test:
-      - eval_time: 130m
-        expr: *minutes_paged
-        exp_samples:
-          - {labels: '{reason="send_failed"}', value: 30}
-          - {labels: '{reason="misrouted"}', value: 30}
-
   - name: after Prometheus was stopped, what fell due meanwhile pages and what it had seen does not
     interval: 1m
     input_series:

@@ -69,7 +69,6 @@ pub(crate) fn decode(
             cloud = CloudContext::from_kafka(|name| message.header(name));
         }
     }
-    let mut ignored = unknown_fields.map(headers::read_unknown_fields).unwrap_or_default();
     let carried = |note| headers::read_rejected(note, payload, received_at, position());
     if let Some(rejected) = refusal.and_then(carried) {
         batch.reject(rejected);
@@ -91,9 +90,8 @@ pub(crate) fn decode(
                             && partition_of(event.job_id(), count) != partition.unsigned_abs();
                     batch.oddities.wrong_partition_records += u64::from(misplaced);
                 }
-                for (name, times) in &mut ignored {
-                    reading.unknown_fields.push(name.into());
-                    *times = times.saturating_sub(1);
+                if let Some(header) = unknown_fields {
+                    reading.unknown_fields.extend(headers::read_unknown_fields(header));
                 }
                 batch.accept(reading, received_at, Some(position()));
             }
@@ -113,10 +111,6 @@ pub(crate) fn decode(
     }
     if is_claim {
         *last_claim = Some(offset);
-    }
-    // What is left is from a gateway that counted a whole request's fields on its first record.
-    for (name, times) in ignored {
-        batch.oddities.count_unknown_field(&name, times.into());
     }
     Ok(())
 }

@@ -28,7 +28,7 @@ pub struct HttpProducer {
 pub struct Outcome {
     pub accepted: usize,
     pub rejected: Vec<Refusal>,
-    /// Fields that the server ignored, as an older release would.
+    /// The fields that the server ignored. It leaves the list out when there are none.
     #[serde(default)]
     pub unknown_fields: BTreeSet<String>,
 }

@@ -18,7 +18,6 @@ pub struct Doubts {
     rejected: u64,
     skipped_records: u64,
     pub unjudged_handoffs: Option<u64>,
-    #[serde(default)]
     pub warnings: Vec<WarningCount>,
 }
 

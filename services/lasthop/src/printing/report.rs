@@ -107,8 +107,7 @@ fn with_total(report: &Rows) -> Rows {
         "confirmed",
     ];
     let counts = |row: &Map<String, Value>| {
-        // An older service has no `confirmed`.
-        array::from_fn(|at| row.get(columns[at + 1]).and_then(Value::as_u64).unwrap_or_default())
+        array::from_fn(|at| row[columns[at + 1]].as_u64().unwrap_or_default())
     };
     let mut rows: Vec<(Value, [u64; 6])> =
         report.objects().map(|row| (row["surface"].clone(), counts(&row))).collect();
@@ -126,7 +125,7 @@ fn oldest_orphans(source: &Source, total: u64) -> Result<String> {
     let oldest = source.query("orphans", &[], Some(OLDEST_ORPHANS))?;
     let columns = ["job_id", "surface", "finished_at", "outcome", "reason", "next_action"];
     let rows = oldest.objects().map(|mut orphan| {
-        if orphan.get("rejects").is_some_and(|rejects| rejects != 0) {
+        if orphan["rejects"] != 0 {
             orphan["next_action"] = "check its rejects".into();
         }
         orphan["finished_at"] = to_the_second(&plain(&orphan["finished_at"])).into();
@@ -149,7 +148,7 @@ fn missed_runs(source: &Source) -> Result<Vec<String>> {
             other => other.clone(),
         };
         let is_set = |value: &Value| *value == true || value.as_u64() > Some(0);
-        let listed = schedules.objects().filter(|row| row.get(flag).is_some_and(is_set));
+        let listed = schedules.objects().filter(|row| is_set(&row[flag]));
         let rows = Rows::new(&columns, listed.map(|row| columns.map(|it| cell(&row, it)).into()));
         (!rows.is_empty()).then(|| format!("{title}\n\n{}", table(&rows)))
     };

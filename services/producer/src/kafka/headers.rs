@@ -4,13 +4,14 @@
 use std::collections::BTreeMap;
 
 use lasthop_events::{
-    Arrival, Cause, CloudContext, ErasedJob, Position, Record, Rejected, Timestamp,
+    Arrival, Cause, CloudContext, ErasedJob, Position, Record, Rejected, Text, Timestamp,
 };
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 /// Marks a record whose value is refused input.
 pub const REJECTED: &str = "lasthop_rejected";
-/// A JSON object that counts the fields that were ignored in the record's event.
+/// A JSON object whose keys name the fields that were ignored in the record's event.
 pub const UNKNOWN_FIELDS: &str = "lasthop_unknown_fields";
 /// Marks a record whose value is the fingerprints of receipts that a shard has jobs for.
 pub const MATCHES: &str = "lasthop_matches";
@@ -110,9 +111,7 @@ pub(super) fn write_unknown_fields(names: &[&str]) -> Vec<u8> {
     serde_json::to_vec(&counts).expect("strings and numbers are always JSON")
 }
 
-/// Counts fit 32 bits, so that no header can overflow a total.
-pub fn read_unknown_fields(header: &[u8]) -> BTreeMap<String, u32> {
-    let mut counts: BTreeMap<String, u32> = serde_json::from_slice(header).unwrap_or_default();
-    counts.retain(|name, _| name.chars().count() <= 64);
-    counts
+pub fn read_unknown_fields(header: &[u8]) -> impl Iterator<Item = Text> {
+    let names: BTreeMap<Text, IgnoredAny> = serde_json::from_slice(header).unwrap_or_default();
+    names.into_keys().filter(|name| name.chars().count() <= 64)
 }

@@ -29,9 +29,9 @@ pub(super) struct Notification {
     /// Of its items that still stand.
     keys: Vec<u64>,
     /// The due times that it tells of, if it is about one schedule.
-    #[serde(default)]
     pub(super) misses: Option<Misses>,
-    /// Whether it tells only of misses after which a run had already started.
+    /// Whether it tells only of misses after which a run had already started. Stores of format 2
+    /// hold notifications without it.
     #[serde(default)]
     pub(super) is_past: bool,
     /// Whether the receiver has taken it as firing.

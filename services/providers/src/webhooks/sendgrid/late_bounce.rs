@@ -18,7 +18,7 @@ const MAX_SENDS_A_MAIL: usize = 8;
 struct Known {
     message_ids: Vec<Text>,
     /// A bounce that came before any event that names its message.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     early: Option<Bounce>,
 }
 
