@@ -5,8 +5,7 @@ use lasthop_events::{
     Arrival, Batch, CloudContext, MAX_ID_BYTES, Position, ReadError, Record, Rejected, Text,
     Timestamp, read_record,
 };
-use lasthop_producer::kafka::headers;
-use lasthop_producer::partition_of;
+use lasthop_transport::kafka::{headers, partition_of};
 
 use crate::native::Message;
 

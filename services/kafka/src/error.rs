@@ -3,7 +3,7 @@
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Client(#[from] lasthop_producer::Error),
+    Client(#[from] lasthop_transport::Error),
     #[error(
         "{0}. If that is a mistake, correct the options. Otherwise start with an empty --data \
          directory, or start once with --accept-new-log to keep the stored events and read what \

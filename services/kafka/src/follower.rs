@@ -3,8 +3,8 @@
 use std::thread;
 
 use lasthop_events::{Batch, Following};
-use lasthop_producer::kafka::receipts_topic;
-use lasthop_producer::{KafkaConfig, Registry};
+use lasthop_transport::Registry;
+use lasthop_transport::kafka::{KafkaConfig, receipts_topic};
 
 use crate::compaction::Compaction;
 use crate::native::{Admin, Fetcher};

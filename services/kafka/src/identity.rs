@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use lasthop_events::{FollowedTopic, Following};
-use lasthop_producer::kafka::receipts_topic;
+use lasthop_transport::kafka::receipts_topic;
 
 use crate::survey::{Survey, TopicSurvey};
 use crate::{Error, Subscription};
@@ -139,7 +139,7 @@ pub(crate) fn diverged(topic: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use lasthop_producer::KafkaConfig;
+    use lasthop_transport::kafka::KafkaConfig;
 
     use super::*;
 

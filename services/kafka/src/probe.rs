@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use lasthop_events::Following;
-use lasthop_producer::kafka::create_topic;
+use lasthop_transport::kafka::create_topic;
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::compaction::Compaction;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use lasthop_producer::KafkaConfig;
-use lasthop_producer::kafka::Logger;
+use lasthop_transport::kafka::{KafkaConfig, Logger};
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 
@@ -16,7 +15,7 @@ const TIMEOUT_MS: &str = "2000";
 pub(crate) struct Publisher(BaseConsumer<Logger>);
 
 impl Publisher {
-    pub(crate) fn new(config: &KafkaConfig) -> Result<Self, lasthop_producer::Error> {
+    pub(crate) fn new(config: &KafkaConfig) -> Result<Self, lasthop_transport::Error> {
         let group = config.get("group.id").unwrap_or(DEFAULT_GROUP);
         (config.clone().property("group.protocol", "classic"))
             .property("session.timeout.ms", TIMEOUT_MS)

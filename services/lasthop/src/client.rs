@@ -5,10 +5,11 @@ use std::io::{BufReader, Read};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use lasthop_producer::Outcome;
 use lasthop_producer::v2::HttpProducer;
-use lasthop_producer::{Outcome, agent_config};
 use lasthop_server::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};
 use lasthop_store::{NamedQuery, Rows, SnapshotFormat};
+use lasthop_transport::http::agent_config;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use ureq::http::Response;

@@ -5,10 +5,10 @@ use std::thread;
 use std::time::Duration;
 
 use lasthop_events::Event;
+use lasthop_transport::http::{Answer, Endpoint};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::endpoint::{Answer, Endpoint};
 
 /// Far enough under the server's 16 MiB that several clients fit in its memory at once.
 const REQUEST_BYTES: usize = 2 * 1024 * 1024;

@@ -15,12 +15,10 @@
 //! After an error some of the events may have arrived. Send them all again: repeats are harmless.
 
 mod claim;
-mod endpoint;
-mod error;
 mod http;
-pub mod kafka;
+mod kafka;
+mod pending;
 mod reconcile;
-mod registry;
 
 /// The events, and the ways to send them. The crate's root has the same items. Their enums are not
 /// exhaustive, so a release can add to them.
@@ -29,15 +27,13 @@ pub mod v2 {
 
     pub use crate::claim::{Claim, Denial, Grant};
     pub use crate::http::HttpProducer;
-    pub use crate::kafka::producer::KafkaProducer;
+    pub use crate::kafka::KafkaProducer;
     pub use crate::reconcile::{Look, Reconciled, ReconciledJob};
 }
 
-#[doc(hidden)]
-pub use endpoint::agent_config;
-pub use error::Error;
 pub use http::{Outcome, Refusal};
-pub use kafka::{DEFAULT_TOPIC, KafkaConfig, Pending, partition_of};
 pub use lasthop_events::{Rejection, Timestamp};
-pub use registry::Registry;
+pub use lasthop_transport::kafka::{DEFAULT_TOPIC, KafkaConfig, partition_of};
+pub use lasthop_transport::{Error, Registry};
+pub use pending::Pending;
 pub use v2::*;

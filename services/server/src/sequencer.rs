@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use axum::response::Response;
 use lasthop_events::{Event, Following};
-use lasthop_producer::partition_of;
 use lasthop_store::{Limits, Reader};
+use lasthop_transport::kafka::partition_of;
 use serde_json::json;
 
 use crate::auditor::Reads;

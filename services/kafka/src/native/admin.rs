@@ -5,8 +5,7 @@ use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use lasthop_producer::KafkaConfig;
-use lasthop_producer::kafka::Logger;
+use lasthop_transport::kafka::{KafkaConfig, Logger};
 use rdkafka::bindings::*;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::{BaseProducer, Producer};
@@ -40,7 +39,7 @@ pub(crate) enum Edge {
 pub(crate) struct Request<'a>(Owned<rd_kafka_queue_t>, &'a Admin);
 
 impl Admin {
-    pub(crate) fn new(config: &KafkaConfig) -> Result<Self, lasthop_producer::Error> {
+    pub(crate) fn new(config: &KafkaConfig) -> Result<Self, lasthop_transport::Error> {
         config.client(&[]).map(Self)
     }
 

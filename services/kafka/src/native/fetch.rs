@@ -8,8 +8,7 @@ use std::ffi::{CStr, CString};
 use std::ptr;
 use std::time::Duration;
 
-use lasthop_producer::KafkaConfig;
-use lasthop_producer::kafka::Logger;
+use lasthop_transport::kafka::{KafkaConfig, Logger};
 use rdkafka::bindings::*;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
@@ -63,7 +62,7 @@ pub(crate) enum Fetched {
 }
 
 impl Fetcher {
-    pub(crate) fn new(config: &KafkaConfig) -> Result<Self, lasthop_producer::Error> {
+    pub(crate) fn new(config: &KafkaConfig) -> Result<Self, lasthop_transport::Error> {
         // librdkafka refuses a fetch that is smaller than the largest message.
         let largest = config.get("message.max.bytes").and_then(|bytes| bytes.parse().ok());
         let fetch_bytes = FETCH_BYTES.max(largest.unwrap_or(0)).to_string();

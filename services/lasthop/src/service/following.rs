@@ -8,11 +8,11 @@ use std::{fmt, panic};
 use anyhow::Result;
 use lasthop_events::{Batch, Event, Following};
 use lasthop_kafka::{Follower, Lag, Progress, Sink};
-use lasthop_producer::kafka::headers::Basis;
 use lasthop_producer::partition_of;
 use lasthop_producer::v2::KafkaProducer;
 use lasthop_server::{Appending, Log, SharedLog, Upstream, UpstreamStatus};
 use lasthop_store::{Admin, Reader, Writer};
+use lasthop_transport::kafka::headers::Basis;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 const TELL_EVERY: Duration = Duration::from_millis(500);

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use lasthop_events::Timestamp;
-use lasthop_producer::agent_config;
+use lasthop_transport::http::agent_config;
 use lasthop_verdict::Trouble;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};

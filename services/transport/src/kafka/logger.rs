@@ -8,6 +8,7 @@ use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{DeliveryResult, ProducerContext};
 
 /// How long a connection's failure may still be the cause of a timeout.
 const RELEVANT_FOR: Duration = Duration::from_secs(60);
@@ -52,3 +53,10 @@ impl ClientContext for Logger {
 }
 
 impl ConsumerContext for Logger {}
+
+/// This is for a client that only makes admin requests, and so has no deliveries to hear of.
+impl ProducerContext for Logger {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
+}

@@ -17,24 +17,23 @@ use ureq::typestate::AgentScope;
 use crate::Error;
 
 #[derive(Clone)]
-pub(crate) struct Endpoint {
+pub struct Endpoint {
     agent: Agent,
     /// With no credentials and no final slash.
     base: String,
-    pub(crate) authorization: Option<String>,
-    pub(crate) timeout: Duration,
+    pub authorization: Option<String>,
+    pub timeout: Duration,
     max_answer_bytes: u64,
 }
 
-pub(crate) struct Answer {
+pub struct Answer {
     url: String,
-    pub(crate) status: u16,
-    pub(crate) retry_after: Option<Duration>,
+    pub status: u16,
+    pub retry_after: Option<Duration>,
     body: Vec<u8>,
 }
 
 /// What every HTTP client of Lasthop's has: the system's TLS and roots, and any status an answer.
-#[doc(hidden)]
 pub fn agent_config() -> ConfigBuilder<AgentScope> {
     let tls = TlsConfig::builder()
         .provider(TlsProvider::NativeTls)
@@ -44,7 +43,7 @@ pub fn agent_config() -> ConfigBuilder<AgentScope> {
 
 impl Endpoint {
     /// `what` names the service in an error, which never quotes a URL that may hold a password.
-    pub(crate) fn new(
+    pub fn new(
         what: &str,
         url: &str,
         timeout: Duration,
@@ -84,7 +83,7 @@ impl Endpoint {
         self.run(Request::get(self.url(path)), path, ())
     }
 
-    pub(crate) fn post(&self, path: &str, media_type: &str, body: &[u8]) -> Result<Answer, Error> {
+    pub fn post(&self, path: &str, media_type: &str, body: &[u8]) -> Result<Answer, Error> {
         self.run(Request::post(self.url(path)).header("content-type", media_type), path, body)
     }
 
@@ -126,7 +125,7 @@ impl fmt::Debug for Endpoint {
 
 impl Answer {
     /// The body of an answer that has one of these statuses.
-    pub(crate) fn json<T: DeserializeOwned>(&self, statuses: &[u16]) -> Result<T, Error> {
+    pub fn json<T: DeserializeOwned>(&self, statuses: &[u16]) -> Result<T, Error> {
         #[derive(Deserialize)]
         struct Problem {
             #[serde(alias = "message")]
@@ -147,7 +146,7 @@ impl Answer {
         serde_json::from_slice::<serde_json::Value>(&self.body).ok()?["error_code"].as_u64()
     }
 
-    pub(crate) fn error(&self, message: String) -> Error {
+    pub fn error(&self, message: String) -> Error {
         Error::Status { url: self.url.clone(), status: self.status, message }
     }
 }

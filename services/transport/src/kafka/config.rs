@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use rdkafka::ClientConfig;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
+use rdkafka::{ClientConfig, ClientContext};
 
-use super::Logger;
 use crate::{Error, Registry};
 
 pub const DEFAULT_TOPIC: &str = "lasthop.events";
@@ -35,9 +34,9 @@ const ALIASES: [(&str, &str); 4] = [
 
 #[derive(Clone)]
 pub struct KafkaConfig {
-    pub(super) brokers: String,
+    brokers: String,
     pub(super) topic: String,
-    pub(super) registry: Option<Registry>,
+    registry: Option<Registry>,
     properties: BTreeMap<String, String>,
 }
 
@@ -70,15 +69,24 @@ impl KafkaConfig {
         self
     }
 
+    pub fn topic_name(&self) -> &str {
+        &self.topic
+    }
+
+    pub fn schema_registry(&self) -> Option<&Registry> {
+        self.registry.as_ref()
+    }
+
     /// The value that [`property`](Self::property) was given.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.properties.get(name).map(String::as_str)
     }
 
     /// Makes an rdkafka client, with `defaults` where the user set nothing. It does not connect.
-    pub fn client<T>(&self, defaults: &[(&str, &str)]) -> Result<T, Error>
+    pub fn client<T, C>(&self, defaults: &[(&str, &str)]) -> Result<T, Error>
     where
-        T: FromClientConfigAndContext<Logger>,
+        T: FromClientConfigAndContext<C>,
+        C: ClientContext + Default,
     {
         if self.brokers.trim().is_empty() {
             return Err(Error::Config("no Kafka broker is named: give HOST:PORT".to_owned()));
@@ -108,7 +116,7 @@ impl KafkaConfig {
         }
         let debug = self.get("debug").is_some();
         config.set_log_level(if debug { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Info });
-        config.create_with_context(Logger::default()).map_err(|error| {
+        config.create_with_context(C::default()).map_err(|error| {
             Error::Config(match error {
                 // This error's own text would quote the value.
                 KafkaError::ClientConfig(_, why, name, _) => {
@@ -119,7 +127,8 @@ impl KafkaConfig {
         })
     }
 
-    pub(super) fn failure(&self, operation: &'static str, cause: impl ToString) -> Error {
+    /// The error for an operation on the configured topic.
+    pub fn failure(&self, operation: &'static str, cause: impl ToString) -> Error {
         let (topic, brokers) = (self.topic.clone(), self.brokers.clone());
         Error::Kafka { operation, topic, brokers, cause: cause.to_string() }
     }
@@ -139,12 +148,14 @@ impl fmt::Debug for KafkaConfig {
 
 #[cfg(test)]
 mod tests {
+    use rdkafka::producer::BaseProducer;
+
     use super::*;
-    use crate::v2::KafkaProducer;
+    use crate::kafka::Logger;
 
     fn refusal(name: &str, value: &str) -> String {
         let config = KafkaConfig::new("127.0.0.1:1").property(name, value);
-        KafkaProducer::new(config).unwrap_err().to_string()
+        config.client::<BaseProducer<Logger>, _>(&[]).err().unwrap().to_string()
     }
 
     #[test]

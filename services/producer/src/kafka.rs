@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 use std::{fmt, mem, panic, thread};
 
 use lasthop_events::{Batch, Erasure, Event, EventType, Field, Timestamp, avro};
+use lasthop_transport::kafka::{KafkaConfig, create_topic, headers, receipts_topic};
 use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
 use tokio::sync::Semaphore;
 
-use super::pending::Acknowledgements;
-use super::{KafkaConfig, Logger, Pending, create_topic, headers, receipts_topic};
 use crate::Error;
+use crate::pending::{Acknowledgements, DeliveryReports, Pending};
 
 const DEFAULTS: [(&str, &str); 5] = [
     ("enable.idempotence", "true"),
@@ -32,7 +32,7 @@ const TURN_TIMEOUT: Duration = Duration::from_secs(3);
 /// Fits a default broker's record, and is still too large for an event when it is replayed.
 const MAX_REJECT_BYTES: usize = 256 * 1024;
 
-type Client = ThreadedProducer<Logger>;
+type Client = ThreadedProducer<DeliveryReports>;
 
 /// Clones share one client, and any number of threads or tasks may send at once.
 #[derive(Clone)]
@@ -61,7 +61,7 @@ impl KafkaProducer {
             client: Mutex::new(Arc::new(config.client(&DEFAULTS)?)),
             turns: Arc::new(Semaphore::new(TURNS)),
             events: Topic::new(config.clone()),
-            receipts: Topic::new(config.clone().topic(receipts_topic(&config.topic))),
+            receipts: Topic::new(config.clone().topic(receipts_topic(config.topic_name()))),
             config: Arc::new(config),
         })))
     }
@@ -210,10 +210,11 @@ impl Topic {
     /// Looks before it creates, since many users may write to a topic but not make one.
     fn ensure_it_exists(&self, client: &Client) -> Result<(), Error> {
         let Self { config, exists, .. } = self;
-        let failure = |cause: String| config.failure("find", client.context().explain(cause));
+        let failure =
+            |cause: String| config.failure("find", client.context().logger.explain(cause));
         let mut created = None;
         while !exists.load(Ordering::Relaxed) {
-            let metadata = client.client().fetch_metadata(Some(&config.topic), TIMEOUT);
+            let metadata = client.client().fetch_metadata(Some(config.topic_name()), TIMEOUT);
             let metadata = metadata.map_err(|error| failure(error.to_string()))?;
             let problem = metadata.topics().first().and_then(|topic| topic.error());
             match (problem.map(RDKafkaErrorCode::from), created) {
@@ -233,10 +234,10 @@ impl Topic {
     }
 
     fn schema_id(&self, event_type: EventType) -> Result<Option<u32>, Error> {
-        let Some(registry) = &self.config.registry else { return Ok(None) };
+        let Some(registry) = self.config.schema_registry() else { return Ok(None) };
         let known = &self.schema_ids[event_type as usize];
         if known.get().is_none() {
-            let id = registry.register(&self.config.topic, event_type)?;
+            let id = registry.register(self.config.topic_name(), event_type)?;
             known.get_or_init(|| id);
         }
         Ok(known.get().copied())
@@ -292,7 +293,7 @@ impl Sending<'_> {
         if jobs.is_empty() {
             return Ok(());
         }
-        let metadata = self.client.client().fetch_metadata(Some(&config.topic), TIMEOUT);
+        let metadata = self.client.client().fetch_metadata(Some(config.topic_name()), TIMEOUT);
         let metadata = metadata.map_err(|error| config.failure("find", error))?;
         let (header, value) = headers::write_erased_jobs(jobs);
         for partition in metadata.topics().iter().flat_map(|topic| topic.partitions()) {
@@ -306,7 +307,8 @@ impl Sending<'_> {
     fn record(&mut self, topic: &Topic, key: Option<&str>, payload: &[u8]) -> Result<(), Error> {
         topic.ensure_it_exists(&self.client)?;
         let config = &topic.config;
-        let record = BaseRecord::with_opaque_to(&config.topic, Arc::clone(&self.acknowledgements));
+        let record =
+            BaseRecord::with_opaque_to(config.topic_name(), Arc::clone(&self.acknowledgements));
         let mut record = BaseRecord {
             key,
             headers: self.headers.take(),
@@ -324,7 +326,9 @@ impl Sending<'_> {
                     thread::sleep(Duration::from_millis(2));
                 }
                 Err((error, _)) => {
-                    return Err(config.failure("write to", self.client.context().explain(error)));
+                    return Err(
+                        config.failure("write to", self.client.context().logger.explain(error))
+                    );
                 }
             }
         }

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::Error;
-use crate::endpoint::Endpoint;
+use crate::http::Endpoint;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_SCHEMA_BYTES: u64 = 4 * 1024 * 1024;
@@ -81,7 +81,7 @@ impl Registry {
 
     /// Registers a type's schema, and returns its id. Several types share a topic, so the subject
     /// is the one that Confluent's `TopicRecordNameStrategy` gives.
-    pub(crate) fn register(&self, topic: &str, event_type: EventType) -> Result<u32, Error> {
+    pub fn register(&self, topic: &str, event_type: EventType) -> Result<u32, Error> {
         #[derive(Deserialize)]
         struct Record {
             namespace: String,

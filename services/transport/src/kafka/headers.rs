@@ -36,11 +36,11 @@ pub fn read_basis(header: &[u8]) -> Option<Basis> {
     serde_json::from_slice(header).ok()
 }
 
-pub(super) fn write_basis(basis: &Basis) -> Vec<u8> {
+pub fn write_basis(basis: &Basis) -> Vec<u8> {
     serde_json::to_vec(basis).expect("strings and numbers are always JSON")
 }
 
-pub(super) fn write_fingerprints(fingerprints: &[u64]) -> Vec<u8> {
+pub fn write_fingerprints(fingerprints: &[u64]) -> Vec<u8> {
     fingerprints.iter().flat_map(|it| it.to_le_bytes()).collect()
 }
 
@@ -49,7 +49,7 @@ pub fn read_fingerprints(value: &[u8]) -> impl Iterator<Item = u64> {
 }
 
 /// The header and the value of a record that erases these jobs.
-pub(super) fn write_erased_jobs(jobs: &[ErasedJob]) -> (Vec<u8>, Vec<u8>) {
+pub fn write_erased_jobs(jobs: &[ErasedJob]) -> (Vec<u8>, Vec<u8>) {
     let links: Vec<_> =
         jobs.iter().map(|job| (job.sound_at, job.parent.map(u128::from_be_bytes))).collect();
     let header = serde_json::to_vec(&links).expect("numbers are always JSON");
@@ -78,7 +78,7 @@ struct Note {
     default_time: i64,
 }
 
-pub(super) fn write_rejected(rejected: &Rejected) -> Vec<u8> {
+pub fn write_rejected(rejected: &Rejected) -> Vec<u8> {
     let note = Note {
         cause: rejected.rejection.cause.name().to_owned(),
         message: rejected.rejection.message.clone(),
@@ -106,7 +106,7 @@ pub fn read_rejected(
     Some(Rejected { position: Some(position), ..Rejected::new(rejection, record, note.source) })
 }
 
-pub(super) fn write_unknown_fields(names: &[&str]) -> Vec<u8> {
+pub fn write_unknown_fields(names: &[&str]) -> Vec<u8> {
     let counts: BTreeMap<&str, u32> = names.iter().map(|name| (*name, 1)).collect();
     serde_json::to_vec(&counts).expect("strings and numbers are always JSON")
 }

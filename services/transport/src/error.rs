@@ -1,4 +1,4 @@
-//! Why events were not sent. No message holds a secret.
+//! Why a request to Kafka or to an HTTP service failed. No message holds a secret.
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
