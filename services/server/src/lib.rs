@@ -1,4 +1,4 @@
-//! Lasthop's HTTP service: ingest, queries, claims, reconciling, metrics, notifications and the web page.
+//! Lasthop's HTTP service: ingest, queries, claims, reconciling, metrics and the web page.
 //! It also speaks PostgreSQL's protocol.
 
 mod access;
@@ -12,7 +12,7 @@ mod hooks;
 mod ingest;
 mod listen;
 mod metrics;
-mod notify;
+mod notifying;
 mod page;
 mod postgres;
 mod reads;
@@ -28,6 +28,7 @@ use std::sync::atomic::AtomicBool;
 
 use axum::http::StatusCode;
 use axum::routing::{get, post};
+use lasthop_notifier::Notifier;
 
 pub use access::Access;
 pub use admin::Administration;
@@ -38,7 +39,7 @@ pub use explain::{explained, to_the_second};
 pub use hooks::Webhooks;
 pub use ingest::{Appending, Ingest, Log};
 pub use listen::listen;
-pub use notify::{Notifier, NotifySection, Receiver};
+pub use notifying::NotifierBackend;
 pub use postgres::Postgres;
 pub use reads::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};
 pub use reconcile::{looked_too_early, reconciled};

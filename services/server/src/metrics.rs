@@ -6,15 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::response::Response;
 use lasthop_events::{Cause, EventType, Timestamp};
+use lasthop_notifier::{Notifier, ReceiverStats};
 use lasthop_store::{Counts, Ledger, SurfaceCounts};
 use lasthop_verdict::{DueTimes, Finding, Reason};
 use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 
 use crate::auditor::Refreshed;
 use crate::exposition::Exposition;
-use crate::notify::Progress;
 use crate::respond::{self, ApiError};
-use crate::{Auditor, Back, Claims, Front, Ingest, Notifier, Webhooks};
+use crate::{Auditor, Back, Claims, Front, Ingest, Webhooks};
 
 #[derive(Clone)]
 pub(crate) struct Sources {
@@ -79,8 +79,8 @@ fn schedules(out: &mut Exposition, Refreshed { health, counts, .. }: &Refreshed)
 }
 
 fn notifications(out: &mut Exposition, notifier: &Notifier) {
-    let receivers = notifier.progress();
-    let mut each = |kind, name, help, value: fn(&Progress) -> u64| {
+    let receivers = notifier.stats();
+    let mut each = |kind, name, help, value: fn(&ReceiverStats) -> u64| {
         let mut family = out.family(kind, name, ["receiver"], help);
         receivers.iter().for_each(|(name, own)| family.set([name], value(own) as f64));
     };

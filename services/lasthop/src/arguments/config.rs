@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Error, Result};
+use lasthop_notifier::{NotifySection, Receiver};
 use lasthop_providers::{HookSection, Hooks};
-use lasthop_server::{NotifySection, Receiver};
 use lasthop_store::{Reader, Settings, Store, StoreOptions, read_toml};
 use serde::Deserialize;
 

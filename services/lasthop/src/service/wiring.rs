@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use anyhow::{Error, Result};
 use lasthop_kafka::Follower;
+use lasthop_notifier::{Notifier, Receiver};
 use lasthop_producer::Registry;
 use lasthop_producer::v2::KafkaProducer;
 use lasthop_server::{
-    Administration, Auditor, AuditorOptions, Back, Claims, Ingest, Notifier, Postgres, Receiver,
+    Administration, Auditor, AuditorOptions, Back, Claims, Ingest, NotifierBackend, Postgres,
     Schedule, SeenConfig, Sequencer, Webhooks,
 };
 use lasthop_store::{Admin, Limits, Settings, Store, Writer};
@@ -131,6 +132,7 @@ impl Service<'_> {
         let Self { store, listening, postgres, seen, hooks, receivers, args } = self;
         let (stop, reader) = (listening.stop.clone(), store.reader());
         let options = args.auditor_options(kafka.as_ref());
+        let is_shard = options.shard != "all";
         let (auditor, background) = Auditor::start(reader.clone(), options, &stop);
         let (writer, writing) = Writer::start(store, stop.clone().drop_guard())?;
         let (admin, mut telling) = (Admin { reader: reader.clone(), writer: writer.clone() }, None);
@@ -155,8 +157,8 @@ impl Service<'_> {
             let listener = runtime.block_on(async { listener.try_into() })?;
             runtime.spawn(postgres.listen(listener, listening.stop.clone()));
         }
-        let notifier =
-            Notifier::start(receivers, &listening.url, auditor.clone(), admin.clone(), runtime);
+        let backend = NotifierBackend { auditor: auditor.clone(), store: admin.clone(), is_shard };
+        let notifier = Notifier::start(receivers, &listening.url, backend, runtime);
         let sequencer = Sequencer::new(auditor.clone(), ingest.clone(), shared_log);
         let back = Back {
             claims: Claims::new(sequencer.clone()),

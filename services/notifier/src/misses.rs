@@ -1,6 +1,6 @@
 //! Which missed runs one receiver has heard of.
 //!
-//! A job's trouble is told for as long as it stands. A miss is told once, even if a later run had
+//! A job's alert fires for as long as its cause lasts. A miss is sent once, even if a later run had
 //! started before Lasthop could know of it, so the receiver remembers which due times it has had.
 
 use std::collections::BTreeMap;
@@ -9,20 +9,22 @@ use lasthop_events::Timestamp;
 use lasthop_verdict::{DueTimes, Timetable};
 use serde::{Deserialize, Serialize};
 
+use crate::source::StateChange;
+
 /// Beyond this many for one schedule, the two oldest spans become one.
 const MAX_SPANS: usize = 500;
 
 /// Some missed due times of one schedule.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Misses {
-    pub(super) count: u64,
-    pub(super) first: Timestamp,
-    pub(super) last: Timestamp,
+pub(crate) struct Misses {
+    pub(crate) count: u64,
+    pub(crate) first: Timestamp,
+    pub(crate) last: Timestamp,
 }
 
 impl Misses {
     /// `None` if there is no gap. They must be in order.
-    pub(super) fn of(gaps: &[DueTimes]) -> Option<Self> {
+    pub(crate) fn of(gaps: &[DueTimes]) -> Option<Self> {
         let count = gaps.iter().map(|gap| gap.count()).sum();
         Some(Self { count, first: gaps.first()?.first, last: gaps.last()?.last })
     }
@@ -30,22 +32,22 @@ impl Misses {
 
 /// The misses of one schedule that have been in a notification. The store keeps this as JSON.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Notified {
-    pub(super) job_name: String,
+pub(crate) struct Notified {
+    pub(crate) job_name: String,
     /// Sorted and apart, each from its first time to its last.
     spans: Vec<(Timestamp, Timestamp)>,
 }
 
 /// By job name.
-pub(super) type AllNotified = BTreeMap<String, Notified>;
+pub(crate) type AllNotified = BTreeMap<String, Notified>;
 
 impl Notified {
-    pub(super) fn new(job_name: &str) -> Self {
+    pub(crate) fn new(job_name: &str) -> Self {
         Self { job_name: job_name.to_owned(), spans: Vec::new() }
     }
 
     /// The misses that are in no span.
-    pub(super) fn lacks(&self, timetable: &Timetable, now: Timestamp) -> Vec<DueTimes> {
+    pub(crate) fn lacks(&self, timetable: &Timetable, now: Timestamp) -> Vec<DueTimes> {
         let ((mut from, to), mut new) = (timetable.judged(now).into_inner(), Vec::new());
         for (first, last) in &self.spans {
             new.extend(timetable.gaps_within(from..=to.min(Timestamp(first.0 - 1))));
@@ -55,7 +57,7 @@ impl Notified {
         new
     }
 
-    pub(super) fn add(&mut self, gaps: &[DueTimes], timetable: &Timetable, now: Timestamp) {
+    pub(crate) fn add(&mut self, gaps: &[DueTimes], timetable: &Timetable, now: Timestamp) {
         // An interval's due times move when the start of the run before them is reported late. With
         // this margin they are still the same misses.
         let margin = timetable.schedule.rhythm.period() / 2;
@@ -76,11 +78,11 @@ impl Notified {
     }
 
     /// Its id in the store, which no notification has.
-    pub(super) fn id(&self) -> String {
+    pub(crate) fn id(&self) -> String {
         format!("missed/{}", self.job_name)
     }
 
-    pub(super) fn state(&self) -> (String, Option<String>) {
+    pub(crate) fn to_change(&self) -> StateChange {
         (self.id(), Some(serde_json::to_string(self).expect("strings are always JSON")))
     }
 }
@@ -109,7 +111,7 @@ mod tests {
     fn take_new(notified: &mut Notified, timetable: &Timetable, now: i64) -> Vec<i64> {
         let new = notified.lacks(timetable, minute(now));
         notified.add(&new, timetable, minute(now));
-        *notified = serde_json::from_str(&notified.state().1.unwrap()).unwrap();
+        *notified = serde_json::from_str(&notified.to_change().1.unwrap()).unwrap();
         new.into_iter().flat_map(DueTimes::times).map(|at| at.0 / 60_000_000).collect()
     }
 

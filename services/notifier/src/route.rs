@@ -1,4 +1,4 @@
-//! What a trouble is routed by, and how many troubles are put in few groups.
+//! What an alert is routed by, and how many alerts are put into a few groups.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,15 +6,16 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 /// Longer names and labels are no use for routing, and are left out.
-pub(super) const MAX_VALUE_BYTES: usize = lasthop_verdict::MAX_NAME_BYTES;
+pub(crate) const MAX_VALUE_BYTES: usize = lasthop_verdict::MAX_NAME_BYTES;
 
-/// A job's own, or else a pattern: what a receiver asks for, or what a group has in common.
+/// A job's surface, name and labels. With some left out it is a pattern: what a receiver asks for,
+/// or what a group has in common.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Route {
-    pub(super) surface: Option<String>,
-    pub(super) job_name: Option<String>,
-    pub(super) labels: BTreeMap<String, String>,
+pub(crate) struct Route {
+    pub(crate) surface: Option<String>,
+    pub(crate) job_name: Option<String>,
+    pub(crate) labels: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +26,7 @@ enum Part<'a> {
 }
 
 impl Route {
-    pub(super) fn new(
+    pub(crate) fn new(
         surface: Option<&str>,
         job_name: Option<&str>,
         mut labels: BTreeMap<String, String>,
@@ -35,7 +36,7 @@ impl Route {
         Self { surface: surface.map(str::to_owned), job_name: job_name.map(str::to_owned), labels }
     }
 
-    pub(super) fn covers(&self, other: &Self) -> bool {
+    pub(crate) fn covers(&self, other: &Self) -> bool {
         self.parts().all(|(part, value)| other.get(part) == Some(value))
     }
 
@@ -55,12 +56,12 @@ impl Route {
 }
 
 /// The parts of routes that tell groups apart.
-pub(super) struct Grouping<'a>(Vec<Part<'a>>);
+pub(crate) struct Grouping<'a>(Vec<Part<'a>>);
 
 impl<'a> Grouping<'a> {
     /// As many parts as leave at most `most` groups. Those with few values come first, so that a
     /// team stays and a customer's id goes.
-    pub(super) fn of(routes: &[&'a Route], most: usize) -> Self {
+    pub(crate) fn of(routes: &[&'a Route], most: usize) -> Self {
         /// Each try is a pass over the routes.
         const TRIES: usize = 32;
         let mut values: BTreeMap<Part<'a>, (usize, BTreeSet<&str>)> = BTreeMap::new();
@@ -84,7 +85,7 @@ impl<'a> Grouping<'a> {
         Self(chosen)
     }
 
-    pub(super) fn group_of(&self, route: &Route) -> Route {
+    pub(crate) fn group_of(&self, route: &Route) -> Route {
         let kept = |part| route.get(part).filter(|_| self.0.contains(&part)).map(str::to_owned);
         let labels = route.labels.iter().filter(|(key, _)| self.0.contains(&Part::Label(key)));
         let labels = labels.map(|(key, value)| (key.clone(), value.clone())).collect();

@@ -14,13 +14,13 @@ use sha2::{Digest, Sha256};
 use ureq::Agent;
 use ureq::http::Uri;
 
-use super::formats::Format;
-use super::route::{MAX_VALUE_BYTES, Route};
-use super::words::Notice;
+use crate::formats::Format;
+use crate::notice::Notice;
+use crate::route::{MAX_VALUE_BYTES, Route};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const USUAL_TROUBLES: [Trouble; 3] = [Trouble::Orphan, Trouble::Abandoned, Trouble::Missed];
-const USUAL_BURST: u16 = 30;
+const DEFAULT_KINDS: [Trouble; 3] = [Trouble::Orphan, Trouble::Abandoned, Trouble::Missed];
+const DEFAULT_BURST: u16 = 30;
 const ALERTS_PATH: &str = "/api/v2/alerts";
 
 #[derive(Deserialize)]
@@ -41,26 +41,32 @@ pub struct NotifySection {
 pub struct Receiver {
     /// For logs and metrics.
     pub name: String,
-    /// Under this the store keeps what it was told.
-    pub(super) key: String,
-    pub(super) format: Format,
-    pub(super) on: BTreeSet<Trouble>,
-    pub(super) pattern: Route,
-    pub(super) burst: u16,
-    pub(super) public_url: Option<String>,
+    /// The store keeps what the receiver was sent under this hash of its settings.
+    pub(crate) key: String,
+    pub(crate) format: Format,
+    pub(crate) on: BTreeSet<Trouble>,
+    pub(crate) pattern: Route,
+    pub(crate) burst: u16,
+    pub(crate) public_url: Option<String>,
     url: Uri,
     secret: Option<Vec<u8>>,
     agent: Agent,
 }
 
-pub(super) struct Failure {
-    pub(super) message: String,
-    pub(super) retry_after: Option<Duration>,
+pub(crate) struct Failure {
+    pub(crate) message: String,
+    pub(crate) retry_after: Option<Duration>,
 }
 
 impl From<String> for Failure {
     fn from(message: String) -> Self {
         Self { message, retry_after: None }
+    }
+}
+
+impl From<crate::source::Error> for Failure {
+    fn from(error: crate::source::Error) -> Self {
+        error.to_string().into()
     }
 }
 
@@ -89,12 +95,12 @@ impl Receiver {
         self.post(&[notice]).map_err(|failure| failure.message)
     }
 
-    pub(super) fn post(&self, notices: &[Notice]) -> Result<(), Failure> {
+    pub(crate) fn post(&self, notices: &[Notice]) -> Result<(), Failure> {
         let body = self.format.body(notices).to_string();
         let mut request = self.agent.post(&self.url).content_type("application/json");
         if self.format == Format::Json {
-            let told = notices.iter().map(|it| format!("{}.{}", it.id, it.status.name()));
-            let id = format!("msg_{}", digest(&told.collect::<Vec<_>>()));
+            let sent = notices.iter().map(|it| format!("{}.{}", it.id, it.status.name()));
+            let id = format!("msg_{}", digest(&sent.collect::<Vec<_>>()));
             let time = (Timestamp::now().0 / 1_000_000).to_string();
             if let Some(secret) = &self.secret {
                 let mut mac = Hmac::<Sha256>::new_from_slice(secret).expect("any length is a key");
@@ -143,11 +149,11 @@ impl NotifySection {
             Some(name) => Some(signing_key(&secret("secret_env", &name)?)?),
             None => None,
         };
-        let trouble = |name: &String| one_of("on", name, Trouble::ALL, Trouble::name);
+        let kind = |name: &String| one_of("on", name, Trouble::ALL, Trouble::name);
         let on: BTreeSet<_> = match self.on {
             Some(names) if names.is_empty() => return Err("on: it is empty".to_owned()),
-            Some(names) => names.iter().map(trouble).collect::<Result<_, _>>()?,
-            None => USUAL_TROUBLES.into(),
+            Some(names) => names.iter().map(kind).collect::<Result<_, _>>()?,
+            None => DEFAULT_KINDS.into(),
         };
         let Route { surface, job_name, labels } = self.pattern;
         let surface = surface.map(|name| name.trim().to_lowercase());
@@ -159,7 +165,7 @@ impl NotifySection {
         Ok(Receiver {
             name: self.name.unwrap_or_else(|| format!("{number}-{}", format.name())),
             key: digest(&(url.to_string(), format.name(), &on, &pattern)),
-            burst: self.burst.unwrap_or(USUAL_BURST),
+            burst: self.burst.unwrap_or(DEFAULT_BURST),
             public_url: public_url.map(str::to_owned),
             agent: agent.user_agent("lasthop").build().into(),
             format,
@@ -181,7 +187,7 @@ fn one_of<T: Copy, const N: usize>(
     found.ok_or_else(|| format!("{setting}: {given:?} is not one of {}", all.map(name).join(", ")))
 }
 
-/// For Alertmanager, its root will do.
+/// Checks a receiver's URL. For Alertmanager the root will do, and the API's path is added.
 fn address(url: &str, format: Format) -> Result<Uri, String> {
     let (url, root) = (url.trim(), url.trim().trim_end_matches('/'));
     let url = match format {
@@ -202,7 +208,7 @@ fn signing_key(secret: &str) -> Result<Vec<u8>, String> {
 }
 
 /// Names a value without showing it.
-pub(super) fn digest(value: &impl serde::Serialize) -> String {
+pub(crate) fn digest(value: &impl serde::Serialize) -> String {
     let bytes = serde_json::to_vec(value).expect("strings and numbers are always JSON");
     hex::encode(&Sha256::digest(bytes)[..16])
 }

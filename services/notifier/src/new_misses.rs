@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lasthop_events::Timestamp;
-use lasthop_store::Status;
 use lasthop_verdict::{DueTimes, Timetable};
 
-use super::book::{Book, Notification};
-use super::misses::{AllNotified, Misses, Notified};
-use super::route::Route;
-use super::troubles::{Item, Items};
+use crate::alerts::{Alert, AlertList};
+use crate::misses::{AllNotified, Misses, Notified};
+use crate::route::Route;
+use crate::source::{StateChange, Timetables, Verdicts};
+use crate::state::{Notification, ReceiverState};
 
 /// While no run starts, each notification of further misses waits longer than the one before, or a
 /// job that is due every minute would be a flood.
@@ -22,106 +22,104 @@ const LONGEST_WAIT: Duration = Duration::from_secs(12 * 3600);
 
 /// One schedule's misses that are to be notified now.
 struct News {
-    item: Item,
+    alert: Alert,
     timetable: Arc<Timetable>,
     gaps: Vec<DueTimes>,
     is_overdue: bool,
 }
 
 /// What one receiver is to hear of the schedules, as they stood at one time.
-pub(super) struct NewMisses {
-    /// By the key of the schedule's item.
+pub(crate) struct NewMisses {
+    /// By the key of the schedule's alert.
     news: BTreeMap<u64, News>,
     at: Timestamp,
 }
 
 impl NewMisses {
-    /// `lists` are the troubles that stand, and `pattern` is what the receiver asks for.
-    pub(super) fn find(
-        book: &Book,
-        status: &Status,
-        lists: &[Items],
+    /// `lists` are the alerts that are firing, and `pattern` is what the receiver asks for.
+    pub(crate) fn find(
+        state: &ReceiverState,
+        verdicts: &dyn Verdicts,
+        lists: &[AlertList],
         pattern: &Route,
         at: Timestamp,
     ) -> Self {
         let mut news = BTreeMap::new();
-        for (name, timetable) in status.schedules.0.iter().filter(|_| !status.ledger.is_shard()) {
-            let gaps = match book.1.get(name) {
+        for (name, timetable) in verdicts.timetables().iter().filter(|_| !verdicts.is_shard()) {
+            let gaps = match state.misses.get(name) {
                 Some(notified) => notified.lacks(timetable, at),
                 None => timetable.misses(at).collect(),
             };
             if gaps.is_empty() {
                 continue;
             }
-            let (item, is_overdue) = (Item::of_schedule(name, timetable), timetable.is_overdue(at));
-            let has = |list: &Items| list.binary_search_by_key(&item.key, |it| it.key).is_ok();
+            let (alert, is_overdue) =
+                (Alert::of_schedule(name, timetable), timetable.is_overdue(at));
+            let has = |list: &AlertList| list.binary_search_by_key(&alert.key, |it| it.key).is_ok();
             // The lists are what ends a notification, so it waits until they agree.
-            if pattern.covers(&item.route)
+            if pattern.covers(&alert.route)
                 && lists.iter().any(has) == is_overdue
-                && (!is_overdue || may_follow(book.open_since(&item), at))
+                && (!is_overdue || may_follow(state.open_since(&alert), at))
             {
                 let timetable = Arc::clone(timetable);
-                news.insert(item.key, News { item, timetable, gaps, is_overdue });
+                news.insert(alert.key, News { alert, timetable, gaps, is_overdue });
             }
         }
         Self { news, at }
     }
 
-    pub(super) fn none(at: Timestamp) -> Self {
+    pub(crate) fn none(at: Timestamp) -> Self {
         Self { news: BTreeMap::new(), at }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.news.is_empty()
     }
 
-    /// Adds the schedules that are not yet among the new items.
-    pub(super) fn add_to<'a>(&'a self, new: &mut Vec<&'a Item>) {
+    /// Adds the schedules that are not yet among the new alerts.
+    pub(crate) fn add_to<'a>(&'a self, new: &mut Vec<&'a Alert>) {
         if !self.is_empty() {
-            new.retain(|item| !self.news.contains_key(&item.key));
-            new.extend(self.news.values().map(|news| &news.item));
+            new.retain(|alert| !self.news.contains_key(&alert.key));
+            new.extend(self.news.values().map(|news| &news.alert));
         }
     }
 
-    pub(super) fn of(&self, item: &Item) -> Option<Misses> {
-        Misses::of(&self.news.get(&item.key)?.gaps)
+    pub(crate) fn of(&self, alert: &Alert) -> Option<Misses> {
+        Misses::of(&self.news.get(&alert.key)?.gaps)
     }
 
-    /// Puts the misses of the items with these keys in their notification. Gives the states to store
+    /// Puts the misses of the alerts with these keys in their notification. Gives the changes to save
     /// with it, so that a crash neither loses nor repeats them.
-    pub(super) fn note(
+    pub(crate) fn note(
         &self,
         keys: &[u64],
         notification: &mut Notification,
         all: &mut AllNotified,
-    ) -> Vec<(String, Option<String>)> {
-        let told: Vec<_> = keys.iter().filter_map(|key| self.news.get(key)).collect();
-        if let ([only], [_]) = (&told[..], keys) {
+    ) -> Vec<StateChange> {
+        let sent: Vec<_> = keys.iter().filter_map(|key| self.news.get(key)).collect();
+        if let ([only], [_]) = (&sent[..], keys) {
             notification.misses = Misses::of(&only.gaps);
         }
-        if told.len() == keys.len() && told.iter().all(|news| !news.is_overdue) {
+        if sent.len() == keys.len() && sent.iter().all(|news| !news.is_overdue) {
             notification.mark_past();
         }
         let note = |news: &News| {
-            let name = news.item.subject.as_str();
+            let name = news.alert.subject.as_str();
             let notified = all.entry(name.to_owned()).or_insert_with(|| Notified::new(name));
             notified.add(&news.gaps, &news.timetable, self.at);
-            notified.state()
+            notified.to_change()
         };
-        told.into_iter().map(note).collect()
+        sent.into_iter().map(note).collect()
     }
 }
 
-/// Forgets the schedules that are no longer in the settings, and gives the states that say so.
-pub(super) fn forget_removed(
-    all: &mut AllNotified,
-    status: &Status,
-) -> Vec<(String, Option<String>)> {
-    let is_kept = |name: &String| status.schedules.0.contains_key(name);
-    let states =
+/// Forgets the schedules that are no longer in the settings, and gives the changes to save.
+pub(crate) fn forget_removed(all: &mut AllNotified, timetables: &Timetables) -> Vec<StateChange> {
+    let is_kept = |name: &String| timetables.contains_key(name);
+    let changes =
         all.values().filter(|it| !is_kept(&it.job_name)).map(|it| (it.id(), None)).collect();
     all.retain(|name, _| is_kept(name));
-    states
+    changes
 }
 
 /// Whether an overdue schedule may have another notification, given when its open ones began.
@@ -138,7 +136,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_job_that_stays_down_is_told_ever_less_often_but_twice_a_day() {
+    fn a_job_that_stays_down_is_notified_ever_less_often_but_twice_a_day() {
         let minute = |number: i64| Timestamp(number * 60_000_000);
         let mut open = Vec::new();
         for now in (0..2 * 1440).map(minute) {

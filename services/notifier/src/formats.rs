@@ -7,45 +7,46 @@ use lasthop_events::Timestamp;
 use lasthop_verdict::Trouble;
 use serde_json::{Value, json};
 
-use super::route::Route;
-use super::words::{Notice, Status};
+use crate::notice::{Notice, Status};
+use crate::route::Route;
 
 /// Slack refuses a block of over 3,000 characters.
 const SLACK_CHARACTERS: usize = 2_900;
-/// Long, since an alert that runs out while Lasthop is down is reported as resolved.
+/// This is long, since an alert that runs out while Lasthop is down is reported as resolved.
 const ALERT_LASTS: Duration = Duration::from_secs(7 * 86_400);
-/// Of a test, and of a miss that is over. Alertmanager tells nobody of an alert that never fired.
+/// This is for a test, and for a miss that is over.
+/// Alertmanager tells nobody of an alert that never fired.
 const BRIEF_ALERT_LASTS: Duration = Duration::from_secs(300);
 /// A job's label of one of these names gets a prefix.
 const OWN_LABELS: [&str; 7] =
     ["alertname", "severity", "kind", "job_id", "job_name", "surface", "summary_id"];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Format {
+pub(crate) enum Format {
     Json,
     Slack,
     Alertmanager,
 }
 
 impl Format {
-    pub(super) const ALL: [Self; 3] = [Self::Json, Self::Slack, Self::Alertmanager];
+    pub(crate) const ALL: [Self; 3] = [Self::Json, Self::Slack, Self::Alertmanager];
 
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         ["json", "slack", "alertmanager"][self as usize]
     }
 
     /// How many summaries an outage may make at once. Alertmanager routes them by team, and groups
     /// them further itself.
-    pub(super) fn most_groups(self) -> usize {
+    pub(crate) fn most_groups(self) -> usize {
         if self == Self::Alertmanager { 25 } else { 5 }
     }
 
     /// How many notifications one request may have.
-    pub(super) fn most_at_once(self) -> usize {
+    pub(crate) fn most_at_once(self) -> usize {
         if self == Self::Slack { 10 } else { 50 }
     }
 
-    pub(super) fn body(self, notices: &[Notice]) -> Value {
+    pub(crate) fn body(self, notices: &[Notice]) -> Value {
         // Only a program has a use for a firing that comes with its own end. Of a miss that was over
         // from the start, the firing is the news.
         let each = || notices.chunk_by(|a, b| a.id == b.id);
@@ -58,14 +59,14 @@ impl Format {
     }
 }
 
-fn kind(notice: &Notice) -> &'static str {
-    notice.trouble.map_or("test", Trouble::name)
+fn kind_name(notice: &Notice) -> &'static str {
+    notice.kind.map_or("test", Trouble::name)
 }
 
 fn plain(notice: &Notice) -> Value {
     let mut plain = json!({
         "id": notice.id,
-        "kind": kind(notice),
+        "kind": kind_name(notice),
         "status": notice.status.name(),
         "job": notice.job,
         "text": notice.text(),
@@ -109,7 +110,7 @@ fn inert(text: &str) -> String {
 }
 
 fn alert(notice: &Notice) -> Value {
-    let (name, severity) = match notice.trouble {
+    let (name, severity) = match notice.kind {
         Some(Trouble::Orphan) => ("LasthopJobOrphaned", "critical"),
         Some(Trouble::Abandoned) => ("LasthopJobAbandoned", "warning"),
         // With the labels of the next, its end would resolve an alert that still holds.
@@ -119,12 +120,12 @@ fn alert(notice: &Notice) -> Value {
         Some(Trouble::Finding) => ("LasthopJobFinding", "warning"),
         None => ("LasthopTest", "warning"),
     };
-    let is_one_job = notice.count == 1 && notice.trouble != Some(Trouble::Missed);
+    let is_one_job = notice.count == 1 && notice.kind != Some(Trouble::Missed);
     let Route { surface, job_name, labels } = &notice.route;
     let own = [
         Some(name),
         Some(severity),
-        Some(kind(notice)),
+        Some(kind_name(notice)),
         notice.subjects.first().filter(|_| is_one_job).map(String::as_str),
         job_name.as_deref(),
         surface.as_deref(),
@@ -135,7 +136,7 @@ fn alert(notice: &Notice) -> Value {
     // The later of two holds, which is to be the one that has the name as it is.
     theirs.sort_by_key(|(key, _)| label_name(key) == **key);
     let theirs = theirs.into_iter().map(|(key, value)| (label_name(key), value.as_str()));
-    let ends_in = match (notice.status, notice.trouble) {
+    let ends_in = match (notice.status, notice.kind) {
         (Status::Resolved, _) => Duration::ZERO,
         (Status::Firing, Some(_)) if !notice.is_past => ALERT_LASTS,
         (Status::Firing, _) => BRIEF_ALERT_LASTS,

@@ -1,86 +1,71 @@
 //! What a notification says, from how things stand as it is sent.
 
 use lasthop_events::Timestamp;
-use lasthop_store::{Error, Limits, Reader, Result};
 use lasthop_verdict::{DueTimes, Timetable, Trouble};
 use serde_json::{Map, Value, json};
 
-use super::book::Notification;
-use super::misses::Misses;
-use super::receiver::digest;
-use super::route::Route;
-use crate::{explained, to_the_second};
+use crate::misses::Misses;
+use crate::receiver::digest;
+use crate::route::Route;
+use crate::source::{Error, Job, Verdicts};
+use crate::state::Notification;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Status {
+pub(crate) enum Status {
     Firing,
     Resolved,
 }
 
 impl Status {
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         if self == Self::Firing { "firing" } else { "resolved" }
     }
 }
 
 /// One notification in one status, ready for any format.
 #[derive(Clone)]
-pub(super) struct Notice {
-    pub(super) id: String,
+pub(crate) struct Notice {
+    pub(crate) id: String,
     /// `None` for a test.
-    pub(super) trouble: Option<Trouble>,
-    pub(super) status: Status,
+    pub(crate) kind: Option<Trouble>,
+    pub(crate) status: Status,
     /// Whether it is of missed runs after which another had already started.
-    pub(super) is_past: bool,
-    pub(super) route: Route,
-    pub(super) began_at: Timestamp,
+    pub(crate) is_past: bool,
+    pub(crate) route: Route,
+    pub(crate) began_at: Timestamp,
     /// Null unless it is about one job or schedule, which still exists.
-    pub(super) job: Value,
-    pub(super) count: usize,
-    pub(super) subjects: Vec<String>,
-    pub(super) title: String,
-    pub(super) detail: String,
-    pub(super) url: String,
+    pub(crate) job: Value,
+    pub(crate) count: usize,
+    pub(crate) subjects: Vec<String>,
+    pub(crate) title: String,
+    pub(crate) detail: String,
+    pub(crate) url: String,
 }
 
 /// A job or a schedule, as it is now.
-pub(super) struct Subject {
-    pub(super) row: Map<String, Value>,
-    pub(super) is_troubled: bool,
-    pub(super) events_total: u64,
+pub(crate) struct Subject {
+    pub(crate) row: Map<String, Value>,
+    pub(crate) is_firing: bool,
+    pub(crate) events_total: u64,
     verdict: String,
     next_step: String,
 }
 
 impl Subject {
-    pub(super) fn find(reader: &Reader, trouble: Trouble, name: &str) -> Result<Option<Self>> {
-        if trouble == Trouble::Missed {
-            return Ok(reader.status().schedules.0.get(name).map(|it| Self::of_schedule(name, it)));
+    pub(crate) fn find(
+        verdicts: &dyn Verdicts,
+        kind: Trouble,
+        name: &str,
+    ) -> Result<Option<Self>, Error> {
+        if kind == Trouble::Missed {
+            return Ok(verdicts.timetables().get(name).map(|it| Self::of_schedule(name, it)));
         }
-        let Some(found) = reader.job(name, Limits::default())? else { return Ok(None) };
-        let (is_troubled, last_seq) = (found.troubles.contains(&trouble), found.last_seq);
-        let mut row = explained(found, true).map_err(|error| Error::Invalid(error.to_string()))?;
-        let [explanation, events_total, ..] = [
-            "explanation",
-            "events_total",
-            "events",
-            "rejects",
-            "caught_up",
-            "judged_at",
-            "may_look_at",
-        ]
-        .map(|more| row.shift_remove(more).unwrap_or_default());
-        row.insert("last_seq".to_owned(), last_seq.into());
-        let findings = explanation["findings"].as_object().into_iter().flat_map(Map::values);
-        let verdict =
-            [&explanation["verdict"]].into_iter().chain(findings).filter_map(Value::as_str);
-        let mut next_step = explanation["next_step"].as_str().unwrap_or_default().to_owned();
+        let Some(job) = verdicts.job(name)? else { return Ok(None) };
+        let Job { row, alerts, events_total, verdict, mut next_step } = job;
         if row["next_action"] == "deliver" || row["next_action"] == "retry" {
             next_step += " Before any send, use `lasthop claim`, so that nobody else sends it too.";
         }
-        let verdict = verdict.collect::<Vec<_>>().join(" ");
-        let events_total = events_total.as_u64().unwrap_or_default();
-        Ok(Some(Self { row, is_troubled, events_total, verdict, next_step }))
+        Ok(Some(Self { row, is_firing: alerts.contains(&kind), events_total, verdict, next_step }))
     }
 
     fn of_schedule(name: &str, timetable: &Timetable) -> Self {
@@ -109,7 +94,7 @@ impl Subject {
         let last = last_run_at.map(|at| format!("The last run was at {}.", time(at)));
         Self {
             row: row.into_iter().map(|(column, value)| (column.to_owned(), value)).collect(),
-            is_troubled: missed,
+            is_firing: missed,
             events_total: 0,
             verdict: due + last.as_deref().unwrap_or("No run is known."),
             next_step: MISSED_ADVICE.to_owned(),
@@ -117,11 +102,12 @@ impl Subject {
     }
 }
 
+/// The fraction of a second is left out, since it is noise in a sentence.
 fn time(at: Timestamp) -> String {
-    to_the_second(&at.to_string())
+    Timestamp(at.0 - at.0.rem_euclid(1_000_000)).to_string()
 }
 
-/// As many as the view `schedules` lists.
+/// A notice lists as many missed times as the view `schedules` does.
 const MISSED_TIMES: usize = 100;
 const MISSED_ADVICE: &str = "Check the scheduler. Before you start a run by hand, make sure that \
                              none ran without reporting.";
@@ -145,11 +131,15 @@ fn missed_title(name: &str, it: &Notification) -> String {
 }
 
 impl Notice {
-    /// What is due of a notification: that it fires, that it is resolved, or both in turn.
-    pub(super) fn of(it: &Notification, reader: &Reader, base_url: &str) -> Result<Vec<Self>> {
+    /// Gives what a notification has yet to say: that it fires, that it is resolved, or both in turn.
+    pub(crate) fn of(
+        it: &Notification,
+        verdicts: &dyn Verdicts,
+        base_url: &str,
+    ) -> Result<Vec<Self>, Error> {
         let (mut notice, ended) = match &it.subjects[..] {
             [name] if it.count == 1 => {
-                Self::single(it, name, Subject::find(reader, it.trouble, name)?)
+                Self::single(it, name, Subject::find(verdicts, it.kind, name)?)
             }
             _ => Self::summary(it),
         };
@@ -168,7 +158,7 @@ impl Notice {
     fn firing(it: &Notification, title: String, detail: String, url: String) -> Self {
         Self {
             id: it.id.clone(),
-            trouble: Some(it.trouble),
+            kind: Some(it.kind),
             status: Status::Firing,
             is_past: it.is_past,
             route: it.route.clone(),
@@ -182,26 +172,24 @@ impl Notice {
         }
     }
 
-    /// The notice, and what to say once the trouble has ended.
+    /// The notice, and what to say once the alert has ended.
     fn single(it: &Notification, name: &str, subject: Option<Subject>) -> (Self, String) {
         let named = it.route.job_name.as_ref().map_or(String::new(), |it| format!(" ({it})"));
-        let (title, url) = match it.trouble {
+        let (title, url) = match it.kind {
             Trouble::Missed => (missed_title(name, it), list_of(it)),
-            trouble => {
-                (format!("Job {name:?}{named} {}.", said_of(trouble)[0]), link([("job", name)]))
-            }
+            kind => (format!("Job {name:?}{named} {}.", said_of(kind)[0]), link([("job", name)])),
         };
-        let Some(Subject { row, is_troubled, verdict, next_step, .. }) = subject else {
+        let Some(Subject { row, is_firing, verdict, next_step, .. }) = subject else {
             let gone = "Lasthop no longer has it.";
             return (Self::firing(it, title, gone.to_owned(), url), gone.to_owned());
         };
         let ended = match row.get("in_window") {
-            Some(Value::Bool(false)) if it.trouble > Trouble::Missed => {
+            Some(Value::Bool(false)) if it.kind > Trouble::Missed => {
                 format!("It is older than the window, and no longer watched. {verdict}")
             }
             _ => verdict.clone(),
         };
-        let detail = match is_troubled {
+        let detail = match is_firing {
             true => format!("{verdict} {next_step}"),
             false => format!("That has ended since. {ended}"),
         };
@@ -217,9 +205,9 @@ impl Notice {
             own.chain(labels).map(|(key, value)| format!("{key} {value}")).collect();
         let shared =
             if shared.is_empty() { String::new() } else { format!(" ({})", shared.join(", ")) };
-        let said = if it.is_past { "schedules missed runs" } else { said_of(it.trouble)[1] };
+        let said = if it.is_past { "schedules missed runs" } else { said_of(it.kind)[1] };
         let title = format!("{} {said}{shared}.", it.count);
-        let advice = match it.trouble {
+        let advice = match it.kind {
             Trouble::Missed => MISSED_ADVICE,
             _ => {
                 "So many may share one cause. The list gives each one's reason and next step: do \
@@ -230,11 +218,8 @@ impl Notice {
         let mut detail = format!("{advice} More may follow in another summary.");
         detail.extend((!named.is_empty()).then(|| format!(" Among them: {}.", named.join(", "))));
         let ended = "That is no longer so for any of them, unless they are older than the window.";
-        let ended = if it.trouble > Trouble::Missed {
-            ended
-        } else {
-            "That is no longer so for any of them."
-        };
+        let ended =
+            if it.kind > Trouble::Missed { ended } else { "That is no longer so for any of them." };
         let ended = match it.is_past {
             true => format!("Among them: {}.", named.join(", ")),
             false => ended.to_owned(),
@@ -242,11 +227,11 @@ impl Notice {
         (Self::firing(it, title, detail, list_of(it)), ended)
     }
 
-    pub(super) fn test(route: &Route, base_url: &str) -> Self {
+    pub(crate) fn test(route: &Route, base_url: &str) -> Self {
         let now = Timestamp::now();
         Self {
             id: digest(&now),
-            trouble: None,
+            kind: None,
             status: Status::Firing,
             is_past: false,
             route: route.clone(),
@@ -261,14 +246,14 @@ impl Notice {
     }
 
     /// On one line, so that a user's text cannot pass for a line of Lasthop's.
-    pub(super) fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         format!("{} {}", self.title, self.detail).replace(char::is_control, " ")
     }
 }
 
-/// Of one job, and after a number.
-fn said_of(trouble: Trouble) -> [&'static str; 2] {
-    match trouble {
+/// What a title says of one job, and of several.
+fn said_of(kind: Trouble) -> [&'static str; 2] {
+    match kind {
         Trouble::Orphan => ["never reached whoever asked", "results never reached whoever asked"],
         Trouble::Abandoned => ["never finished", "jobs never finished"],
         Trouble::Missed => ["never started", "scheduled runs never started"],
@@ -279,18 +264,18 @@ fn said_of(trouble: Trouble) -> [&'static str; 2] {
 
 /// The page's list that has the notification's subjects.
 fn list_of(it: &Notification) -> String {
-    let (view, state) = match it.trouble {
+    let (view, state) = match it.kind {
         Trouble::Missed => return link([("view", "schedules")]),
         Trouble::Orphan => ("orphans", None),
         Trouble::Abandoned => ("overdue", Some("abandoned")),
         Trouble::Unseen => ("overdue", Some("delivered_not_seen")),
         Trouble::Finding => ("findings", None),
     };
-    let job_name = it.route.job_name.as_deref().filter(|_| it.trouble != Trouble::Finding);
+    let job_name = it.route.job_name.as_deref().filter(|_| it.kind != Trouble::Finding);
     let surface = it.route.surface.as_deref();
     let all =
         [("view", Some(view)), ("state", state), ("surface", surface), ("job_name", job_name)];
-    let newest = (it.trouble != Trouble::Finding).then_some(("order", "newest"));
+    let newest = (it.kind != Trouble::Finding).then_some(("order", "newest"));
     link(all.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(newest))
 }
 

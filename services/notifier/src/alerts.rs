@@ -1,0 +1,137 @@
+//! Lists the alerts that are firing. All receivers share the lists, and each kind is listed again
+//! only when its version says that it may have changed.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use lasthop_events::{Text, Timestamp};
+use lasthop_verdict::{Timetable, Trouble};
+use tokio::sync::Mutex;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::route::Route;
+use crate::source::{Error, ListedJob, Verdicts};
+
+/// A version stays the same when only a job's labels change, so a list is made again at this age.
+const OLDEST_LIST: Duration = Duration::from_secs(60);
+/// A list is kept for this many times what it cost to make, so that listing leaves time for writes.
+const REST: u32 = 4;
+const LONGEST_REST: Duration = Duration::from_secs(2);
+
+/// One problem of one job or schedule.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Alert {
+    pub(crate) key: u64,
+    pub(crate) kind: Trouble,
+    /// The job's id, or the schedule's job name.
+    pub(crate) subject: Text,
+    pub(crate) route: Arc<Route>,
+}
+
+impl Alert {
+    pub(crate) fn new(kind: Trouble, subject: &str, route: Arc<Route>) -> Self {
+        Self { key: Self::key_of(kind, subject), kind, subject: subject.into(), route }
+    }
+
+    pub(crate) fn of_schedule(name: &str, timetable: &Timetable) -> Self {
+        let route = Route::new(None, Some(name), timetable.schedule.labels.clone());
+        Self::new(Trouble::Missed, name, route.into())
+    }
+
+    pub(crate) fn key_of(kind: Trouble, subject: &str) -> u64 {
+        xxh3_64_with_seed(subject.as_bytes(), kind as u64)
+    }
+}
+
+/// The alerts of one kind, sorted by key. It stays the same allocation while nothing changes, so a
+/// dispatcher can tell by the pointer that it has nothing to do.
+pub(crate) type AlertList = Arc<Vec<Alert>>;
+
+struct List {
+    alerts: AlertList,
+    version: u64,
+    /// Whether the jobs were counted after the list last changed. Until then its version proves
+    /// nothing, because an alert that comes and goes between two counts changes no version.
+    confirmed: bool,
+    changed_at: Timestamp,
+    made: Instant,
+    cost: Duration,
+}
+
+pub(crate) struct FiringAlerts {
+    pub(crate) verdicts: Arc<dyn Verdicts>,
+    lists: [Mutex<Option<List>>; Trouble::ALL.len()],
+}
+
+impl FiringAlerts {
+    pub(crate) fn new(verdicts: Arc<dyn Verdicts>) -> Self {
+        Self { verdicts, lists: Default::default() }
+    }
+
+    /// `None` while the store is not caught up.
+    pub(crate) async fn of(&self, kind: Trouble) -> Result<Option<AlertList>, Error> {
+        let mut list = self.lists[kind as usize].lock().await;
+        let Some(version) = self.verdicts.version(kind) else { return Ok(None) };
+        let verdicts = Arc::clone(&self.verdicts);
+        let still_holds = |list: &&List| {
+            let same = match kind {
+                Trouble::Missed => *list.alerts == missed(&*verdicts),
+                _ => {
+                    list.version == version.number
+                        && list.confirmed
+                        && list.made.elapsed() < OLDEST_LIST
+                }
+            };
+            same || list.made.elapsed() < LONGEST_REST.min(list.cost * REST)
+        };
+        if let Some(list) = list.as_ref().filter(still_holds) {
+            return Ok(Some(Arc::clone(&list.alerts)));
+        }
+        if !self.verdicts.catch_up_lists().await {
+            return Ok(None);
+        }
+        let began = Instant::now();
+        let alerts = tokio::task::spawn_blocking(move || listed(&*verdicts, kind)).await??;
+        let (alerts, changed_at) = match list.take() {
+            Some(old) if *old.alerts == alerts => (old.alerts, old.changed_at),
+            _ => (alerts.into(), Timestamp::now()),
+        };
+        let (confirmed, made) = (version.counted_at > changed_at, Instant::now());
+        let new = List {
+            alerts,
+            version: version.number,
+            confirmed,
+            changed_at,
+            made,
+            cost: made - began,
+        };
+        Ok(Some(Arc::clone(&list.insert(new).alerts)))
+    }
+}
+
+fn listed(verdicts: &dyn Verdicts, kind: Trouble) -> Result<Vec<Alert>, Error> {
+    if kind == Trouble::Missed {
+        return Ok(missed(verdicts));
+    }
+    let (mut alerts, mut routes) = (Vec::new(), HashSet::<Arc<Route>>::default());
+    verdicts.alerting_jobs(kind, &mut |ListedJob { job_id, surface, job_name, labels }| {
+        let route = Route::new(Some(surface), job_name, labels);
+        let route = routes.get(&route).cloned().unwrap_or_else(|| route.into());
+        routes.insert(Arc::clone(&route));
+        alerts.push(Alert::new(kind, job_id, route));
+    })?;
+    alerts.sort_unstable_by_key(|alert| alert.key);
+    Ok(alerts)
+}
+
+fn missed(verdicts: &dyn Verdicts) -> Vec<Alert> {
+    let (timetables, now) = (verdicts.timetables(), Timestamp::now());
+    let all = timetables.iter().filter(|_| !verdicts.is_shard());
+    let mut alerts: Vec<_> = all
+        .filter(|(_, timetable)| timetable.is_overdue(now))
+        .map(|(name, timetable)| Alert::of_schedule(name, timetable))
+        .collect();
+    alerts.sort_unstable_by_key(|alert| alert.key);
+    alerts
+}

@@ -1,0 +1,111 @@
+//! Sends a notification when an alert starts to fire, and another when it is resolved.
+//!
+//! An alert is one problem of one job or schedule, such as an orphan or a missed run. A receiver is
+//! a `[[notify]]` table in the settings. Each receiver has a dispatcher, a task that compares the
+//! alerts that are firing with those that it has sent. There is no queue of messages: each is worded
+//! as it is sent, so a late one gives no stale advice.
+//!
+//! ```text
+//! Verdicts ─► firing alerts ─► route ─► rate limiter ─► notice ─► format ─► receiver's URL
+//!                                ▲            │
+//!                                └ StateStore ┘
+//! ```
+//!
+//! The crate knows the service only through [`Verdicts`] and [`StateStore`].
+
+mod alerts;
+mod dispatcher;
+mod formats;
+mod misses;
+mod new_misses;
+mod notice;
+mod rate_limiter;
+mod receiver;
+mod route;
+mod source;
+mod state;
+
+use std::sync::Arc;
+
+use lasthop_verdict::Trouble;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use alerts::FiringAlerts;
+use dispatcher::{Dispatcher, Target};
+
+pub use dispatcher::ReceiverStats;
+pub use receiver::{NotifySection, Receiver};
+pub use source::{Error, Job, ListedJob, StateChange, StateStore, Timetables, Verdicts, Version};
+
+#[derive(Clone)]
+pub struct Notifier(watch::Sender<Vec<Arc<Target>>>);
+
+impl Notifier {
+    /// It runs for as long as the runtime does. Links start with `own_url`, unless the settings
+    /// have a `public_url`.
+    pub fn start(
+        receivers: Vec<Receiver>,
+        own_url: &str,
+        backend: impl Verdicts + StateStore + 'static,
+        runtime: &Handle,
+    ) -> Self {
+        let (notifier, backend) = (Self(watch::Sender::default()), Arc::new(backend));
+        notifier.replace(receivers);
+        runtime.spawn(supervise(notifier.0.subscribe(), own_url.into(), backend.clone(), backend));
+        notifier
+    }
+
+    pub fn replace(&self, receivers: Vec<Receiver>) {
+        let target = |receiver| Arc::new(Target { receiver, stats: Mutex::default() });
+        self.0.send_replace(receivers.into_iter().map(target).collect());
+    }
+
+    /// Gives each receiver's name and its figures.
+    pub fn stats(&self) -> Vec<(String, ReceiverStats)> {
+        self.0.borrow().iter().map(|it| (it.receiver.name.clone(), *it.stats.lock())).collect()
+    }
+}
+
+/// Runs one dispatcher for each receiver. After a reload the old ones end before the new ones
+/// start, since two for one receiver would send everything twice.
+async fn supervise(
+    mut settings: watch::Receiver<Vec<Arc<Target>>>,
+    own_url: Arc<str>,
+    verdicts: Arc<dyn Verdicts>,
+    store: Arc<dyn StateStore>,
+) {
+    let alerts = Arc::new(FiringAlerts::new(Arc::clone(&verdicts)));
+    loop {
+        let (targets, stop) = (settings.borrow_and_update().clone(), CancellationToken::new());
+        forget_other_receivers(targets.clone(), Arc::clone(&store)).await;
+        let wants_missed = targets.iter().any(|it| it.receiver.on.contains(&Trouble::Missed));
+        if wants_missed && verdicts.is_shard() {
+            tracing::warn!("a shard notifies of no missed run: use the alert LasthopRunMissed");
+        }
+        let mut tasks = JoinSet::new();
+        for target in targets {
+            let dispatcher = Dispatcher::new(target, &own_url, alerts.clone(), store.clone());
+            tasks.spawn(dispatcher.run(stop.clone()));
+        }
+        let closed = settings.changed().await.is_err();
+        stop.cancel();
+        tasks.join_all().await;
+        if closed {
+            return;
+        }
+    }
+}
+
+/// A failure is only logged, since the records that are left do no harm.
+async fn forget_other_receivers(targets: Vec<Arc<Target>>, store: Arc<dyn StateStore>) {
+    let forget = move || {
+        store.retain(&targets.iter().map(|it| it.receiver.key.as_str()).collect::<Vec<_>>())
+    };
+    if let Ok(Err(error)) = tokio::task::spawn_blocking(forget).await {
+        tracing::error!(%error, "the state of removed receivers was not deleted");
+    }
+}

@@ -1,0 +1,87 @@
+//! All that the notifier needs from the rest of the service.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lasthop_events::Timestamp;
+use lasthop_verdict::{Timetable, Trouble};
+use serde_json::{Map, Value};
+
+/// The notifier only logs an error and tries again, so it needs nothing but the message.
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
+
+/// The timetable of each job name that has a schedule.
+pub type Timetables = Arc<BTreeMap<String, Arc<Timetable>>>;
+
+/// The id of a saved record and its new JSON, or `None` to delete it.
+pub type StateChange = (String, Option<String>);
+
+/// The service's verdicts. Only [`alerting_jobs`](Self::alerting_jobs) and [`job`](Self::job) may block.
+#[async_trait]
+pub trait Verdicts: Send + Sync {
+    /// A shard sees only some of a schedule's runs, so it cannot tell that one was missed.
+    fn is_shard(&self) -> bool;
+
+    /// This is `None` while the service is not caught up, when no alert may be sent or resolved.
+    fn version(&self, kind: Trouble) -> Option<Version>;
+
+    /// Waits briefly until the lists of jobs and the timetables reflect all that the log holds now.
+    /// It is false if they may not.
+    async fn catch_up_lists(&self) -> bool;
+
+    /// Does the same for [`job`](Self::job), which may be ready sooner.
+    async fn catch_up_jobs(&self) -> bool;
+
+    fn timetables(&self) -> Timetables;
+
+    /// Hands `each` every job that has this kind of alert, in any order.
+    fn alerting_jobs(
+        &self,
+        kind: Trouble,
+        each: &mut dyn FnMut(ListedJob<'_>),
+    ) -> Result<(), Error>;
+
+    fn job(&self, job_id: &str) -> Result<Option<Job>, Error>;
+}
+
+/// Keeps what each receiver has been sent, across restarts. Every method blocks, and a change is
+/// durable when it returns.
+pub trait StateStore: Send + Sync {
+    /// Gives the JSON of each of a receiver's records.
+    fn load(&self, receiver: &str) -> Result<Vec<String>, Error>;
+
+    /// Makes all of these changes, or none.
+    fn save(&self, receiver: &str, changes: Vec<StateChange>) -> Result<(), Error>;
+
+    /// Deletes the records of every other receiver.
+    fn retain(&self, receivers: &[&str]) -> Result<(), Error>;
+}
+
+/// Says cheaply whether the jobs with one kind of alert have to be listed again.
+#[derive(Clone, Copy)]
+pub struct Version {
+    /// It grows whenever those jobs may have changed.
+    pub number: u64,
+    /// When the jobs were counted for it.
+    pub counted_at: Timestamp,
+}
+
+/// A job in a list, with what its alert is routed by.
+pub struct ListedJob<'a> {
+    pub job_id: &'a str,
+    pub surface: &'a str,
+    pub job_name: Option<&'a str>,
+    pub labels: BTreeMap<String, String>,
+}
+
+/// One job as it is now.
+pub struct Job {
+    /// Its row of the relation `jobs`, which goes to receivers as it is.
+    pub row: Map<String, Value>,
+    pub alerts: Vec<Trouble>,
+    pub events_total: u64,
+    /// The verdict and the findings, in sentences.
+    pub verdict: String,
+    pub next_step: String,
+}

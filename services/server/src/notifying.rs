@@ -1,0 +1,94 @@
+//! Gives the notifier the service's verdicts, and a place in the store for its own state.
+
+use async_trait::async_trait;
+use lasthop_notifier::{
+    Error, Job, ListedJob, StateChange, StateStore, Timetables, Verdicts, Version,
+};
+use lasthop_store::{Admin, Limits, Troubled};
+use lasthop_verdict::Trouble;
+use serde_json::{Map, Value};
+
+use crate::auditor::Reads;
+use crate::{Auditor, explained};
+
+/// What a look-up adds to a job's row, and a notification leaves out.
+const LOOK_UP_FIELDS: [&str; 7] =
+    ["explanation", "events_total", "events", "rejects", "caught_up", "judged_at", "may_look_at"];
+
+pub struct NotifierBackend {
+    pub auditor: Auditor,
+    pub store: Admin,
+    pub is_shard: bool,
+}
+
+#[async_trait]
+impl Verdicts for NotifierBackend {
+    fn is_shard(&self) -> bool {
+        self.is_shard
+    }
+
+    fn version(&self, kind: Trouble) -> Option<Version> {
+        let latest = self.auditor.refreshed().filter(|_| self.auditor.health().caught_up())?;
+        let number = latest.counts.trouble_versions[kind as usize];
+        Some(Version { number, counted_at: latest.counts.now })
+    }
+
+    async fn catch_up_lists(&self) -> bool {
+        self.auditor.catch_up(Reads::Rows).await
+    }
+
+    async fn catch_up_jobs(&self) -> bool {
+        self.auditor.catch_up(Reads::History).await
+    }
+
+    fn timetables(&self) -> Timetables {
+        self.store.reader.status().schedules.0
+    }
+
+    fn alerting_jobs(
+        &self,
+        kind: Trouble,
+        each: &mut dyn FnMut(ListedJob<'_>),
+    ) -> Result<(), Error> {
+        let pass_on = |Troubled { job_id, surface, job_name, labels }: Troubled<'_>| {
+            let labels =
+                labels.map(|it| serde_json::from_str(it).expect("labels are a map of text"));
+            each(ListedJob { job_id, surface, job_name, labels: labels.unwrap_or_default() });
+        };
+        Ok(self.store.reader.troubled(kind, pass_on)?)
+    }
+
+    fn job(&self, job_id: &str) -> Result<Option<Job>, Error> {
+        let Some(found) = self.store.reader.job(job_id, Limits::default())? else {
+            return Ok(None);
+        };
+        let (alerts, last_seq) = (found.troubles.clone(), found.last_seq);
+        let mut row = explained(found, true)?;
+        let [explanation, events_total, ..] =
+            LOOK_UP_FIELDS.map(|field| row.shift_remove(field).unwrap_or_default());
+        row.insert("last_seq".to_owned(), last_seq.into());
+        let findings = explanation["findings"].as_object().into_iter().flat_map(Map::values);
+        let sentences = [&explanation["verdict"]].into_iter().chain(findings);
+        Ok(Some(Job {
+            row,
+            alerts,
+            events_total: events_total.as_u64().unwrap_or_default(),
+            verdict: sentences.filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
+            next_step: explanation["next_step"].as_str().unwrap_or_default().to_owned(),
+        }))
+    }
+}
+
+impl StateStore for NotifierBackend {
+    fn load(&self, receiver: &str) -> Result<Vec<String>, Error> {
+        Ok(self.store.notified(receiver)?)
+    }
+
+    fn save(&self, receiver: &str, changes: Vec<StateChange>) -> Result<(), Error> {
+        Ok(self.store.note_notified(receiver, changes)?)
+    }
+
+    fn retain(&self, receivers: &[&str]) -> Result<(), Error> {
+        Ok(self.store.keep_notified(receivers)?)
+    }
+}
