@@ -70,7 +70,7 @@ impl Memory {
 
 pub(crate) struct Entries<'a> {
     transaction: Transaction<'a>,
-    /// The first one, which fails the whole update.
+    /// The first error, which fails the whole update.
     error: Option<MemoryError>,
 }
 

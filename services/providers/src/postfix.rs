@@ -11,7 +11,7 @@ use lasthop_events::{Rejection, Text, Timestamp};
 
 use self::line::{Line, News};
 use crate::Receipts;
-use crate::receipts::{Status, Word};
+use crate::receipts::{Status, StatusUpdate};
 
 /// A deferred mail is logged at each try, and so stays among these.
 const MAX_MAILS: usize = 200_000;
@@ -89,7 +89,7 @@ impl MailLog {
         let (id, at) = (named.unwrap_or_else(|| format!("queue:{queue_id}").into()), time(stamp)?);
         said.into_iter().try_for_each(|(recipient, status)| {
             let (message_id, recipient) = (id.as_str().into(), recipient.as_deref().into());
-            receipts.add(Word { status, message_id, recipient, at: at.into() })
+            receipts.add(StatusUpdate { status, message_id, recipient, at: at.into() })
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Gathers a provider's word on its messages as a batch of receipts.
+//! Turns a provider's status updates into a batch of receipts.
 
 use std::collections::BTreeMap;
 
@@ -29,14 +29,14 @@ pub(crate) enum Status {
     Unknown(String),
 }
 
-/// One thing that a provider says.
+/// What a provider says of one message.
 #[derive(Clone)]
-pub(crate) struct Word<'a> {
+pub(crate) struct StatusUpdate<'a> {
     pub(crate) status: Status,
     pub(crate) message_id: Input<'a>,
-    /// Needed where one message has several.
+    /// It is needed where one message has several recipients.
     pub(crate) recipient: Input<'a>,
-    /// Absent for the time of arrival.
+    /// If it is absent, the time of arrival is used.
     pub(crate) at: Input<'a>,
 }
 
@@ -62,14 +62,14 @@ impl Receipts {
         }
     }
 
-    pub(crate) fn add(&mut self, word: Word<'_>) -> Result<(), Rejection> {
-        let draft = |event_type| self.draft(event_type, &word);
+    pub(crate) fn add(&mut self, update: StatusUpdate<'_>) -> Result<(), Rejection> {
+        let draft = |event_type| self.draft(event_type, &update);
         let failure = |permanent: bool, summary: String| {
             Ok(draft(EventType::DeliveryFailed)?
                 .with(Field::Permanent, permanent.then_some(true))
                 .with(Field::Summary, summary))
         };
-        match &word.status {
+        match &update.status {
             Status::Delivered => self.accept(draft(EventType::Delivered)?),
             Status::Failed { permanent, code } => self.accept(failure(*permanent, label(code))?),
             Status::InDoubt { code, why } => {
@@ -92,14 +92,14 @@ impl Receipts {
         Ok(any.at(at).finish(self.arrival)?.event.occurred_at())
     }
 
-    fn draft(&self, event_type: EventType, word: &Word<'_>) -> Result<Draft, Rejection> {
-        if word.message_id.is_absent() {
+    fn draft(&self, event_type: EventType, update: &StatusUpdate<'_>) -> Result<Draft, Rejection> {
+        if update.message_id.is_absent() {
             return Err(missing("the message's id"));
         }
-        Ok(Draft::receipt(event_type, &self.surface, word.message_id.clone())
-            .with(Field::Thread, word.recipient.clone())
+        Ok(Draft::receipt(event_type, &self.surface, update.message_id.clone())
+            .with(Field::Thread, update.recipient.clone())
             .with(Field::Witness, self.witness)
-            .at(word.at.clone()))
+            .at(update.at.clone()))
     }
 
     fn accept(&mut self, draft: Draft) -> Result<(), Rejection> {
@@ -108,7 +108,7 @@ impl Receipts {
     }
 }
 
-/// Cuts a provider's word to a length that is safe to keep.
+/// Cuts a provider's status or code to a length that is safe to keep.
 pub(crate) fn label(text: &str) -> String {
     text.trim().chars().take(64).collect()
 }

@@ -11,7 +11,7 @@ use crate::{DeadlineTable, Facts, Finding, Findings, Handoff, MAX_NAME_BYTES, Re
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Case {
     pub surface: Text,
-    /// Unless it is too long to have settings.
+    /// The job's name, unless that is too long to have settings.
     pub job_name: Option<Text>,
     pub stage: Stage,
     pub reason: Option<Reason>,

@@ -43,7 +43,7 @@ impl Completeness {
         self.records_lost_at.max(self.dropped_until).max(self.nameless_reject_at)
     }
 
-    /// What either says may be missing.
+    /// Combines two records, so that whatever either says may be missing still may be.
     #[must_use]
     pub fn with(self, other: Self) -> Self {
         Self {

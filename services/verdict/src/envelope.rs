@@ -101,9 +101,9 @@ impl<'a> Envelope<'a> {
         self.parent_id.is_some() && self.surface == Some("agent") && self.thread == self.parent_id
     }
 
-    /// `troubled` is whether the job ended failed or incomplete.
-    pub(crate) fn address(&self, events: &[&'a Event], troubled: bool) -> Address<'a> {
-        let (surface, thread) = match troubled.then(|| together(events, FAILURE_ROUTE)) {
+    /// `failed` is whether the job ended failed or incomplete.
+    pub(crate) fn address(&self, events: &[&'a Event], failed: bool) -> Address<'a> {
+        let (surface, thread) = match failed.then(|| together(events, FAILURE_ROUTE)) {
             None | Some([None, None]) => (self.surface, self.thread),
             Some([surface, thread]) => (surface.or(self.surface), thread),
         };

@@ -7,7 +7,7 @@ use crate::copies::{Copies, Copy};
 use crate::delivery::{CLOCK_SKEW, Delivery};
 use crate::envelope::{self, Envelope};
 use crate::report::{Report, Reports};
-use crate::tries::{Tries, is_trouble};
+use crate::tries::{Tries, is_failure};
 use crate::{Facts, Finding, Findings, Reason, Stage, agree, of};
 
 /// These bound a job's facts, whatever number of events add to them.
@@ -132,7 +132,7 @@ impl<'e, 'a> Job<'e, 'a> {
         let outcome = outcomes.min_by_key(|o| OUTCOMES_WORST_FIRST.iter().position(|w| w == o));
         let hashes = sorted_set(finishes.clone().filter_map(|it| it.text(Field::ContentHash)));
         let envelope = Envelope::of(events, &tries);
-        let address = envelope.address(events, is_trouble(outcome));
+        let address = envelope.address(events, is_failure(outcome));
         let reports = Reports::of(events, receipts, &tries, address.thread);
         let delivery = Delivery {
             copies: Copies::of(&reports, &address, envelope.flag(Field::Gated), &hashes),
@@ -144,7 +144,7 @@ impl<'e, 'a> Job<'e, 'a> {
         Self { events, tries, envelope, delivery, outcome }
     }
 
-    /// Those that are not superseded.
+    /// The finishes that no later try has superseded.
     fn finishes(&self) -> impl Iterator<Item = &'a Event> + Clone {
         of(self.events, EventType::JobFinished).filter(|it| !self.tries.is_superseded(it))
     }
@@ -159,7 +159,7 @@ impl<'e, 'a> Job<'e, 'a> {
             _ if self.delivery.finished_at.is_none() => None,
             Some("never") => Some(Reason::Private),
             Some("if_news") if self.outcome == Some("no_op") => Some(Reason::NoNews),
-            Some("on_failure") if !is_trouble(self.outcome) => Some(Reason::NoNews),
+            Some("on_failure") if !is_failure(self.outcome) => Some(Reason::NoNews),
             _ => None,
         }
     }

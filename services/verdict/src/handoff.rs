@@ -8,19 +8,19 @@ use std::collections::BTreeMap;
 use lasthop_events::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::tries::is_trouble;
+use crate::tries::is_failure;
 use crate::{Facts, Finding, Stage};
 
-/// The times from which a job is sound, if it always is and if it never is.
+/// A job is sound from when another could rely on it. These stand for "always" and "never".
 const ALWAYS: i64 = i64::MIN;
 const NEVER: i64 = i64::MAX;
 
 /// What the jobs that a job is linked to mean for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Handoff {
-    /// It declared no trouble, although a job that it needs was not sound when it finished.
+    /// It reported success, although a job that it needs was not sound when it finished.
     pub needs_unsound: bool,
-    /// It declared no trouble, although it lists a job that has no events here.
+    /// It reported success, although it lists a job that has no events here.
     pub needs_missing: bool,
     /// It is owed to a parent that has no events here.
     pub parent_missing: bool,
@@ -31,7 +31,7 @@ pub struct Handoff {
 pub struct Note {
     lists_you: bool,
     is_your_child: bool,
-    /// Told only to a job that may need this one, since each change wakes the reader.
+    /// It is sent only to a job that may need this one, since each change makes that job be judged again.
     sound_at: Option<i64>,
 }
 
@@ -45,13 +45,13 @@ pub struct Links<K> {
     /// The parent, if the job is owed to it.
     parent: Option<K>,
     sound_at: i64,
-    /// When it finished, if it did so with no trouble declared.
+    /// When it finished, if it reported success.
     vouched_at: Option<Timestamp>,
 }
 
 impl<K: Copy + Ord> Links<K> {
     pub fn of(own: K, facts: &Facts<'_>, key: impl Fn(&str) -> K) -> Self {
-        let troubled = is_trouble(facts.outcome);
+        let failed = is_failure(facts.outcome);
         let undeclared = facts.findings.iter().any(|it| it == Finding::UndeclaredOutcome);
         let listed = (!facts.depends_on.is_empty()).then(|| {
             let ids = facts.depends_on.iter().filter(|id| !id.is_empty());
@@ -65,11 +65,11 @@ impl<K: Copy + Ord> Links<K> {
             lists_too_many: facts.depends_on.first() == Some(&""),
             parent: parent.map(key).filter(|parent| *parent != own),
             sound_at: match facts.stage {
-                _ if troubled || undeclared => NEVER,
+                _ if failed || undeclared => NEVER,
                 Stage::Exempt => ALWAYS,
                 _ => facts.delivered_at.map_or(NEVER, |at| at.0),
             },
-            vouched_at: facts.finished_at.filter(|_| !troubled && !facts.dry_run),
+            vouched_at: facts.finished_at.filter(|_| !failed && !facts.dry_run),
         }
     }
 

@@ -1,9 +1,28 @@
-//! The rules of the verdict, with no I/O.
+//! The rules that say whether a job's result reached whoever asked. They do no I/O and read no clock.
 //!
 //! [`fold`] turns the set of one job's events and receipts into its facts. [`Links`] applies the one
 //! rule across jobs, and [`Case::judge`] adds the settings and the time. [`advise`] then says what to
 //! do, given what Lasthop knows that it may lack. [`standing`] and [`Reconciliation`] decide the two
-//! writes that depend on a verdict: a worker's claim, and an operator's look.
+//! writes that depend on a verdict: a worker's claim, and an operator's look. Apart from all this, a
+//! [`Timetable`] finds the runs that a scheduled job has missed.
+//!
+//! ```text
+//! events, receipts ─► fold ─► Facts ─┬─► Case ─► judge(deadlines, now) ─► Verdict
+//!                                    └─► advise(known gaps, now) ─► Advice
+//! ```
+//!
+//! The modules share these words:
+//!
+//! | word | meaning |
+//! |---|---|
+//! | envelope | what a job's starts and finishes say of it, such as its origin |
+//! | address | the surface and the thread at which the result is owed |
+//! | report | an event about a send: an attempt, a delivery, a failure, a sighting or a look |
+//! | copy | a `delivered` report, which stands unless a failure withdraws it |
+//! | receipt | a report that names a message in place of a job, usually from a provider |
+//! | look | an operator's check of whether the result is at the address |
+//! | claim | a worker's request for the sole right to send a result |
+//! | try | one run of a job, which a failed finish and a new start separate from the next |
 //!
 //! No rule depends on the order of the events or on repeats, and none is quadratic.
 

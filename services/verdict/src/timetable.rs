@@ -3,7 +3,7 @@
 //! A due time is missed when no run starts within `start_within` of it, and a run serves only one
 //! due time. That depends on no run later than the due time's own limit. So the due times that have
 //! no run can be worked out without the clock, from every run that is known, even one dated in the
-//! future. They are kept as [`DueTimes`]s, and the clock only says which of them are overdue yet. The
+//! future. They are kept as [`DueTimes`], and the clock only says which of them are overdue yet. The
 //! view `schedules` reads the same gaps in SQL, which cannot read a cron line.
 
 #[cfg(test)]
@@ -106,7 +106,7 @@ pub struct Timetable {
     pub counting: Counting,
     window: Duration,
     made_at: Timestamp,
-    /// A cron line's. An interval's depend on the runs.
+    /// The due times of a cron line. An interval has none here, since its own depend on the runs.
     due_times: Arc<[Timestamp]>,
     /// Sorted: all since the window's start, and the latest before it.
     runs: Vec<Timestamp>,

@@ -5,7 +5,7 @@ use lasthop_events::{Event, EventType, Field, Timestamp};
 use crate::of;
 
 /// Whether this outcome is a failure.
-pub(crate) fn is_trouble(outcome: Option<&str>) -> bool {
+pub(crate) fn is_failure(outcome: Option<&str>) -> bool {
     matches!(outcome, Some("failed" | "incomplete"))
 }
 
@@ -16,9 +16,9 @@ pub(crate) struct Tries {
 
 impl Tries {
     pub(crate) fn of(events: &[&Event]) -> Self {
-        let finishes = |troubled: bool| {
+        let finishes = |failed: bool| {
             let all = of(events, EventType::JobFinished);
-            all.filter(move |it| is_trouble(it.text(Field::Outcome)) == troubled)
+            all.filter(move |it| is_failure(it.text(Field::Outcome)) == failed)
                 .map(Event::occurred_at)
         };
         if finishes(true).next().is_none() {

@@ -1,4 +1,4 @@
-//! What someone can ask to be told of.
+//! The kinds of alert that a receiver can ask for.
 
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
@@ -13,7 +13,7 @@ use crate::{Case, Stage, Verdict};
 pub enum Trouble {
     Orphan,
     Abandoned,
-    /// A schedule's, where the others are a job's.
+    /// This one is about a schedule, and the others are about a job.
     Missed,
     Unseen,
     Finding,
@@ -27,7 +27,7 @@ impl Trouble {
         self.into()
     }
 
-    /// `queries/internal/troubles.sql` says the same.
+    /// Whether a job has this kind of alert. `queries/internal/troubles.sql` says the same.
     pub fn holds(self, case: &Case, verdict: &Verdict, in_window: bool) -> bool {
         match self {
             Self::Orphan => verdict.orphan,

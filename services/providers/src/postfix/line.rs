@@ -53,7 +53,7 @@ pub(super) enum News<'a> {
     /// Its Message-ID, with the angle brackets.
     Named(Option<&'a str>),
     FromNobody,
-    /// At the door: for one recipient, or for all.
+    /// Postfix refused the mail as it came in, for one recipient or for all.
     Refused {
         recipient: Option<&'a str>,
         status: Status,
@@ -67,7 +67,7 @@ pub(super) enum News<'a> {
     },
     /// A server did not answer the mail's end, and Postfix goes on to the next. It names nobody.
     NoAnswer,
-    /// For all who are still waiting.
+    /// It applies to every recipient who is still waiting.
     GivenUp(Status),
     Removed,
 }

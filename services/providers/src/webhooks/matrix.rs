@@ -6,10 +6,10 @@ use lasthop_events::{Input, Rejection};
 use serde_json::Value;
 
 use self::timeline::{Posted, Timeline};
-use super::{Provider, Setup, id, input, is_same_secret, json, list, word};
+use super::{Provider, Setup, id, input, is_same_secret, json, list, required_text};
 use crate::hook::Reading;
 use crate::memory::Entries;
-use crate::receipts::{Status, Word, missing};
+use crate::receipts::{Status, StatusUpdate, missing};
 use crate::{Receipts, Request};
 
 struct Matrix {
@@ -58,15 +58,20 @@ fn read_event(
     receipts: &mut Receipts,
     memory: &mut Entries<'_>,
 ) -> Result<(), Rejection> {
-    let kind = word(event, "type")?;
-    let mut timeline = Timeline { room: word(event, "room_id")?, memory };
+    let kind = required_text(event, "type")?;
+    let mut timeline = Timeline { room: required_text(event, "room_id")?, memory };
     if kind == "m.room.redaction" {
         read_redaction(event, &mut timeline, receipts)?;
     }
     let relation = &event["content"]["m.relates_to"];
     let root = relation["event_id"].as_str().filter(|_| relation["rel_type"] == "m.thread");
     let is_message = ["m.room.message", "m.room.encrypted", "m.sticker"].contains(&kind);
-    timeline.add(Posted::new(id(event, "event_id")?, word(event, "sender")?, root, is_message));
+    timeline.add(Posted::new(
+        id(event, "event_id")?,
+        required_text(event, "sender")?,
+        root,
+        is_message,
+    ));
     Ok(())
 }
 
@@ -77,14 +82,17 @@ fn read_redaction(
     receipts: &mut Receipts,
 ) -> Result<(), Rejection> {
     // Newer rooms have it in the content.
-    let target = word(&event["content"], "redacts").or_else(|_| word(event, "redacts"))?;
-    let (member, at) = (word(event, "sender")?, receipts.time(input(&event["origin_server_ts"]))?);
+    let target =
+        required_text(&event["content"], "redacts").or_else(|_| required_text(event, "redacts"))?;
+    let (member, at) =
+        (required_text(event, "sender")?, receipts.time(input(&event["origin_server_ts"]))?);
     let posted = timeline.redact(target, at);
     if posted.as_ref().is_some_and(|it| !it.is_message) {
         return Ok(());
     }
     let status = Status::Failed { permanent: true, code: "deleted".to_owned() };
-    let failure = Word { status, message_id: target.into(), recipient: Input::Null, at: at.into() };
+    let failure =
+        StatusUpdate { status, message_id: target.into(), recipient: Input::Null, at: at.into() };
     receipts.add(failure.clone())?;
     if posted.is_some_and(|it| it.is_from(member)) {
         return Ok(());
@@ -92,7 +100,7 @@ fn read_redaction(
     // It did not fail for the member who deleted it. That is not `seen`, because a job that names
     // no recipient takes any member's receipt, and a moderator would then turn it green.
     let status = Status::InDoubt { code: "deleted".to_owned(), why: "this member deleted it" };
-    receipts.add(Word { status, recipient: member.into(), ..failure })
+    receipts.add(StatusUpdate { status, recipient: member.into(), ..failure })
 }
 
 /// Every member's reading is reported, so each receipt's thread is its reader.
@@ -101,13 +109,13 @@ fn read_marks(
     receipts: &mut Receipts,
     memory: &mut Entries<'_>,
 ) -> Result<(), Rejection> {
-    let mut timeline = Timeline { room: word(event, "room_id")?, memory };
+    let mut timeline = Timeline { room: required_text(event, "room_id")?, memory };
     for (up_to, kinds) in event["content"].as_object().ok_or_else(|| missing("content"))? {
         for (reader, mark) in kinds["m.read"].as_object().into_iter().flatten() {
             let at = receipts.time(input(&mark["ts"]))?;
             for id in timeline.read(reader, up_to, at) {
                 let (message_id, recipient) = (id.as_str().into(), reader.into());
-                receipts.add(Word {
+                receipts.add(StatusUpdate {
                     status: Status::Seen,
                     message_id,
                     recipient,

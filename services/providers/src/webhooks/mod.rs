@@ -30,7 +30,7 @@ type Make = fn(Setup<'_>) -> Result<Box<dyn Provider>, String>;
 pub(crate) struct Setup<'a> {
     pub(crate) secret: String,
     pub(crate) verify_token: Option<String>,
-    /// With no slash at its end.
+    /// The service's public URL, with no slash at its end.
     pub(crate) public_url: Option<&'a str>,
 }
 
@@ -75,14 +75,14 @@ fn list<'a>(object: &'a Value, name: &str) -> Result<&'a [Value], Rejection> {
     object[name].as_array().map(Vec::as_slice).ok_or_else(|| missing(&format!("the list {name}")))
 }
 
-fn word<'a>(object: &'a Value, name: &str) -> Result<&'a str, Rejection> {
+fn required_text<'a>(object: &'a Value, name: &str) -> Result<&'a str, Rejection> {
     object[name].as_str().ok_or_else(|| missing(name))
 }
 
 /// An id that is to be remembered. Its length is bounded, as it is in an event.
 fn id<'a>(object: &'a Value, name: &str) -> Result<&'a str, Rejection> {
     let too_long = || Cause::InvalidField.because(format!("{name}: over {MAX_ID_BYTES} bytes"));
-    Some(word(object, name)?).filter(|id| id.len() <= MAX_ID_BYTES).ok_or_else(too_long)
+    Some(required_text(object, name)?).filter(|id| id.len() <= MAX_ID_BYTES).ok_or_else(too_long)
 }
 
 fn input(value: &Value) -> Input<'_> {

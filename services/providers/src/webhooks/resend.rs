@@ -7,10 +7,10 @@ use lasthop_events::Rejection;
 use serde_json::Value;
 use sha2::Sha256;
 
-use super::{Provider, Setup, input, is_signed, json, list, word};
+use super::{Provider, Setup, input, is_signed, json, list, required_text};
 use crate::Request;
 use crate::hook::Reading;
-use crate::receipts::{Status, Word, missing};
+use crate::receipts::{Status, StatusUpdate, missing};
 
 /// Each retry is signed anew.
 const TOLERANCE_SECONDS: f64 = 300.0;
@@ -50,7 +50,7 @@ impl Provider for Resend {
     fn read(&self, body: &[u8], reading: &mut Reading<'_, '_>) -> Result<(), Rejection> {
         let event = json(body)?;
         let data = &event["data"];
-        let status = match word(&event, "type")?.strip_prefix("email.") {
+        let status = match required_text(&event, "type")?.strip_prefix("email.") {
             None | Some("scheduled" | "sent" | "delivery_delayed" | "complained" | "received") => {
                 return Ok(());
             }
@@ -70,14 +70,14 @@ impl Provider for Resend {
             Some("suppressed") => Status::Failed { permanent: true, code: "suppressed".to_owned() },
             Some(other) => {
                 let status = Status::Unknown(format!("email.{other}"));
-                return reading.receipts.add(word_for(status, &event, None));
+                return reading.receipts.add(update_for(status, &event, None));
             }
         };
         let recipients: Vec<_> = list(data, "to")?.iter().filter_map(Value::as_str).collect();
         if recipients.is_empty() {
             return Err(missing("to"));
         }
-        let add = |to| reading.receipts.add(word_for(status.clone(), &event, Some(address(to))));
+        let add = |to| reading.receipts.add(update_for(status.clone(), &event, Some(address(to))));
         recipients.into_iter().try_for_each(add)
     }
 
@@ -99,9 +99,13 @@ fn bounce(bounce: &Value) -> Status {
 }
 
 /// The inner `created_at` is the send's, and `message_id` is not what the send was answered with.
-fn word_for<'a>(status: Status, event: &'a Value, recipient: Option<&'a str>) -> Word<'a> {
+fn update_for<'a>(
+    status: Status,
+    event: &'a Value,
+    recipient: Option<&'a str>,
+) -> StatusUpdate<'a> {
     let (message_id, at) = (input(&event["data"]["email_id"]), input(&event["created_at"]));
-    Word { status, message_id, recipient: recipient.into(), at }
+    StatusUpdate { status, message_id, recipient: recipient.into(), at }
 }
 
 /// The address in `Name <address>`.

@@ -11,10 +11,10 @@ use p256::pkcs8::DecodePublicKey;
 use serde_json::Value;
 
 use self::late_bounce::{Bounce, Mail};
-use super::{Provider, Setup, id, input, json, word};
+use super::{Provider, Setup, id, input, json, required_text};
 use crate::hook::Reading;
 use crate::memory::Entries;
-use crate::receipts::{Status, Word, label, missing};
+use crate::receipts::{Status, StatusUpdate, label, missing};
 use crate::{Receipts, Request, smtp};
 
 struct SendGrid(VerifyingKey);
@@ -95,12 +95,12 @@ fn read_event(
         _ => {}
     }
     let (message_id, recipient) = (message_id.into(), input(&item["email"]));
-    receipts.add(Word { status, message_id, recipient, at })
+    receipts.add(StatusUpdate { status, message_id, recipient, at })
 }
 
 fn status(item: &Value) -> Result<Status, Rejection> {
     let recipient = input(&item["email"]);
-    Ok(match word(item, "event")? {
+    Ok(match required_text(item, "event")? {
         "processed" | "deferred" | "spamreport" | "account_status_change" => Status::Nothing,
         "unsubscribe" | "group_unsubscribe" | "group_resubscribe" => Status::Nothing,
         "open" | "click" if item["sg_machine_open"] == true || recipient.is_absent() => {

@@ -14,7 +14,7 @@ use sha2::Sha256;
 use super::{Provider, Setup, is_signed};
 use crate::Request;
 use crate::hook::Reading;
-use crate::receipts::{Status, Word, missing};
+use crate::receipts::{Status, StatusUpdate, missing};
 
 /// The failures that are known to pass.
 const TRANSIENT: [&str; 7] = [
@@ -87,7 +87,12 @@ impl Provider for Twilio {
         };
         let message_id =
             field("MessageSid").or_else(|| field("SmsSid")).map_or(Input::Null, Input::Text);
-        reading.receipts.add(Word { status, message_id, recipient: Input::Null, at: Input::Null })
+        reading.receipts.add(StatusUpdate {
+            status,
+            message_id,
+            recipient: Input::Null,
+            at: Input::Null,
+        })
     }
 
     fn harmless_fields(&self) -> &'static [&'static str] {

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::Sha256;
 
-use super::{Provider, Setup, input, is_same_secret, is_signed, json, list, word};
+use super::{Provider, Setup, input, is_same_secret, is_signed, json, list, required_text};
 use crate::hook::Reading;
 use crate::memory::{Entries, Map};
-use crate::receipts::{Status, Word};
+use crate::receipts::{Status, StatusUpdate};
 use crate::{Receipts, Request};
 
 /// The failures that are known to pass. Each stops a message before it is sent to any device.
@@ -29,7 +29,7 @@ const OUTCOMES: Map = Map { name: "whatsapp outcomes", capacity: 1_000_000 };
 #[derive(Default, Serialize, Deserialize)]
 struct Outcome {
     arrived: bool,
-    /// In microseconds, the latest failure that was passed on.
+    /// The time of the latest failure that became a receipt, in microseconds.
     failed_at: Option<i64>,
 }
 
@@ -90,7 +90,7 @@ fn read_status(
     receipts: &mut Receipts,
     memory: &mut Entries<'_>,
 ) -> Result<(), Rejection> {
-    let status = match word(item, "status")? {
+    let status = match required_text(item, "status")? {
         "sent" => Status::Nothing,
         "delivered" => Status::Delivered,
         "read" | "played" => Status::Seen,
@@ -108,24 +108,24 @@ fn read_status(
     let in_group = item["recipient_type"] == "group";
     let recipient = if in_group { input(&item["recipient_id"]) } else { Input::Null };
     let (message_id, at) = (input(&item["id"]), input(&item["timestamp"]));
-    let word = Word { status, message_id, recipient, at };
-    match (&word.status, item["id"].as_str()) {
+    let update = StatusUpdate { status, message_id, recipient, at };
+    match (&update.status, item["id"].as_str()) {
         (Status::Delivered | Status::Seen | Status::Failed { .. }, Some(id)) => {
-            add_outcome(id, word, receipts, memory)
+            add_outcome(id, update, receipts, memory)
         }
-        _ => receipts.add(word),
+        _ => receipts.add(update),
     }
 }
 
 fn add_outcome(
     id: &str,
-    word: Word<'_>,
+    update: StatusUpdate<'_>,
     receipts: &mut Receipts,
     memory: &mut Entries<'_>,
 ) -> Result<(), Rejection> {
     let (mut outcome, at): (Outcome, _) =
-        (memory.get(&OUTCOMES, &[id]), receipts.time(word.at.clone())?);
-    if matches!(word.status, Status::Failed { .. }) {
+        (memory.get(&OUTCOMES, &[id]), receipts.time(update.at.clone())?);
+    if matches!(update.status, Status::Failed { .. }) {
         // Unlike a mail, a message that has reached a device does not bounce.
         if outcome.arrived {
             return Ok(());
@@ -137,10 +137,10 @@ fn add_outcome(
         if let Some(failed_at) = outcome.failed_at {
             let (code, why) = ("failed".to_owned(), "it reached another device");
             let (status, at) = (Status::InDoubt { code, why }, Timestamp(failed_at).into());
-            receipts.add(Word { status, at, ..word.clone() })?;
+            receipts.add(StatusUpdate { status, at, ..update.clone() })?;
         }
     }
-    receipts.add(word)?;
+    receipts.add(update)?;
     memory.put(&OUTCOMES, &[id], &outcome);
     Ok(())
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Receipts;
 use crate::memory::{Entries, Map};
-use crate::receipts::{Status, Word};
+use crate::receipts::{Status, StatusUpdate};
 
 /// By `smtp-id` and recipient.
 const MAILS: Map = Map { name: "sendgrid mails", capacity: 1_000_000 };
@@ -93,7 +93,7 @@ impl Mail<'_> {
             _ => Status::InDoubt { code, why: "several sends have its smtp-id" },
         };
         message_ids.iter().try_for_each(|id| {
-            receipts.add(Word {
+            receipts.add(StatusUpdate {
                 status: status.clone(),
                 message_id: id.as_str().into(),
                 recipient: self.recipient.into(),
