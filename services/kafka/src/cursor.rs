@@ -12,8 +12,8 @@ pub(crate) struct Cursor {
     /// The next offset to read.
     pub next: i64,
     pub last: Option<LastRecord>,
-    /// The offset of the last claim.
-    pub last_claim: Option<i64>,
+    /// The offset of the last conditional record, against which the next one is checked.
+    pub last_conditional: Option<i64>,
     /// Set while `last` is being fetched again. Nothing else shows a log that was cut back, and
     /// has grown again, while nobody was reading it.
     checking: bool,
@@ -23,7 +23,7 @@ pub(crate) struct Cursor {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Halt {
-    /// Only a survey begun after this can tell what became of the log.
+    /// Only metadata that was asked for after this can tell what became of the log.
     pub since: Instant,
     /// The offset that the broker said it does not have; negative if the log was cut back.
     pub refused: Option<i64>,
@@ -34,17 +34,17 @@ pub(crate) struct Halt {
 pub(crate) struct Diverged;
 
 impl Cursor {
-    /// A cursor that is to start with the survey begun at `due`, or never.
+    /// A cursor that is to start with the metadata that was asked for at `due`, or never.
     pub(crate) fn new(next: i64, last: Option<LastRecord>, due: Option<Instant>) -> Self {
         let halt = due.map(|since| Halt { since, refused: None });
-        Self { next, last, last_claim: None, checking: false, halt }
+        Self { next, last, last_conditional: None, checking: false, halt }
     }
 
     pub(crate) fn halt(&mut self, refused: Option<i64>) {
         self.halt = Some(Halt { since: Instant::now(), refused });
     }
 
-    pub(crate) fn is_held_up(&self) -> bool {
+    pub(crate) fn is_stalled(&self) -> bool {
         self.halt.is_some() || self.checking
     }
 
@@ -135,11 +135,11 @@ mod tests {
     #[test]
     fn reading_goes_on_once_the_last_record_is_found_unchanged() {
         let mut cursor = resumed(0..30, false);
-        assert_eq!((cursor.start(), cursor.is_held_up()), (7, true));
-        assert!(!cursor.is_new(LAST) && !cursor.is_held_up());
+        assert_eq!((cursor.start(), cursor.is_stalled()), (7, true));
+        assert!(!cursor.is_new(LAST) && !cursor.is_stalled());
         assert!(cursor.is_new(LastRecord { offset: 10, checksum: 2 }));
         for unchecked in [resumed(8..30, false), resumed(0..30, true)] {
-            assert_eq!((unchecked.start(), unchecked.is_held_up()), (10, false));
+            assert_eq!((unchecked.start(), unchecked.is_stalled()), (10, false));
         }
     }
 

@@ -22,7 +22,8 @@ pub(crate) struct Origin {
     pub is_for_receipts: bool,
     /// For a shard, how many partitions the topic has.
     pub sharded_over: Option<u32>,
-    /// Whether this is the shard that others tell of their matches.
+    /// Whether this is the shard with partition 0, which lists the receipts that have no job. The
+    /// other shards send it the receipts that they have matched, so that it can strike those off.
     pub lists_unmatched: bool,
 }
 
@@ -32,17 +33,17 @@ pub(crate) fn decode(
     origin: &Origin,
     received_at: Timestamp,
     schemas: &mut dyn SchemaSource,
-    last_claim: &mut Option<i64>,
+    last_conditional: &mut Option<i64>,
     batch: &mut Batch,
 ) -> Result<(), String> {
     let (topic, partition, offset) = (origin.topic, message.partition(), message.offset());
     let position = || Position { topic: Text::const_new(topic), partition, offset };
     let (mut refusal, mut unknown_fields, mut schema_id, mut cloud) = (None, None, None, None);
-    let (payload, mut is_claim) = (message.payload().unwrap_or_default(), false);
+    let (payload, mut is_conditional) = (message.payload().unwrap_or_default(), false);
     for (name, value) in message.headers() {
         if name == headers::MATCHES.as_bytes() {
-            let told = message.payload().filter(|_| origin.lists_unmatched);
-            batch.matched_elsewhere.extend(headers::read_fingerprints(told.unwrap_or_default()));
+            let matches = message.payload().filter(|_| origin.lists_unmatched);
+            batch.matched_elsewhere.extend(headers::read_fingerprints(matches.unwrap_or_default()));
             return Ok(());
         } else if name == headers::ERASED_JOBS.as_bytes() {
             batch.erasure.jobs.extend(headers::read_erased_jobs(value, payload));
@@ -50,12 +51,13 @@ pub(crate) fn decode(
         } else if name == headers::ERASED_RECEIPTS.as_bytes() {
             batch.erasure.receipts.extend(headers::read_fingerprints(payload));
             return Ok(());
-        } else if name == headers::CLAIM.as_bytes() {
-            is_claim = true;
-            let basis = headers::read_basis(value);
-            let basis = basis.filter(|it| it.log == origin.identity && it.partition == partition);
-            if basis.zip(*last_claim).is_some_and(|(it, last)| last >= it.next_offset) {
-                *last_claim = Some(offset);
+        } else if name == headers::CONDITIONAL.as_bytes() {
+            is_conditional = true;
+            // The record is dropped if its writer had not read the last conditional one.
+            let read = headers::read_position(value);
+            let read = read.filter(|it| it.log == origin.identity && it.partition == partition);
+            if read.zip(*last_conditional).is_some_and(|(it, last)| last >= it.next_offset) {
+                *last_conditional = Some(offset);
                 return Ok(());
             }
         } else if name == headers::REJECTED.as_bytes() {
@@ -68,7 +70,7 @@ pub(crate) fn decode(
             cloud = CloudContext::from_kafka(|name| message.header(name));
         }
     }
-    let carried = |note| headers::read_rejected(note, payload, received_at, position());
+    let carried = |header| headers::read_rejected(header, payload, received_at, position());
     if let Some(rejected) = refusal.and_then(carried) {
         batch.reject(rejected);
     } else if message.payload().is_none() && cloud.is_none() {
@@ -108,8 +110,8 @@ pub(crate) fn decode(
             Err(ReadError::TryAgain(why)) => return Err(why),
         }
     }
-    if is_claim {
-        *last_claim = Some(offset);
+    if is_conditional {
+        *last_conditional = Some(offset);
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Why a follower stops. What time may mend, such as a broker that is down, is waited out instead.
+//! Why a consumer stops. What time may mend, such as a broker that is down, is waited out instead.
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

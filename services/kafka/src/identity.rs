@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use lasthop_events::{FollowedTopic, Following};
 use lasthop_transport::kafka::receipts_topic;
 
-use crate::survey::{Survey, TopicSurvey};
+use crate::metadata::{Metadata, TopicMetadata};
 use crate::{Error, Subscription};
 
 /// Stored in place of a topic's id once its log has lost records that were read. The log may
@@ -51,10 +51,10 @@ pub(crate) fn resume(
 
 pub(crate) fn check_cluster(
     following: &mut Following,
-    survey: &Survey,
+    metadata: &Metadata,
     accept: bool,
 ) -> Result<(), Error> {
-    let (before, now) = (&following.cluster_id, &survey.cluster_id);
+    let (before, now) = (&following.cluster_id, &metadata.cluster_id);
     if before != now && !before.is_empty() {
         if !accept {
             let change = format!("the store follows Kafka cluster {before}, not {now}");
@@ -68,9 +68,9 @@ pub(crate) fn check_cluster(
 }
 
 /// A job is whole in one shard only if every topic puts it on the same partition.
-pub(crate) fn check_shard(subscription: &Subscription, survey: &Survey) -> Result<(), Error> {
+pub(crate) fn check_shard(subscription: &Subscription, metadata: &Metadata) -> Result<(), Error> {
     let Some(last) = subscription.partitions.iter().flatten().max() else { return Ok(()) };
-    let shared_out = survey.topics.iter().filter(|(_, topic)| !topic.is_for_receipts);
+    let shared_out = metadata.topics.iter().filter(|(_, topic)| !topic.is_for_receipts);
     let counts: Vec<_> = shared_out.map(|(name, it)| (name, it.partitions)).collect();
     if counts.windows(2).any(|pair| pair[0].1 != pair[1].1) {
         return Err(Error::Shard(format!(
@@ -92,12 +92,12 @@ pub(crate) fn check_shard(subscription: &Subscription, survey: &Survey) -> Resul
 /// the other shards too, unmoved, and so remembers how many there were.
 ///
 /// `unread` is whether this process has yet to read the topic, so that the positions are older
-/// than the survey.
+/// than the metadata.
 pub(crate) fn check_topic(
     subscription: &Subscription,
     name: &str,
     followed: &mut FollowedTopic,
-    found: &TopicSurvey,
+    found: &TopicMetadata,
     unread: bool,
 ) -> Result<(), Error> {
     let accept = subscription.accept_new_log && unread;
@@ -144,7 +144,7 @@ mod tests {
     use super::*;
 
     /// The positions after a store that read `before` starts on `now`.
-    fn restart(before: &Survey, now: &Survey, accept_new_log: bool) -> Result<Vec<i64>, Error> {
+    fn restart(before: &Metadata, now: &Metadata, accept_new_log: bool) -> Result<Vec<i64>, Error> {
         let config = KafkaConfig::new("127.0.0.1:1");
         let topics = vec!["t".to_owned()];
         let subscription =
@@ -158,7 +158,7 @@ mod tests {
 
     #[test]
     fn the_same_log_keeps_its_positions_and_a_new_partition_starts_at_zero() {
-        let (before, now) = (Survey::of("a", &[(0, 10)]), Survey::of("a", &[(4, 20), (3, 5)]));
+        let (before, now) = (Metadata::of("a", &[(0, 10)]), Metadata::of("a", &[(4, 20), (3, 5)]));
         for accept in [false, true] {
             assert_eq!(restart(&before, &now, accept).unwrap(), [10, 0]);
         }
@@ -166,13 +166,13 @@ mod tests {
 
     #[test]
     fn another_log_is_refused_or_read_from_its_beginning() {
-        let same = Survey::of("a", &[(0, 10)]);
-        let elsewhere = Survey { cluster_id: "d".to_owned(), ..Survey::of("a", &[(2, 20)]) };
+        let same = Metadata::of("a", &[(0, 10)]);
+        let elsewhere = Metadata { cluster_id: "d".to_owned(), ..Metadata::of("a", &[(2, 20)]) };
         for (before, now, cause) in [
             (&same, elsewhere, "cluster c, not d"),
-            (&same, Survey::of("b", &[(2, 20)]), "created again"),
-            (&same, Survey::of("a", &[(2, 9)]), "lost records"),
-            (&Survey::of(DIVERGED, &[(0, 10)]), Survey::of("a", &[(2, 20)]), "lost records"),
+            (&same, Metadata::of("b", &[(2, 20)]), "created again"),
+            (&same, Metadata::of("a", &[(2, 9)]), "lost records"),
+            (&Metadata::of(DIVERGED, &[(0, 10)]), Metadata::of("a", &[(2, 20)]), "lost records"),
         ] {
             assert!(restart(before, &now, false).unwrap_err().to_string().contains(cause));
             assert_eq!(restart(before, &now, true).unwrap(), [2]);

@@ -1,21 +1,33 @@
-//! Follows Kafka topics as a log of Lasthop events.
+//! Lasthop's Kafka consumer, which turns the records of its topics into batches of events.
 //!
-//! Partitions are assigned by hand, since a group's rebalance would split one job's history over
-//! two stores. The positions that count travel in each batch and are committed with its events.
+//! It joins no consumer group, since a rebalance would split one job's history over two stores. It
+//! assigns its partitions itself, and each batch carries the offsets that follow it. The store
+//! commits those with the events, which is what makes reading exactly-once.
+//!
+//! One thread reads records. Another polls the cluster's metadata, to notice a topic that was
+//! replaced or cut short, and to learn where the log ends. [`Progress`] sets that against the
+//! store's offsets, and so says whether the store has caught up.
+//!
+//! ```text
+//! brokers ─┬─► fetcher ─► reader ─► decode ─► batch ─► Sink
+//!          │                ▲                           │ committed offsets
+//!          └─► poller ─► metadata ─────► Progress ◄─────┘
+//! ```
 
 mod compaction;
+mod consumer;
 mod cursor;
 mod decode;
 mod error;
-mod follower;
+mod group_offsets;
 mod identity;
+mod metadata;
 mod native;
-mod probe;
+mod poller;
 mod progress;
-mod publisher;
 mod reader;
-mod survey;
+mod throttled;
 
+pub use consumer::{Consumer, Sink, Subscription};
 pub use error::Error;
-pub use follower::{Follower, Sink, Subscription};
 pub use progress::{Lag, Progress};

@@ -9,29 +9,29 @@ use std::time::{Duration, Instant};
 use lasthop_events::Following;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::survey::Survey;
+use crate::metadata::Metadata;
 
 /// How old an end offset may be and still count. Under steady load the store never reaches the
 /// newest one, since the log grows while a batch commits.
 const RECENT: Duration = Duration::from_secs(5);
 
-/// A handle on a follower, for other threads.
+/// A handle on a consumer, for other threads.
 #[derive(Clone, Debug, Default)]
 pub struct Progress(Arc<State>);
 
 #[derive(Debug, Default)]
 struct State {
-    surveys: Mutex<Surveys>,
+    polls: Mutex<Polls>,
     /// False until the reader has checked the log, and whenever it is held up.
     flowing: AtomicBool,
     stop: AtomicBool,
-    probe: OnceLock<Thread>,
+    poller: OnceLock<Thread>,
 }
 
 #[derive(Debug, Default)]
-struct Surveys {
-    /// Oldest first: the latest, and those that are recent.
-    kept: VecDeque<Arc<Survey>>,
+struct Polls {
+    /// The results of the latest poll and of all recent ones, oldest first.
+    kept: VecDeque<Arc<Metadata>>,
     /// Why there are none.
     failure: Option<String>,
 }
@@ -51,10 +51,10 @@ impl Progress {
     }
 
     fn lag_at(&self, committed: &Following, now: Instant) -> Lag {
-        let surveys = self.surveys();
-        let recent = || surveys.kept.iter().rev().take_while(|it| now - it.began <= RECENT);
+        let polls = self.polls();
+        let recent = || polls.kept.iter().rev().take_while(|it| now - it.began <= RECENT);
         let Some(latest) = recent().next() else {
-            let why = surveys.failure.clone().unwrap_or_else(|| "waiting for Kafka".to_owned());
+            let why = polls.failure.clone().unwrap_or_else(|| "waiting for Kafka".to_owned());
             return Lag { behind: Some(why), lag_records: None };
         };
         let lag_records = latest.lag(committed);
@@ -63,25 +63,25 @@ impl Progress {
             Some(_) if !self.0.flowing.load(Ordering::Relaxed) => {
                 Some("reading from Kafka is held up: see the log".to_owned())
             }
-            Some(_) if recent().any(|survey| survey.lag(committed) == Some(0)) => None,
+            Some(_) if recent().any(|metadata| metadata.lag(committed) == Some(0)) => None,
             Some(lag) => Some(format!("Kafka has records that are not stored yet ({lag})")),
         });
         Lag { behind, lag_records }
     }
 
-    /// Has the log's end looked up now, rather than at the next turn.
-    pub fn survey_now(&self) {
-        self.0.probe.get().into_iter().for_each(Thread::unpark);
+    /// Wakes the poller, so that it looks up the log's end at once.
+    pub fn poll_now(&self) {
+        self.0.poller.get().into_iter().for_each(Thread::unpark);
     }
 
     /// Whether the positions are known to cover all that the log held at `moment`.
     pub fn covers(&self, committed: &Following, moment: Instant) -> bool {
-        let surveys = self.surveys();
-        let first_since = surveys.kept.iter().find(|survey| survey.began >= moment);
+        let polls = self.polls();
+        let first_since = polls.kept.iter().find(|metadata| metadata.began >= moment);
         first_since.is_some_and(|it| it.fault.is_none() && it.lag(committed) == Some(0))
     }
 
-    /// Makes the follower hand over what it has read, and return.
+    /// Makes the consumer hand over what it has read, and return.
     pub fn stop(&self) {
         self.0.stop.store(true, Ordering::Relaxed);
     }
@@ -94,8 +94,8 @@ impl Progress {
         self.0.stop.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn set_probe(&self, thread: Thread) {
-        self.0.probe.get_or_init(|| thread);
+    pub(crate) fn set_poller(&self, thread: Thread) {
+        self.0.poller.get_or_init(|| thread);
     }
 
     /// Says whether reading is known to be held up, which ends being caught up at once.
@@ -103,23 +103,23 @@ impl Progress {
         self.0.flowing.store(!stalled, Ordering::Relaxed);
     }
 
-    pub(crate) fn record(&self, survey: Survey) {
-        let mut surveys = self.surveys();
-        surveys.kept.retain(|older| survey.began - older.began <= RECENT);
-        surveys.kept.push_back(Arc::new(survey));
-        surveys.failure = None;
+    pub(crate) fn record(&self, metadata: Metadata) {
+        let mut polls = self.polls();
+        polls.kept.retain(|older| metadata.began - older.began <= RECENT);
+        polls.kept.push_back(Arc::new(metadata));
+        polls.failure = None;
     }
 
     pub(crate) fn forget(&self, failure: String) {
-        *self.surveys() = Surveys { kept: VecDeque::new(), failure: Some(failure) };
+        *self.polls() = Polls { kept: VecDeque::new(), failure: Some(failure) };
     }
 
-    pub(crate) fn latest(&self) -> Option<Arc<Survey>> {
-        self.surveys().kept.back().cloned()
+    pub(crate) fn latest(&self) -> Option<Arc<Metadata>> {
+        self.polls().kept.back().cloned()
     }
 
-    fn surveys(&self) -> MutexGuard<'_, Surveys> {
-        self.0.surveys.lock()
+    fn polls(&self) -> MutexGuard<'_, Polls> {
+        self.0.polls.lock()
     }
 }
 
@@ -129,7 +129,7 @@ mod tests {
 
     #[test]
     fn caught_up_means_reaching_an_end_that_is_recent() {
-        let (progress, first) = (Progress::default(), Survey::of("a", &[(0, 10)]));
+        let (progress, first) = (Progress::default(), Metadata::of("a", &[(0, 10)]));
         let (committed, start) = (first.read_to_the_end(), first.began);
         let at = |seconds| {
             let lag = progress.lag_at(&committed, start + Duration::from_secs(seconds));
@@ -141,7 +141,7 @@ mod tests {
         progress.set_stalled(false);
         assert_eq!(at(0), (true, Some(0)));
         let began = start + Duration::from_secs(3);
-        progress.record(Survey { began, ..Survey::of("a", &[(0, 25)]) });
+        progress.record(Metadata { began, ..Metadata::of("a", &[(0, 25)]) });
         assert_eq!(at(4), (true, Some(15)));
         assert_eq!(at(6), (false, Some(15)));
         assert_eq!(at(9), (false, None));
@@ -149,25 +149,25 @@ mod tests {
 
     #[test]
     fn positions_in_a_deleted_topic_say_nothing_of_its_successor() {
-        let (progress, old) = (Progress::default(), Survey::of("a", &[(0, 10)]));
+        let (progress, old) = (Progress::default(), Metadata::of("a", &[(0, 10)]));
         let committed = old.read_to_the_end();
         progress.record(old);
-        progress.record(Survey::of("b", &[(0, 3)]));
+        progress.record(Metadata::of("b", &[(0, 3)]));
         progress.set_stalled(false);
         let Lag { behind, lag_records } = progress.lag(&committed);
         assert_eq!((behind.is_some(), lag_records), (true, None));
     }
 
     #[test]
-    fn only_a_survey_begun_since_a_moment_can_vouch_for_it() {
-        let (progress, before) = (Progress::default(), Survey::of("a", &[(0, 10)]));
+    fn only_a_poll_begun_since_a_moment_can_vouch_for_it() {
+        let (progress, before) = (Progress::default(), Metadata::of("a", &[(0, 10)]));
         let (old, moment) = (before.read_to_the_end(), before.began + Duration::from_millis(1));
         progress.record(before);
         assert!(!progress.covers(&old, moment));
-        let since = Survey { began: moment, ..Survey::of("a", &[(0, 11)]) };
+        let since = Metadata { began: moment, ..Metadata::of("a", &[(0, 11)]) };
         let new = since.read_to_the_end();
         progress.record(since);
-        progress.record(Survey { began: moment, ..Survey::of("a", &[(0, 50)]) });
+        progress.record(Metadata { began: moment, ..Metadata::of("a", &[(0, 50)]) });
         assert!(!progress.covers(&old, moment) && progress.covers(&new, moment));
     }
 }

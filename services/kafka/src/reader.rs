@@ -9,16 +9,16 @@ use lasthop_events::{Batch, FollowedTopic, Following, LastRecord, Timestamp};
 
 use crate::cursor::{Cursor, Diverged};
 use crate::decode::{Origin, decode};
+use crate::metadata::{Metadata, TopicMetadata};
 use crate::native::{Fetched, Fetcher, Message, TopicHandle};
-use crate::probe::Complaint;
-use crate::survey::{Survey, TopicSurvey};
+use crate::throttled::ThrottledWarning;
 use crate::{Error, Progress, Sink, Subscription, identity};
 
-/// A batch ends at every multiple of this, whichever ended in between, so that in a backlog the
-/// store can commit whole row groups.
+/// A batch ends at every multiple of this many records, even if another ended shortly before, so
+/// that in a backlog the store can commit whole row groups.
 const BATCH_RECORDS: usize = 8_192;
 const BATCH_BYTES: usize = 8 * 1024 * 1024;
-/// How long an idle reader waits before it looks for a new survey, or a request to stop.
+/// How long an idle reader waits before it looks for new metadata, or a request to stop.
 const IDLE: Duration = Duration::from_millis(100);
 const REGISTRY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -26,7 +26,7 @@ struct Topic {
     handle: TopicHandle,
     origin: Origin,
     compacted: bool,
-    /// By partition. Those of other shards are never started.
+    /// There is one for each partition. Those of other shards are never started.
     cursors: Vec<Cursor>,
 }
 
@@ -36,17 +36,17 @@ pub(crate) struct Reader<'a, S> {
     sink: &'a S,
     schemas: Box<dyn SchemaSource>,
     topics: Vec<Topic>,
-    /// Its offsets are brought up to date with each batch.
+    /// The positions, whose offsets are brought up to date with each batch.
     following: Following,
-    /// As the sink last had it.
-    handed_over: Option<Following>,
+    /// The positions that the last batch carried.
+    submitted: Option<Following>,
     batch: Batch,
-    /// Records since the last multiple of `BATCH_RECORDS`, with those that leave no row.
+    /// How many records came since the last multiple of `BATCH_RECORDS`, even if they gave no event.
     taken: usize,
     /// Whether the sink has yet to hear of a change in `following` or the cursors.
     moved: bool,
-    last_survey: Option<Instant>,
-    complaint: Complaint,
+    metadata_at: Option<Instant>,
+    warning: ThrottledWarning,
 }
 
 impl<'a, S: Sink> Reader<'a, S> {
@@ -67,12 +67,12 @@ impl<'a, S: Sink> Reader<'a, S> {
             schemas,
             topics: Vec::new(),
             following,
-            handed_over: None,
+            submitted: None,
             batch: Batch::default(),
             taken: 0,
             moved: false,
-            last_survey: None,
-            complaint: Complaint::default(),
+            metadata_at: None,
+            warning: ThrottledWarning::default(),
         }
     }
 
@@ -80,10 +80,10 @@ impl<'a, S: Sink> Reader<'a, S> {
         let mut timeout = Duration::ZERO;
         while !self.progress.stopping() {
             fetcher.drain_logs();
-            if let Some(survey) =
-                self.progress.latest().filter(|s| Some(s.began) > self.last_survey)
+            if let Some(metadata) =
+                self.progress.latest().filter(|s| Some(s.began) > self.metadata_at)
             {
-                self.adopt(&survey, &mut fetcher)?;
+                self.adopt(&metadata, &mut fetcher)?;
             }
             let messages = fetcher.fetch(timeout);
             let now = Timestamp::now();
@@ -94,19 +94,20 @@ impl<'a, S: Sink> Reader<'a, S> {
             }
             timeout = if messages.is_empty() { IDLE } else { Duration::ZERO };
             if messages.is_empty() {
-                self.hand_over();
+                self.submit_batch();
             }
         }
-        self.hand_over();
+        self.submit_batch();
         Ok(())
     }
 
-    /// False if the follower was stopped first, when no later message may be taken either.
+    /// Adds a message to the batch. It is false if the consumer was stopped first, and then no later
+    /// message may be taken either.
     #[inline]
     fn take(&mut self, message: &Message, now: Timestamp) -> bool {
         let kind = message.kind();
         if let Fetched::Failure(cause) = &kind {
-            self.complaint.make(format_args!("cannot fetch from Kafka, and will retry: {cause}"));
+            self.warning.log(format_args!("cannot fetch from Kafka, and will retry: {cause}"));
         }
         let Some(index) = self.topics.iter().position(|it| it.handle == message.topic()) else {
             return true;
@@ -121,8 +122,9 @@ impl<'a, S: Sink> Reader<'a, S> {
         let (next, last) = match kind {
             Fetched::Record if cursor.is_new(record) => {
                 let gap = if topic.compacted { offset.abs_diff(cursor.next) } else { 0 };
-                let (schemas, last_claim) = (&mut *self.schemas, &mut cursor.last_claim);
-                if decode(message, &topic.origin, now, schemas, last_claim, &mut self.batch)
+                let (schemas, last_conditional) =
+                    (&mut *self.schemas, &mut cursor.last_conditional);
+                if decode(message, &topic.origin, now, schemas, last_conditional, &mut self.batch)
                     .is_err()
                     && !self.wait_for_registry(message, index, partition)
                 {
@@ -134,13 +136,13 @@ impl<'a, S: Sink> Reader<'a, S> {
             // Markers and aborted records are never delivered, so only this moves us past them.
             Fetched::End if cursor.is_new_end(offset) => (offset, cursor.last),
             Fetched::Record | Fetched::End => {
-                self.report_hold_ups();
+                self.update_stalled();
                 return true;
             }
             // librdkafka may go on past what it could not read; we start again before it.
             Fetched::OutOfRange | Fetched::Failure(_) => {
                 cursor.halt(matches!(kind, Fetched::OutOfRange).then_some(offset));
-                self.report_hold_ups();
+                self.update_stalled();
                 return true;
             }
         };
@@ -149,40 +151,40 @@ impl<'a, S: Sink> Reader<'a, S> {
         self.moved = true;
         self.taken += 1;
         if self.taken >= BATCH_RECORDS || self.batch.footprint() >= BATCH_BYTES {
-            self.hand_over();
+            self.submit_batch();
         }
         true
     }
 
-    /// Tries the record until it can be read. False if the follower was stopped first.
+    /// Tries the record until it can be read. False if the consumer was stopped first.
     #[cold]
     fn wait_for_registry(&mut self, message: &Message, topic: usize, partition: usize) -> bool {
         self.progress.set_stalled(true);
-        self.hand_over();
+        self.submit_batch();
         let Topic { origin, cursors, .. } = &mut self.topics[topic];
-        let (last_claim, mut complaint) =
-            (&mut cursors[partition].last_claim, Complaint::default());
+        let (last_conditional, mut warning) =
+            (&mut cursors[partition].last_conditional, ThrottledWarning::default());
         while !self.progress.stopping() {
             match decode(
                 message,
                 origin,
                 Timestamp::now(),
                 &mut *self.schemas,
-                last_claim,
+                last_conditional,
                 &mut self.batch,
             ) {
                 Ok(()) => {
-                    complaint.withdraw("the schema registry answers again");
+                    warning.clear("the schema registry answers again");
                     return true;
                 }
-                Err(why) => complaint.make(format_args!("waiting for the schema registry: {why}")),
+                Err(why) => warning.log(format_args!("waiting for the schema registry: {why}")),
             }
             thread::sleep(REGISTRY_PAUSE);
         }
         false
     }
 
-    fn hand_over(&mut self) {
+    fn submit_batch(&mut self) {
         if !mem::take(&mut self.moved) {
             return;
         }
@@ -191,8 +193,9 @@ impl<'a, S: Sink> Reader<'a, S> {
                 followed.next_offsets.extend((0..).zip(topic.cursors.iter().map(|it| it.next)));
                 let lasts = (0..).zip(&topic.cursors).filter_map(|(at, it)| Some((at, it.last?)));
                 followed.last_records.extend(lasts);
-                let claims =
-                    (0..).zip(&topic.cursors).filter_map(|(at, it)| Some((at, it.last_claim?)));
+                let claims = (0..)
+                    .zip(&topic.cursors)
+                    .filter_map(|(at, it)| Some((at, it.last_conditional?)));
                 followed.last_claims.extend(claims);
             }
         }
@@ -203,7 +206,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         };
         let mut batch = mem::replace(&mut self.batch, next);
         batch.following = Some(self.following.clone());
-        batch.follows = self.handed_over.replace(self.following.clone());
+        batch.follows = self.submitted.replace(self.following.clone());
         self.taken %= BATCH_RECORDS;
         if !self.sink.submit(batch) {
             self.progress.stop();
@@ -211,40 +214,40 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     /// Checks that the log is still ours, and starts the partitions that are new or were halted.
-    fn adopt(&mut self, survey: &Survey, fetcher: &mut Fetcher) -> Result<(), Error> {
-        let first = self.last_survey.replace(survey.began).is_none();
+    fn adopt(&mut self, metadata: &Metadata, fetcher: &mut Fetcher) -> Result<(), Error> {
+        let first = self.metadata_at.replace(metadata.began).is_none();
         let (subscription, accept) = (self.subscription, first && self.subscription.accept_new_log);
-        let has_begun = self.following.cluster_id == survey.cluster_id;
-        identity::check_cluster(&mut self.following, survey, accept)?;
-        identity::check_shard(subscription, survey)?;
+        let has_begun = self.following.cluster_id == metadata.cluster_id;
+        identity::check_cluster(&mut self.following, metadata, accept)?;
+        identity::check_shard(subscription, metadata)?;
         let is_gone =
-            |name: &str| subscription.is_for_receipts(name) && !survey.topics.contains_key(name);
+            |name: &str| subscription.is_for_receipts(name) && !metadata.topics.contains_key(name);
         self.following.topics.retain(|name, _| !(accept && is_gone(name)));
-        for name in survey.topics.keys().filter(|_| has_begun && !accept) {
+        for name in metadata.topics.keys().filter(|_| has_begun && !accept) {
             // It is newer than the store, so whatever retention has taken of it is a gap.
             let from_the_start =
                 || FollowedTopic { next_offsets: [(0, 0)].into(), ..Default::default() };
             self.following.topics.entry(name.clone()).or_insert_with(from_the_start);
         }
-        for (name, found) in &survey.topics {
-            let index = self.adopt_topic(name, found, survey.began, fetcher)?;
-            self.resume(index, found, survey.began, fetcher)?;
+        for (name, found) in &metadata.topics {
+            let index = self.adopt_topic(name, found, metadata.began, fetcher)?;
+            self.resume(index, found, metadata.began, fetcher)?;
         }
-        self.following.rereading &= !survey.whole;
-        self.report_hold_ups();
+        self.following.rereading &= !metadata.whole;
+        self.update_stalled();
         Ok(())
     }
 
-    fn report_hold_ups(&self) {
+    fn update_stalled(&self) {
         let mut cursors = self.topics.iter().flat_map(|topic| &topic.cursors);
-        self.progress.set_stalled(cursors.any(Cursor::is_held_up));
+        self.progress.set_stalled(cursors.any(Cursor::is_stalled));
     }
 
     fn adopt_topic(
         &mut self,
         name: &str,
-        found: &TopicSurvey,
-        surveyed: Instant,
+        found: &TopicMetadata,
+        fetched_at: Instant,
         fetcher: &mut Fetcher,
     ) -> Result<usize, Error> {
         let known = self.topics.iter().position(|topic| topic.origin.topic == name);
@@ -274,10 +277,10 @@ impl<'a, S: Sink> Reader<'a, S> {
             let (ours, all) = (found.held.len(), found.partitions);
             tracing::info!("reading {ours} of the {all} partitions of Kafka topic {name}");
             for (partition, next) in followed.next_offsets.iter().skip(cursors.len()) {
-                let due = self.subscription.owns(name, *partition).then_some(surveyed);
+                let due = self.subscription.owns(name, *partition).then_some(fetched_at);
                 let mut cursor =
                     Cursor::new(*next, followed.last_records.get(partition).copied(), due);
-                cursor.last_claim = followed.last_claims.get(partition).copied();
+                cursor.last_conditional = followed.last_claims.get(partition).copied();
                 cursors.push(cursor);
             }
         }
@@ -287,14 +290,14 @@ impl<'a, S: Sink> Reader<'a, S> {
     fn resume(
         &mut self,
         index: usize,
-        found: &TopicSurvey,
-        surveyed: Instant,
+        found: &TopicMetadata,
+        fetched_at: Instant,
         fetcher: &mut Fetcher,
     ) -> Result<(), Error> {
         let topic = &mut self.topics[index];
         let name = topic.origin.topic;
         for (partition, cursor) in (0..).zip(&mut topic.cursors) {
-            let due = cursor.halt.is_some_and(|halt| halt.since <= surveyed);
+            let due = cursor.halt.is_some_and(|halt| halt.since <= fetched_at);
             let Some(held) = found.held.get(&partition).filter(|_| due) else { continue };
             self.moved = true;
             match cursor.resume(held, found.compacted) {
@@ -309,7 +312,7 @@ impl<'a, S: Sink> Reader<'a, S> {
                 Err(Diverged) => {
                     let followed = self.following.topics.entry(name.to_owned()).or_default();
                     followed.id = Some(identity::DIVERGED.to_owned());
-                    self.hand_over();
+                    self.submit_batch();
                     return Err(Error::OtherLog(identity::diverged(name)));
                 }
             }

@@ -1,4 +1,4 @@
-//! The producer and the follower against a real broker from scripts/kafka.
+//! The producer and the consumer against a real broker from scripts/kafka.
 
 use std::collections::BTreeSet;
 use std::net::TcpListener;
@@ -11,7 +11,7 @@ use lasthop_events::{
     Arrival, Batch, Cause, Draft, Event, EventType, Field, Following, Reading, Record, Rejected,
     Timestamp,
 };
-use lasthop_kafka::{Follower, Sink, Subscription};
+use lasthop_kafka::{Consumer, Sink, Subscription};
 use lasthop_producer::v2::KafkaProducer;
 use lasthop_producer::{DEFAULT_TOPIC, KafkaConfig, partition_of};
 use tempfile::TempDir;
@@ -64,19 +64,19 @@ fn catch_up(config: &KafkaConfig, sink: &Memory) {
     let (config, topics) = (config.clone(), vec![DEFAULT_TOPIC.to_owned()]);
     let subscription =
         Subscription { config, topics, partitions: None, registry: None, accept_new_log: false };
-    let follower = Follower::new(subscription, sink.committed()).unwrap();
-    let progress = follower.progress();
+    let consumer = Consumer::new(subscription, sink.committed()).unwrap();
+    let progress = consumer.progress();
     let caught_up = || sink.committed().is_some_and(|at| progress.lag(&at).behind.is_none());
     let deadline = Instant::now() + Duration::from_secs(120);
     thread::scope(|scope| {
-        let running = scope.spawn(|| follower.run(sink));
+        let running = scope.spawn(|| consumer.run(sink));
         while !caught_up() && !running.is_finished() && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(20));
         }
         progress.stop();
         running.join().unwrap().unwrap();
     });
-    assert!(Instant::now() < deadline, "the follower never caught up");
+    assert!(Instant::now() < deadline, "the consumer never caught up");
 }
 
 fn delivered(number: usize) -> Event {

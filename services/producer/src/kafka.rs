@@ -1,4 +1,5 @@
-//! The producer: Avro records, keyed by job or by message, each acknowledged by every in-sync replica.
+//! Writes events to Kafka as Avro. A record's key is its job, or for a receipt its message, and a
+//! send succeeds once every in-sync replica has it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -47,7 +48,7 @@ struct Connection {
 }
 
 struct Topic {
-    /// With this topic's name.
+    /// The settings, with this topic's name in them.
     config: KafkaConfig,
     exists: AtomicBool,
     schema_ids: [OnceLock<u32>; EventType::ALL.len()],
@@ -88,14 +89,19 @@ impl KafkaProducer {
         self.in_turn(move |producer| producer.enqueue_batch(&batch)).await
     }
 
-    /// Sends the event of a claim or a reconciliation, which may turn out not to count.
+    /// Sends the event of a claim or a reconciliation. Consumers drop it if another such event has
+    /// reached the partition since `position`.
     #[doc(hidden)]
-    pub async fn send_claim(&self, attempt: Event, basis: headers::Basis) -> Result<(), Error> {
+    pub async fn send_conditional(
+        &self,
+        event: Event,
+        position: headers::ReadPosition,
+    ) -> Result<(), Error> {
         self.in_turn(move |producer| {
             let (pending, mut sending) = producer.begin()?;
-            sending.header(headers::CLAIM, &headers::write_basis(&basis));
-            sending.partition = Some(basis.partition);
-            sending.event(&attempt).map(|()| pending)
+            sending.header(headers::CONDITIONAL, &headers::write_position(&position));
+            sending.partition = Some(position.partition);
+            sending.event(&event).map(|()| pending)
         })
         .await
     }
@@ -156,7 +162,8 @@ impl KafkaProducer {
         sending.erasure(&batch.erasure).map(|()| pending)
     }
 
-    /// Tells the other shards that this one has the jobs of these receipts.
+    /// Announces that this shard has the jobs of these receipts, so that they are not listed as
+    /// unmatched.
     #[doc(hidden)]
     pub fn send_matches(&self, fingerprints: &[u64]) -> Result<(), Error> {
         let (pending, mut sending) = self.begin()?;
@@ -249,7 +256,7 @@ struct Sending<'a> {
     connection: &'a Connection,
     client: Arc<Client>,
     acknowledgements: Arc<Acknowledgements>,
-    /// For the next record.
+    /// The headers of the next record.
     headers: Option<OwnedHeaders>,
     /// `None` leaves it to the key.
     partition: Option<i32>,
@@ -281,7 +288,7 @@ impl Sending<'_> {
     }
 
     /// Jobs go to every partition, so that no reader has a job's events without their erasure, even
-    /// once retention has begun to take them. Each key is its own, for the sake of compaction.
+    /// once retention has begun to take them. Each erasure has a key of its own, so that compaction keeps it.
     fn erasure(&mut self, Erasure { jobs, receipts }: &Erasure) -> Result<(), Error> {
         let Connection { config, events, .. } = self.connection;
         let key = || format!("lasthop-erasure-{}", Timestamp::now().0);

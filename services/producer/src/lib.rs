@@ -1,5 +1,14 @@
 //! Sends Lasthop events to a Lasthop server or straight to Kafka.
 //!
+//! A [`Draft`] becomes an [`Event`] once it passes the rules that the service applies. Either producer
+//! then sends it, and returns when it is durable. [`HttpProducer`] can also claim the right to send a
+//! job's result, and record that someone has looked for one.
+//!
+//! ```text
+//! Draft ─► Event ─┬─► HttpProducer ──► JSON ─► lasthop serve, or lasthop gateway
+//!                 └─► KafkaProducer ─► Avro ─► the topic
+//! ```
+//!
 //! ```no_run
 //! use lasthop_producer::KafkaConfig;
 //! use lasthop_producer::v2::{Draft, EventType, Field, KafkaProducer};

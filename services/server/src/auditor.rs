@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::Schedule;
+use crate::PeriodicSnapshot;
 
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 /// Under load, counts are refreshed no more often than this; when idle, this often.
@@ -61,7 +61,7 @@ pub struct AuditorOptions {
     pub limits: Limits,
     /// How many analysts' statements may run at once.
     pub sql_concurrency: usize,
-    pub snapshots: Option<Schedule>,
+    pub snapshots: Option<PeriodicSnapshot>,
     pub writes_need_token: bool,
 }
 

@@ -27,7 +27,7 @@ const STATUSES: [u16; 6] = [200, 400, 403, 408, 413, 503];
 /// Names beyond this many are counted as `other`, since each becomes a metric label.
 const MAX_UNKNOWN_STATUSES: usize = 20;
 
-/// Anyone can send these bodies, so they have room of their own.
+/// Anyone can send these bodies, so they get a memory budget apart from that of posted events.
 static RECEIVING: Semaphore = Semaphore::const_new(4 * MAX_BODY_BYTES);
 static READING: Semaphore = Semaphore::const_new(2);
 
@@ -133,7 +133,7 @@ async fn call(
             ingest.store(batch).await?;
         }
         unknown_statuses.into_iter().for_each(|status| served.count_unknown(&name, status));
-        // Even for what was rejected, which is kept, and which the provider would only send again.
+        // Rejected input is a success too: it is kept, and the provider would only send it again.
         respond::body("application/json", b"{}".into())
     };
     let stored = stored.await;

@@ -45,7 +45,7 @@ pub use reads::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};
 pub use reconcile::{looked_too_early, reconciled};
 pub use seen::{Origin, SeenConfig, SeenKey};
 pub use sequencer::{Sequencer, SharedLog};
-pub use snapshots::Schedule;
+pub use snapshots::PeriodicSnapshot;
 
 use access::Role;
 use respond::ApiError;

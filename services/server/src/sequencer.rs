@@ -2,7 +2,7 @@
 //!
 //! Each reads the job, stores an event, and reads the job again, until it can answer. Within one
 //! process they take turns. Between replicas, the event carries how far its partition had been read,
-//! and every follower drops it if another such event lies between. So none is stored without knowing
+//! and every consumer drops it if another such event lies between. So none is stored without knowing
 //! of those before it.
 
 use std::sync::Arc;

@@ -22,13 +22,13 @@ use crate::auditor::TICK;
 use crate::respond::ApiError;
 
 #[derive(Clone, Debug)]
-pub struct Schedule {
+pub struct PeriodicSnapshot {
     /// A `.duckdb` file, or a directory of Parquet.
     pub path: PathBuf,
     pub every: Duration,
 }
 
-impl Schedule {
+impl PeriodicSnapshot {
     /// Publishes at the start and after each interval. It waits to be caught up, since a snapshot
     /// cannot show that it was behind.
     pub(crate) fn follow(&self, auditor: &Auditor, stop: &CancellationToken) {

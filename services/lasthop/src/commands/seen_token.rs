@@ -1,4 +1,7 @@
-//! `lasthop receipt`, and the options with which a service takes tokens.
+//! `lasthop receipt`, and the options with which a service takes seen tokens.
+//!
+//! The command and its options keep their documented names. In the code a receipt is only ever an
+//! event that names a message in place of a job.
 
 use std::io::Write;
 use std::time::Duration;
@@ -56,14 +59,19 @@ impl Args {
 #[derive(clap::Args)]
 struct Secret {
     /// Signs seen tokens; at least 32 bytes. Prefer the variable: others can read arguments
-    #[arg(long, env = "LASTHOP_RECEIPT_SECRET", value_name = "SECRET", hide_env_values = true)]
-    receipt_secret: Option<String>,
+    #[arg(
+        long = "receipt-secret",
+        env = "LASTHOP_RECEIPT_SECRET",
+        value_name = "SECRET",
+        hide_env_values = true
+    )]
+    secret: Option<String>,
 }
 
 impl Secret {
     /// Checked here and not by clap, whose errors quote the value. An empty variable is unset.
     fn key(&self) -> anyhow::Result<Option<SeenKey>> {
-        let secret = self.receipt_secret.as_deref().filter(|secret| !secret.is_empty());
+        let secret = self.secret.as_deref().filter(|secret| !secret.is_empty());
         secret.map(SeenKey::new).transpose().context("cannot use LASTHOP_RECEIPT_SECRET")
     }
 }
@@ -73,17 +81,22 @@ pub struct SeenArgs {
     #[command(flatten)]
     secret: Secret,
     /// A site whose pages may post seen tokens, such as https://app.example.com; repeatable
-    #[arg(long, env = "LASTHOP_RECEIPT_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
-    receipt_origin: Vec<Origin>,
+    #[arg(
+        long = "receipt-origin",
+        env = "LASTHOP_RECEIPT_ORIGIN",
+        value_name = "ORIGIN",
+        value_delimiter = ','
+    )]
+    origins: Vec<Origin>,
 }
 
 impl SeenArgs {
     pub fn config(&self) -> anyhow::Result<SeenConfig> {
         let key = self.secret.key()?;
         ensure!(
-            key.is_some() || self.receipt_origin.is_empty(),
+            key.is_some() || self.origins.is_empty(),
             "--receipt-origin needs a secret: set LASTHOP_RECEIPT_SECRET"
         );
-        Ok(SeenConfig { key, origins: self.receipt_origin.clone() })
+        Ok(SeenConfig { key, origins: self.origins.clone() })
     }
 }

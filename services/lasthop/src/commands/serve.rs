@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use lasthop_kafka::{Follower, Subscription};
+use lasthop_kafka::{Consumer, Subscription};
 use lasthop_store::Mode;
 
 use crate::arguments::config::{ConfigArgs, DEFAULT_DATA, Secrets};
@@ -55,13 +55,13 @@ impl Args {
             (self.subscription()?.zip(self.kafka.producer()?), self.kafka.registry()?);
         let mut service = self.service.open(&self.data, config, self.accept_loss)?;
         let follow = |(subscription, producer)| {
-            let follower = Follower::new(subscription, service.store.ledger().following.clone())?;
+            let consumer = Consumer::new(subscription, service.store.ledger().following.clone())?;
             let shard = self.partitions.as_ref().map_or("all".to_owned(), ToString::to_string);
             let tells_of_matches = self.partitions.as_ref().is_some_and(|it| !it.0.contains(&0));
             anyhow::Ok(Kafka {
                 producer,
                 topic: self.kafka.topics[0].clone(),
-                follower,
+                consumer,
                 shard,
                 tells_of_matches,
             })

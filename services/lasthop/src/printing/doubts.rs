@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::arguments::source::Source;
 use crate::printing::output::printable;
 
-/// As in `/v1/status`.
+/// The fields of `/v1/status` that say how far an answer can be believed.
 #[derive(Deserialize)]
 pub struct Doubts {
     caught_up: bool,

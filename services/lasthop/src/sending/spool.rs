@@ -64,7 +64,8 @@ impl Spool {
         let held = self.files().into_iter().filter_map(|file| Some(file.metadata().ok()?.len()));
         let sizes = held.chain(bodies.iter().map(|body| body.len() as u64));
         if sizes.map(|size| size.max(BLOCK_BYTES)).sum::<u64>() > LIMIT_BYTES {
-            // Each note replaces the last: Lasthop distrusts the silence of jobs before its time.
+            // One report of the loss is enough, so each replaces the last. Lasthop then stops
+            // trusting the silence of any job from before it.
             let note = self::bodies(&[loss("the spool was full")]).concat();
             self.write(directory, "lost", &note).with_context(failed)?;
             bail!("the spool {} is full", directory.display());

@@ -7,12 +7,12 @@ use std::{fmt, panic};
 
 use anyhow::Result;
 use lasthop_events::{Batch, Event, Following};
-use lasthop_kafka::{Follower, Lag, Progress, Sink};
+use lasthop_kafka::{Consumer, Lag, Progress, Sink};
 use lasthop_producer::partition_of;
 use lasthop_producer::v2::KafkaProducer;
 use lasthop_server::{Appending, Log, SharedLog, Upstream, UpstreamStatus};
 use lasthop_store::{Admin, Reader, Writer};
-use lasthop_transport::kafka::headers::Basis;
+use lasthop_transport::kafka::headers::ReadPosition;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 const TELL_EVERY: Duration = Duration::from_millis(500);
@@ -63,9 +63,9 @@ impl SharedLog for KafkaClaims {
 
     fn append_in_order(&self, event: Event, partition: i32, read: &Following) -> Appending<'_> {
         let next_offset = read.topics[&self.topic].next_offsets[&partition];
-        let basis = Basis { log: read.identity_of(&self.topic), partition, next_offset };
+        let position = ReadPosition { log: read.identity_of(&self.topic), partition, next_offset };
         Box::pin(async {
-            self.producer.send_claim(event, basis).await.map_err(|it| it.to_string())
+            self.producer.send_conditional(event, position).await.map_err(|it| it.to_string())
         })
     }
 }
@@ -79,7 +79,7 @@ impl Upstream for KafkaUpstream {
     }
 
     fn look_ahead(&self) {
-        self.0.survey_now();
+        self.0.poll_now();
     }
 
     fn covers(&self, committed: &Following, moment: Instant) -> bool {
@@ -102,23 +102,23 @@ impl Sink for StoreSink {
     }
 }
 
-pub struct FollowerThread {
+pub struct ConsumerThread {
     progress: Progress,
     thread: JoinHandle<Result<(), lasthop_kafka::Error>>,
 }
 
-impl FollowerThread {
-    /// `stopped` is dropped when the follower ends, so that the service ends with it.
-    pub fn start(follower: Follower, sink: StoreSink, stopped: DropGuard) -> Result<Self> {
-        let progress = follower.progress();
-        let thread = thread::Builder::new().name("follower".to_owned()).spawn(move || {
+impl ConsumerThread {
+    /// `stopped` is dropped when the consumer ends, so that the service ends with it.
+    pub fn start(consumer: Consumer, sink: StoreSink, stopped: DropGuard) -> Result<Self> {
+        let progress = consumer.progress();
+        let thread = thread::Builder::new().name("consumer".to_owned()).spawn(move || {
             let _stopped = stopped;
-            follower.run(&sink)
+            consumer.run(&sink)
         })?;
         Ok(Self { progress, thread })
     }
 
-    /// Hands the writer what has been read. The error is what stopped the follower early.
+    /// Hands the writer what has been read. The error is what stopped the consumer early.
     pub fn finish(self) -> Result<(), lasthop_kafka::Error> {
         self.progress.stop();
         self.thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))

@@ -8,13 +8,13 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Error, Result};
-use lasthop_kafka::Follower;
+use lasthop_kafka::Consumer;
 use lasthop_notifier::{Notifier, Receiver};
 use lasthop_producer::Registry;
 use lasthop_producer::v2::KafkaProducer;
 use lasthop_server::{
-    Administration, Auditor, AuditorOptions, Back, Claims, Ingest, NotifierBackend, Postgres,
-    Schedule, SeenConfig, Sequencer, Webhooks,
+    Administration, Auditor, AuditorOptions, Back, Claims, Ingest, NotifierBackend,
+    PeriodicSnapshot, Postgres, SeenConfig, Sequencer, Webhooks,
 };
 use lasthop_store::{Admin, Limits, Settings, Store, Writer};
 
@@ -22,7 +22,7 @@ use crate::arguments::config::{Config, EngineArgs};
 use crate::arguments::kafka;
 use crate::commands::seen_token::SeenArgs;
 use crate::service::following::{
-    FollowerThread, KafkaClaims, KafkaLog, KafkaUpstream, StoreSink, tell_of_matches,
+    ConsumerThread, KafkaClaims, KafkaLog, KafkaUpstream, StoreSink, tell_of_matches,
 };
 use crate::service::listening::{ListenArgs, Listening, Offers, bind, given};
 use crate::service::reloading::Reloading;
@@ -69,7 +69,7 @@ pub struct Kafka {
     pub producer: KafkaProducer,
     /// The one that the producer writes to.
     pub topic: String,
-    pub follower: Follower,
+    pub consumer: Consumer,
     /// `all`, or the partitions that are followed.
     pub shard: String,
     /// Whether it is a shard, and not the one that lists the unmatched receipts.
@@ -110,11 +110,11 @@ impl ServiceArgs {
         let (time, rows) = (self.sql_timeout, self.sql_max_rows as usize);
         let every = self.snapshot_every;
         AuditorOptions {
-            upstream: kafka.map(|it| Arc::new(KafkaUpstream(it.follower.progress())) as _),
+            upstream: kafka.map(|it| Arc::new(KafkaUpstream(it.consumer.progress())) as _),
             shard: kafka.map_or("all", |it| &it.shard).to_owned(),
             limits: Limits { time, rows, ..Limits::default() },
             sql_concurrency: self.sql_concurrency.into(),
-            snapshots: self.snapshot.clone().map(|path| Schedule { path, every }),
+            snapshots: self.snapshot.clone().map(|path| PeriodicSnapshot { path, every }),
             writes_need_token: given(&self.listen.write_token).is_some(),
         }
     }
@@ -140,11 +140,11 @@ impl Service<'_> {
             Arc::new(KafkaClaims { producer: it.producer.clone(), topic: it.topic.clone() }) as _
         });
         let (ingest, following) = match kafka {
-            Some(Kafka { producer, follower, tells_of_matches, .. }) => {
+            Some(Kafka { producer, consumer, tells_of_matches, .. }) => {
                 let tell = || tell_of_matches(admin.clone(), producer.clone(), stop.clone());
                 telling = tells_of_matches.then(tell);
                 let sink = StoreSink { writer: writer.clone(), reader };
-                let following = FollowerThread::start(follower, sink, stop.drop_guard())?;
+                let following = ConsumerThread::start(consumer, sink, stop.drop_guard())?;
                 (Ingest::new(KafkaLog(producer)), Some(following))
             }
             None => (Ingest::new(writer.clone()), None),
@@ -183,7 +183,7 @@ impl Service<'_> {
             Some(reloading) => reloading.during(&failed, apply, serve)?,
             None => serve()?,
         }
-        let followed = following.map_or(Ok(()), FollowerThread::finish);
+        let followed = following.map_or(Ok(()), ConsumerThread::finish);
         telling.map(JoinHandle::join).transpose().unwrap_or_else(|it| resume_unwind(it));
         let counted = background.finish();
         writing.finish().and(counted)?;

@@ -38,11 +38,11 @@ impl SeenKey {
         mac.filter(|_| secret.len() >= LEAST_SECRET_BYTES).map(Self).ok_or(TokenError::ShortSecret)
     }
 
-    /// Refuses claims that the service would refuse, so that the fault shows where it is made.
-    pub fn sign(&self, claims: &serde_json::Value) -> Result<String, TokenError> {
-        let claims = claims.to_string();
-        read_claims(claims.as_bytes())?;
-        let signed = format!("{}.{}", BASE64.encode(HEADER), BASE64.encode(claims));
+    /// Refuses a payload that the service would refuse, so that the fault shows where it is made.
+    pub fn sign(&self, payload: &serde_json::Value) -> Result<String, TokenError> {
+        let payload = payload.to_string();
+        read_payload(payload.as_bytes())?;
+        let signed = format!("{}.{}", BASE64.encode(HEADER), BASE64.encode(payload));
         let signature = self.0.clone().chain_update(&signed).finalize().into_bytes();
         Ok(format!("{signed}.{}", BASE64.encode(signature)))
     }
@@ -52,22 +52,22 @@ impl SeenKey {
     pub(super) fn verify(&self, token: &str, now: Timestamp) -> Result<Event, TokenError> {
         let shape = || invalid("expected a JSON Web Token, which has three parts joined by dots");
         let (signed, signature) = token.rsplit_once('.').ok_or_else(shape)?;
-        let (_, claims) = signed.split_once('.').ok_or_else(shape)?;
+        let (_, payload) = signed.split_once('.').ok_or_else(shape)?;
         let signature = BASE64.decode(signature).map_err(invalid)?;
         let mac = self.0.clone().chain_update(signed);
         mac.verify_slice(&signature).map_err(|_| TokenError::Signature)?;
 
-        let (sighting, expiry) = read_claims(&BASE64.decode(claims).map_err(invalid)?)?;
+        let (sighting, expiry) = read_payload(&BASE64.decode(payload).map_err(invalid)?)?;
         if now.seconds() < expiry { Ok(sighting) } else { Err(TokenError::Expired) }
     }
 }
 
-/// The sighting that the claims describe, and when they expire. It takes the service's time,
+/// The sighting that a payload describes, and when the token expires. It takes the service's time,
 /// since a browser that could choose the time could hide a late delivery.
-fn read_claims(claims: &[u8]) -> Result<(Event, f64), TokenError> {
+fn read_payload(payload: &[u8]) -> Result<(Event, f64), TokenError> {
     let mut draft = Draft::new(EventType::Seen, Input::Null);
     let mut expiry = None;
-    for (name, value) in json::pairs(claims).map_err(invalid)? {
+    for (name, value) in json::pairs(payload).map_err(invalid)? {
         match (&*name, value) {
             ("exp", Input::Number(seconds)) => expiry = seconds.parse::<f64>().ok(),
             ("job_id" | "surface" | "thread" | "actor", value) => draft.set_named(&name, value),
@@ -92,8 +92,8 @@ mod tests {
 
     fn signed() -> (SeenKey, String) {
         let key = SeenKey::new(&"k".repeat(32)).unwrap();
-        let claims = json!({"job_id": "r-1", "surface": "panel", "exp": 1_790_000_000});
-        let token = key.sign(&claims).unwrap();
+        let payload = json!({"job_id": "r-1", "surface": "panel", "exp": 1_790_000_000});
+        let token = key.sign(&payload).unwrap();
         (key, token)
     }
 

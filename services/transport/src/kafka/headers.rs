@@ -1,5 +1,8 @@
-//! Record headers that carry to the store what a gateway, which has none, found in its input,
-//! what one shard tells another, what a claim rests on, and what is erased.
+//! The record headers that Lasthop writes, and the values that go with them.
+//!
+//! Most records are a bare event. A header marks one that carries something else: input that a
+//! gateway rejected, which it has no store to keep in; a message between shards; an erasure; or an
+//! event that counts only on a condition. Topics outlive releases, so none of these forms may change.
 
 use std::collections::BTreeMap;
 
@@ -18,26 +21,29 @@ pub const MATCHES: &str = "lasthop_matches";
 /// Mark records whose values are the hashes of erased jobs, and the fingerprints of erased receipts.
 pub const ERASED_JOBS: &str = "lasthop_erased_jobs";
 pub const ERASED_RECEIPTS: &str = "lasthop_erased_receipts";
-/// Marks the attempt of a claim, or an event of a reconciliation, with its [`Basis`] as JSON.
-pub const CLAIM: &str = "lasthop_claim";
+/// Marks a conditional record, with its writer's [`ReadPosition`] as JSON. A claim's attempt is one,
+/// and so is each event of a reconciliation.
+pub const CONDITIONAL: &str = "lasthop_claim";
 
-/// How far a claim's maker had read the partition. If another claim lies between there and this one,
-/// it was made without knowing of that, and every follower drops it. So the log itself decides a
-/// race between replicas, or with a process that was killed.
+/// How far the writer of a conditional record had read its partition.
+///
+/// If another conditional record lies between there and this one, the writer decided without knowing
+/// of it, and every consumer drops the record. So the log itself settles a race between replicas, or
+/// with a process that was killed.
 #[derive(Serialize, Deserialize)]
-pub struct Basis {
+pub struct ReadPosition {
     /// The topic's identity.
     pub log: String,
     pub partition: i32,
     pub next_offset: i64,
 }
 
-pub fn read_basis(header: &[u8]) -> Option<Basis> {
+pub fn read_position(header: &[u8]) -> Option<ReadPosition> {
     serde_json::from_slice(header).ok()
 }
 
-pub fn write_basis(basis: &Basis) -> Vec<u8> {
-    serde_json::to_vec(basis).expect("strings and numbers are always JSON")
+pub fn write_position(position: &ReadPosition) -> Vec<u8> {
+    serde_json::to_vec(position).expect("strings and numbers are always JSON")
 }
 
 pub fn write_fingerprints(fingerprints: &[u64]) -> Vec<u8> {
@@ -69,7 +75,7 @@ pub fn read_erased_jobs(header: &[u8], value: &[u8]) -> impl Iterator<Item = Era
 }
 
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct RejectedHeader {
     cause: String,
     message: String,
     source: String,
@@ -79,14 +85,14 @@ struct Note {
 }
 
 pub fn write_rejected(rejected: &Rejected) -> Vec<u8> {
-    let note = Note {
+    let about = RejectedHeader {
         cause: rejected.rejection.cause.name().to_owned(),
         message: rejected.rejection.message.clone(),
         source: rejected.source.clone(),
         cloud: rejected.cloud.clone(),
         default_time: rejected.arrival.default_time.0,
     };
-    serde_json::to_vec(&note).expect("strings and numbers are always JSON")
+    serde_json::to_vec(&about).expect("strings and numbers are always JSON")
 }
 
 /// The reject that a record carries, or `None` if the header is not one of ours.
@@ -96,14 +102,14 @@ pub fn read_rejected(
     received_at: Timestamp,
     position: Position,
 ) -> Option<Rejected> {
-    let note: Note = serde_json::from_slice(header).ok()?;
+    let about: RejectedHeader = serde_json::from_slice(header).ok()?;
     // A newer gateway may know more causes.
-    let cause = Cause::ALL.into_iter().find(|cause| cause.name() == note.cause);
-    let rejection = cause.unwrap_or(Cause::Malformed).because(note.message);
-    let default_time = Timestamp(note.default_time.max(0)).min(received_at);
+    let cause = Cause::ALL.into_iter().find(|cause| cause.name() == about.cause);
+    let rejection = cause.unwrap_or(Cause::Malformed).because(about.message);
+    let default_time = Timestamp(about.default_time.max(0)).min(received_at);
     let record = Record::new(payload, Arrival { received_at, default_time });
-    let record = Record { cloud: note.cloud.as_ref(), ..record };
-    Some(Rejected { position: Some(position), ..Rejected::new(rejection, record, note.source) })
+    let record = Record { cloud: about.cloud.as_ref(), ..record };
+    Some(Rejected { position: Some(position), ..Rejected::new(rejection, record, about.source) })
 }
 
 pub fn write_unknown_fields(names: &[&str]) -> Vec<u8> {

@@ -45,7 +45,7 @@ impl FromArgMatches for Envelope {
 pub struct Job {
     pub id: String,
     pub heartbeat: Duration,
-    /// No lease goes past this.
+    /// No heartbeat moves the job's deadline past this.
     limit: Option<Timestamp>,
     values: Vec<(Field, Input<'static>)>,
 }

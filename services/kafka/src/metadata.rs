@@ -1,4 +1,4 @@
-//! What the cluster said of itself at one moment.
+//! The cluster's metadata at one moment: its id, its topics, and the offsets that they hold.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,20 +7,20 @@ use std::time::Instant;
 use lasthop_events::{FollowedTopic, Following};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Survey {
+pub(crate) struct Metadata {
     /// When the first question was asked: every answer is at least this new.
     pub began: Instant,
     pub cluster_id: String,
     /// The followed topics that exist.
-    pub topics: BTreeMap<String, TopicSurvey>,
-    /// Whether they all do, but for topics of receipts that have never been read.
+    pub topics: BTreeMap<String, TopicMetadata>,
+    /// Whether every followed topic exists. A topic of receipts that was never read need not.
     pub whole: bool,
     /// Why reading this log to its end would not be enough, if it would not.
     pub fault: Option<String>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct TopicSurvey {
+pub(crate) struct TopicMetadata {
     pub id: Option<String>,
     pub partitions: usize,
     pub compacted: bool,
@@ -29,15 +29,15 @@ pub(crate) struct TopicSurvey {
     pub held: BTreeMap<i32, Range<i64>>,
 }
 
-impl TopicSurvey {
-    /// Whether it lacks offsets that had been read before it was surveyed.
+impl TopicMetadata {
+    /// Whether a partition ends before an offset that had been read when this was fetched.
     pub(crate) fn ends_before(&self, followed: &FollowedTopic) -> bool {
         let mut positions = followed.next_offsets.iter();
         positions.any(|(at, next)| self.held.get(at).is_some_and(|held| *next > held.end))
     }
 }
 
-impl Survey {
+impl Metadata {
     /// How many offsets lie between these positions and the end of the log. `None` if they are
     /// positions in another log, or part of the log is missing.
     pub(crate) fn lag(&self, positions: &Following) -> Option<u64> {
@@ -62,20 +62,20 @@ impl Survey {
 }
 
 #[cfg(test)]
-impl Survey {
+impl Metadata {
     /// A cluster `c` with one topic `t`, whose partitions hold these offsets.
     pub(crate) fn of(id: &str, held: &[(i64, i64)]) -> Self {
         let partitions = held.len();
         let held = (0..).zip(held.iter().map(|(start, end)| *start..*end)).collect();
         let (id, compacted, is_for_receipts) = (Some(id.to_owned()), false, false);
-        let topic = TopicSurvey { id, partitions, compacted, is_for_receipts, held };
+        let topic = TopicMetadata { id, partitions, compacted, is_for_receipts, held };
         let topics = [("t".to_owned(), topic)].into();
         Self { began: Instant::now(), cluster_id: "c".to_owned(), topics, whole: true, fault: None }
     }
 
     /// The positions of a store that has read it all.
     pub(crate) fn read_to_the_end(&self) -> Following {
-        let followed = |topic: &TopicSurvey| FollowedTopic {
+        let followed = |topic: &TopicMetadata| FollowedTopic {
             id: topic.id.clone(),
             next_offsets: topic.held.iter().map(|(at, held)| (*at, held.end)).collect(),
             ..FollowedTopic::default()

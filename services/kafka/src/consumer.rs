@@ -1,4 +1,4 @@
-//! Sets up the two threads that follow a log.
+//! Sets up the consumer's two threads: the reader and the metadata poller.
 
 use std::thread;
 
@@ -7,9 +7,9 @@ use lasthop_transport::Registry;
 use lasthop_transport::kafka::{KafkaConfig, receipts_topic};
 
 use crate::compaction::Compaction;
+use crate::group_offsets::GroupOffsets;
 use crate::native::{Admin, Fetcher};
-use crate::probe::Probe;
-use crate::publisher::Publisher;
+use crate::poller::Poller;
 use crate::reader::Reader;
 use crate::{Error, Progress, identity};
 
@@ -19,7 +19,7 @@ const MAX_TOPIC_BYTES: usize = 249;
 #[derive(Clone, Debug)]
 pub struct Subscription {
     pub config: KafkaConfig,
-    /// The first is created if it is missing.
+    /// The first topic is created if it is missing.
     pub topics: Vec<String>,
     /// A shard's partitions, sorted; `None` for all.
     pub partitions: Option<Vec<i32>>,
@@ -29,13 +29,13 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    /// The topics that go with `topics`. Each is read whole, from when it exists.
+    /// The topics of receipts that go with `topics`. Each is read whole, from when it exists.
     pub(crate) fn receipts_topics(&self) -> impl Iterator<Item = String> {
         let all = self.topics.iter().map(|name| receipts_topic(name));
         all.filter(|name| name.len() <= MAX_TOPIC_BYTES && self.is_for_receipts(name))
     }
 
-    /// Of a topic that is followed.
+    /// Whether a followed topic is one of receipts, which is so for any that the user did not name.
     pub(crate) fn is_for_receipts(&self, topic: &str) -> bool {
         !self.topics.iter().any(|name| name == topic)
     }
@@ -55,23 +55,23 @@ pub trait Sink: Sync {
     fn committed(&self) -> Option<Following>;
 }
 
-pub struct Follower {
+pub struct Consumer {
     subscription: Subscription,
     following: Following,
     fetcher: Fetcher,
     admin: Admin,
-    publisher: Publisher,
+    group_offsets: GroupOffsets,
     progress: Progress,
 }
 
-impl Follower {
+impl Consumer {
     /// Checks the subscription against what the store has followed. The brokers need not be up.
     pub fn new(subscription: Subscription, stored: Option<Following>) -> Result<Self, Error> {
         Ok(Self {
             following: identity::resume(&subscription, stored)?,
             fetcher: Fetcher::new(&subscription.config)?,
             admin: Admin::new(&subscription.config)?,
-            publisher: Publisher::new(&subscription.config)?,
+            group_offsets: GroupOffsets::new(&subscription.config)?,
             progress: Progress::default(),
             subscription,
         })
@@ -83,28 +83,28 @@ impl Follower {
 
     /// Feeds the sink until [`Progress::stop`], the sink's end, or a fault that needs an operator.
     pub fn run(self, sink: &impl Sink) -> Result<(), Error> {
-        let Self { subscription, following, fetcher, admin, publisher, progress } = self;
+        let Self { subscription, following, fetcher, admin, group_offsets, progress } = self;
         let first = subscription.topics.first().map(|name| &following.topics[name]);
         let may_create =
             subscription.accept_new_log || first.is_some_and(|it| it.next_offsets.is_empty());
-        let probe = Probe {
+        let poller = Poller {
             admin: &admin,
-            publisher: &publisher,
+            group_offsets: &group_offsets,
             subscription: &subscription,
             progress: &progress,
             may_create,
             compaction: Compaction::default(),
-            told_of_refusal: false,
+            warned_of_refusal: false,
         };
         thread::scope(|scope| {
-            let probing = scope.spawn(|| probe.run(sink));
-            let _finish = Finish(&progress, probing.thread());
+            let polling = scope.spawn(|| poller.run(sink));
+            let _finish = Finish(&progress, polling.thread());
             Reader::new(&subscription, following, &progress, sink).run(fetcher)
         })
     }
 }
 
-/// Ends the probe, and any claim to be caught up, even if the reader panics.
+/// Ends the poller, and keeps the store from passing for caught up, even if the reader panics.
 struct Finish<'a>(&'a Progress, &'a thread::Thread);
 
 impl Drop for Finish<'_> {

@@ -12,9 +12,9 @@ const TIMEOUT_MS: &str = "2000";
 
 /// A consumer that never subscribes. The admin request for this will not do: librdkafka 2.16 uses
 /// it after freeing it, and may abort, if the group's coordinator returns after it has timed out.
-pub(crate) struct Publisher(BaseConsumer<Logger>);
+pub(crate) struct GroupOffsets(BaseConsumer<Logger>);
 
-impl Publisher {
+impl GroupOffsets {
     pub(crate) fn new(config: &KafkaConfig) -> Result<Self, lasthop_transport::Error> {
         let group = config.get("group.id").unwrap_or(DEFAULT_GROUP);
         (config.clone().property("group.protocol", "classic"))
@@ -47,7 +47,8 @@ mod tests {
         cluster.create_topic("events", 1, 2).unwrap();
         cluster.coordinator(MockCoordinator::Group(DEFAULT_GROUP.into()), 2).unwrap();
         cluster.broker_down(2).unwrap();
-        let publisher = Publisher::new(&KafkaConfig::new(cluster.bootstrap_servers())).unwrap();
+        let group_offsets =
+            GroupOffsets::new(&KafkaConfig::new(cluster.bootstrap_servers())).unwrap();
         let at = |offset| {
             let mut offsets = TopicPartitionList::new();
             offsets.add_partition_offset("events", 0, Offset::Offset(offset)).unwrap();
@@ -55,14 +56,17 @@ mod tests {
         };
         // Longer than any request waits.
         for _ in 0..60 {
-            publisher.publish(&at(1));
+            group_offsets.publish(&at(1));
             thread::sleep(Duration::from_millis(100));
         }
         cluster.broker_up(2).unwrap();
         let is_published = || {
-            publisher.publish(&at(7));
+            group_offsets.publish(&at(7));
             thread::sleep(Duration::from_millis(100));
-            publisher.0.committed_offsets(at(0), Duration::from_secs(5)).is_ok_and(|it| it == at(7))
+            group_offsets
+                .0
+                .committed_offsets(at(0), Duration::from_secs(5))
+                .is_ok_and(|it| it == at(7))
         };
         assert!((0..300).any(|_| is_published()));
     }
