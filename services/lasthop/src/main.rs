@@ -123,7 +123,7 @@ fn return_freed_memory_soon() {
 
 fn main() -> ExitCode {
     return_freed_memory_soon();
-    let command = Cli::parse().command;
+    let command = arguments::command_line::parse::<Cli>().command;
     let filter = EnvFilter::try_from_env("LASTHOP_LOG").unwrap_or_else(|_| "info".into());
     tracing_subscriber::fmt()
         // The HTTP client's own lines quote URLs, which may be secrets.

@@ -12,12 +12,6 @@ use serde::Deserialize;
 
 pub const DEFAULT_DATA: &str = "lasthop-data";
 
-/// Whether the command line itself has this option, which then outranks any variable.
-pub fn is_typed(option: &str) -> bool {
-    let mut arguments = env::args_os().map(|argument| argument.into_encoded_bytes());
-    arguments.any(|it| matches!(it.strip_prefix(option.as_bytes()), Some([] | [b'=', ..])))
-}
-
 #[derive(Clone, clap::Args)]
 pub struct ConfigArgs {
     /// A TOML file of settings: finish_within, deliver_within, see_within, window, retention,

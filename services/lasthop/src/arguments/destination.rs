@@ -1,6 +1,5 @@
 //! Where `emit`, `run`, `claim` and `reconcile` send events.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::{self, Path};
 use std::process::Command;
@@ -8,6 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use lasthop_producer::v2::HttpProducer;
 
+use crate::arguments::command_line::is_typed;
 use crate::arguments::kafka::KafkaArgs;
 use crate::client::{self, DEFAULT_URL};
 use crate::sending::outbox::Outbox;
@@ -75,17 +75,15 @@ impl Destination {
 
     /// Given both, an option outranks a variable.
     fn is_kafka(&self) -> Result<bool> {
-        let (Some(url), Some(brokers)) = (&self.http.url, &self.kafka.brokers) else {
+        if self.http.url.is_none() || self.kafka.brokers.is_none() {
             return Ok(self.kafka.brokers.is_some());
-        };
-        let inherited = |name, value| env::var(name).is_ok_and(|set| set == value);
-        let url_inherited = inherited("LASTHOP_URL", url.as_str());
+        }
         ensure!(
-            url_inherited != inherited("LASTHOP_BROKERS", brokers),
+            is_typed("--url") != is_typed("--brokers"),
             "events go to a service or to Kafka, not both: drop --url (LASTHOP_URL) or --brokers \
              (LASTHOP_BROKERS)"
         );
-        Ok(url_inherited)
+        Ok(is_typed("--brokers"))
     }
 
     /// Makes a wrapped command's own `lasthop emit` reach the same place.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use lasthop_store::Rows;
 
-use crate::arguments::config::is_typed;
+use crate::arguments::command_line::is_typed;
 use crate::arguments::source::Source;
 use crate::printing::doubts::warn;
 use crate::printing::output::Format;

@@ -6,7 +6,8 @@ use anyhow::Result;
 use lasthop_store::{Limits, NamedQuery, Page, Reader, Rows, Store};
 use serde_json::{Map, Value};
 
-use crate::arguments::config::{ConfigArgs, DEFAULT_DATA, EngineArgs, is_typed};
+use crate::arguments::command_line::is_typed;
+use crate::arguments::config::{ConfigArgs, DEFAULT_DATA, EngineArgs};
 use crate::client::{Client, DEFAULT_URL, Token};
 use crate::printing::doubts::Doubts;
 use crate::signals;

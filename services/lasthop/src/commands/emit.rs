@@ -13,7 +13,7 @@ use lasthop_import::Purpose;
 use lasthop_store::Settings;
 
 use self::one::One;
-use crate::arguments::config::is_typed;
+use crate::arguments::command_line::is_typed;
 use crate::arguments::destination::{self, Destination};
 use crate::arguments::inputs::{self, Inputs};
 use crate::printing::doubts::subject;

@@ -7,7 +7,8 @@ use lasthop_producer::Registry;
 use lasthop_store::{Admin, Error, Replayed, Rows, Store, Writer};
 use serde_json::{Value, json};
 
-use crate::arguments::config::{DEFAULT_DATA, EngineArgs, is_typed};
+use crate::arguments::command_line::is_typed;
+use crate::arguments::config::{DEFAULT_DATA, EngineArgs};
 use crate::arguments::kafka;
 use crate::arguments::source::SourceArgs;
 use crate::client::{Client, Token};
