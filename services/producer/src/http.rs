@@ -112,7 +112,7 @@ impl HttpProducer {
         Ok(total)
     }
 
-    /// Tries again after a 503.
+    /// Tries again after a 503. There is no back-off, since the server's `Retry-After` sets each pause.
     pub(crate) fn post_patiently(
         &self,
         path: &str,

@@ -1,4 +1,7 @@
 //! An HTTP service and the credentials for it, kept apart so that messages can name the first.
+//!
+//! URLs are parsed by the `Uri` of the `http` crate, which the client needs anyway. The `url` crate
+//! would add Unicode's tables for host names, and would mend input that is better refused.
 
 use std::fmt;
 use std::time::Duration;

@@ -1,4 +1,13 @@
 //! Admin requests: ids, partitions, cleanup policies and the ends of the log.
+//!
+//! These use librdkafka's own functions, because the safe calls of rdkafka 0.40 do not suffice:
+//!
+//! - `fetch_cluster_id` answers from memory, so it would miss a cluster that was replaced.
+//! - `fetch_metadata` gives no topic id, which alone shows that a topic was deleted and made again.
+//! - `fetch_watermarks` asks about one partition at a time. It also uses the client's isolation
+//!   level, under which the log seems to end where an open transaction begins.
+//! - `describe_configs` drops a topic's own error, so a topic that the broker does not know yet would
+//!   look like one whose settings may not be read.
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
@@ -74,7 +83,6 @@ impl Admin {
         let _ = self.0.client().fetch_metadata(None, Duration::from_secs(1));
     }
 
-    /// Asks each time: the crate's `fetch_cluster_id` answers from memory.
     pub(crate) fn cluster_id(&self, stop: &AtomicBool) -> Result<String, String> {
         // SAFETY: the id belongs to the answer, and is copied while that lives.
         unsafe {

@@ -1,4 +1,7 @@
 //! The form of a token: a JSON Web Token signed with HS256, so that any JWT library can make one.
+//!
+//! The `jsonwebtoken` crate is not used. Its backends bring either AWS-LC, a large C library, or RSA
+//! and three elliptic curves, where one HMAC is all that a token needs here.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
