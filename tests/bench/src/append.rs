@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use duckdb::Config;
 use serde_json::{Value as Json, json};
 
 use crate::plain_table::{ROW_GROUP, Rows, Table};
@@ -22,7 +23,11 @@ pub struct Options {
 
 /// The clock runs only while a finished Arrow batch is appended and committed.
 pub fn run(options: &Options, mut workload: Workload) -> Result<Json> {
-    let mut table = Table::create(&options.file, 1, &options.checkpoint_threshold)?;
+    // Memory is not limited, since a ceiling that spilled to disk would flatter Lasthop.
+    let settings = Config::default()
+        .threads(1)?
+        .with("checkpoint_threshold", &options.checkpoint_threshold)?;
+    let mut table = Table::create(&options.file, settings)?;
     let (mut rows, mut spent) = (Rows::default(), Duration::ZERO);
     loop {
         workload.by_ref().take(options.batch).try_for_each(|event| rows.push(&event))?;

@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 
 use anyhow::{Result, anyhow};
+use duckdb::Config;
 use duckdb::arrow::array::RecordBatch;
 use lasthop_events::avro::NoRegistry;
 use lasthop_events::{Arrival, Record, read_record};
@@ -22,7 +23,9 @@ use crate::plain_table::{ROW_GROUP, Rows, Table};
 type Commit = (RecordBatch, BTreeMap<i32, i64>);
 
 pub fn run(topic: &Topic, file: &Path) -> Result<Json> {
-    let table = Table::create(file, thread::available_parallelism()?.get(), "48MiB")?;
+    // Without a limit DuckDB would cache all that it writes, and the rival's memory would look worse.
+    let settings = Config::default().max_memory("256MiB")?.with("checkpoint_threshold", "48MiB")?;
+    let table = Table::create(file, settings)?;
     let (sender, commits) = mpsc::sync_channel(0);
     let writer = thread::spawn(move || write(table, commits));
     let outcome = read(topic, sender);

@@ -120,12 +120,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// Makes a new file. Without a limit on memory, DuckDB would cache all that it writes.
-    pub fn create(file: &Path, threads: usize, checkpoint_threshold: &str) -> Result<Self> {
-        let settings = Config::default()
-            .threads(threads.try_into()?)?
-            .max_memory("256MiB")?
-            .with("checkpoint_threshold", checkpoint_threshold)?;
+    pub fn create(file: &Path, settings: Config) -> Result<Self> {
         let connection = Connection::open_with_flags(file, settings)?;
         connection.execute_batch(
             "CREATE TABLE events (type VARCHAR, job_id VARCHAR, occurred_at TIMESTAMP)",
@@ -175,7 +170,7 @@ mod tests {
             vec![seen("a"), seen("b").with(Field::Surface, "sms"), seen("c")],
             vec![seen("d").with(Field::Actor, "ann"), seen("e").with(Field::Surface, "mail")],
         ];
-        let mut table = Table::create(Path::new(":memory:"), 1, "48MiB").unwrap();
+        let mut table = Table::create(Path::new(":memory:"), Config::default()).unwrap();
         let mut rows = Rows::default();
         for batch in batches {
             batch.into_iter().for_each(|draft| rows.push(&draft.build().unwrap()).unwrap());
