@@ -1,9 +1,9 @@
-//! Why a follower stops. What time may mend, such as a broker that is down, is waited out instead.
+//! Why a consumer stops. What time may mend, such as a broker that is down, is waited out instead.
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Client(#[from] lasthop_producer::Error),
+    Client(#[from] lasthop_transport::Error),
     #[error(
         "{0}. If that is a mistake, correct the options. Otherwise start with an empty --data \
          directory, or start once with --accept-new-log to keep the stored events and read what \

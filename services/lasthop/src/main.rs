@@ -122,10 +122,8 @@ fn return_freed_memory_soon() {
 }
 
 fn main() -> ExitCode {
-    if std::env::var_os("OLDPURGE").is_some() {
-        return_freed_memory_soon();
-    }
-    let command = Cli::parse().command;
+    return_freed_memory_soon();
+    let command = arguments::command_line::parse::<Cli>().command;
     let filter = EnvFilter::try_from_env("LASTHOP_LOG").unwrap_or_else(|_| "info".into());
     tracing_subscriber::fmt()
         // The HTTP client's own lines quote URLs, which may be secrets.

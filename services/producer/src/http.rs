@@ -5,10 +5,10 @@ use std::thread;
 use std::time::Duration;
 
 use lasthop_events::Event;
+use lasthop_transport::http::{Answer, Endpoint};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::endpoint::{Answer, Endpoint};
 
 /// Far enough under the server's 16 MiB that several clients fit in its memory at once.
 const REQUEST_BYTES: usize = 2 * 1024 * 1024;
@@ -28,7 +28,7 @@ pub struct HttpProducer {
 pub struct Outcome {
     pub accepted: usize,
     pub rejected: Vec<Refusal>,
-    /// Fields that the server ignored, as an older release would.
+    /// The fields that the server ignored. It leaves the list out when there are none.
     #[serde(default)]
     pub unknown_fields: BTreeSet<String>,
 }
@@ -112,7 +112,7 @@ impl HttpProducer {
         Ok(total)
     }
 
-    /// Tries again after a 503.
+    /// Tries again after a 503. There is no back-off, since the server's `Retry-After` sets each pause.
     pub(crate) fn post_patiently(
         &self,
         path: &str,

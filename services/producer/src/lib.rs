@@ -1,5 +1,14 @@
 //! Sends Lasthop events to a Lasthop server or straight to Kafka.
 //!
+//! A [`Draft`] becomes an [`Event`] once it passes the rules that the service applies. Either producer
+//! then sends it, and returns when it is durable. [`HttpProducer`] can also claim the right to send a
+//! job's result, and record that someone has looked for one.
+//!
+//! ```text
+//! Draft ─► Event ─┬─► HttpProducer ──► JSON ─► lasthop serve, or lasthop gateway
+//!                 └─► KafkaProducer ─► Avro ─► the topic
+//! ```
+//!
 //! ```no_run
 //! use lasthop_producer::KafkaConfig;
 //! use lasthop_producer::v2::{Draft, EventType, Field, KafkaProducer};
@@ -15,12 +24,10 @@
 //! After an error some of the events may have arrived. Send them all again: repeats are harmless.
 
 mod claim;
-mod endpoint;
-mod error;
 mod http;
-pub mod kafka;
+mod kafka;
+mod pending;
 mod reconcile;
-mod registry;
 
 /// The events, and the ways to send them. The crate's root has the same items. Their enums are not
 /// exhaustive, so a release can add to them.
@@ -29,15 +36,13 @@ pub mod v2 {
 
     pub use crate::claim::{Claim, Denial, Grant};
     pub use crate::http::HttpProducer;
-    pub use crate::kafka::producer::KafkaProducer;
+    pub use crate::kafka::KafkaProducer;
     pub use crate::reconcile::{Look, Reconciled, ReconciledJob};
 }
 
-#[doc(hidden)]
-pub use endpoint::agent_config;
-pub use error::Error;
 pub use http::{Outcome, Refusal};
-pub use kafka::{DEFAULT_TOPIC, KafkaConfig, Pending, partition_of};
 pub use lasthop_events::{Rejection, Timestamp};
-pub use registry::Registry;
+pub use lasthop_transport::kafka::{DEFAULT_TOPIC, KafkaConfig, partition_of};
+pub use lasthop_transport::{Error, Registry};
+pub use pending::Pending;
 pub use v2::*;

@@ -5,18 +5,12 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Error, Result};
+use lasthop_notifier::{NotifySection, Receiver};
 use lasthop_providers::{HookSection, Hooks};
-use lasthop_server::{NotifySection, Receiver};
 use lasthop_store::{Reader, Settings, Store, StoreOptions, read_toml};
 use serde::Deserialize;
 
 pub const DEFAULT_DATA: &str = "lasthop-data";
-
-/// Whether the command line itself has this option, which then outranks any variable.
-pub fn is_typed(option: &str) -> bool {
-    let mut arguments = env::args_os().map(|argument| argument.into_encoded_bytes());
-    arguments.any(|it| matches!(it.strip_prefix(option.as_bytes()), Some([] | [b'=', ..])))
-}
 
 #[derive(Clone, clap::Args)]
 pub struct ConfigArgs {

@@ -1,0 +1,116 @@
+//! Sets up the consumer's two threads: the reader and the metadata poller.
+
+use std::thread;
+
+use lasthop_events::{Batch, Following};
+use lasthop_transport::Registry;
+use lasthop_transport::kafka::{KafkaConfig, receipts_topic};
+
+use crate::compaction::Compaction;
+use crate::group_offsets::GroupOffsets;
+use crate::native::{Admin, Fetcher};
+use crate::poller::Poller;
+use crate::reader::Reader;
+use crate::{Error, Progress, identity};
+
+const MAX_TOPIC_BYTES: usize = 249;
+
+/// What to follow.
+#[derive(Clone, Debug)]
+pub struct Subscription {
+    pub config: KafkaConfig,
+    /// The first topic is created if it is missing.
+    pub topics: Vec<String>,
+    /// A shard's partitions, sorted; `None` for all.
+    pub partitions: Option<Vec<i32>>,
+    pub registry: Option<Registry>,
+    /// Whether to go on if, at the start, the log is not the one that the store has followed.
+    pub accept_new_log: bool,
+}
+
+impl Subscription {
+    /// The topics of receipts that go with `topics`. Each is read whole, from when it exists.
+    pub(crate) fn receipts_topics(&self) -> impl Iterator<Item = String> {
+        let all = self.topics.iter().map(|name| receipts_topic(name));
+        all.filter(|name| name.len() <= MAX_TOPIC_BYTES && self.is_for_receipts(name))
+    }
+
+    /// Whether a followed topic is one of receipts, which is so for any that the user did not name.
+    pub(crate) fn is_for_receipts(&self, topic: &str) -> bool {
+        !self.topics.iter().any(|name| name == topic)
+    }
+
+    pub(crate) fn owns(&self, topic: &str, partition: i32) -> bool {
+        self.is_for_receipts(topic)
+            || self.partitions.as_ref().is_none_or(|ours| ours.contains(&partition))
+    }
+}
+
+/// Where batches go.
+pub trait Sink: Sync {
+    /// Takes a batch, and blocks while there is no room. False if it never will take one again.
+    fn submit(&self, batch: Batch) -> bool;
+
+    /// The positions of the last batch that is durable.
+    fn committed(&self) -> Option<Following>;
+}
+
+pub struct Consumer {
+    subscription: Subscription,
+    following: Following,
+    fetcher: Fetcher,
+    admin: Admin,
+    group_offsets: GroupOffsets,
+    progress: Progress,
+}
+
+impl Consumer {
+    /// Checks the subscription against what the store has followed. The brokers need not be up.
+    pub fn new(subscription: Subscription, stored: Option<Following>) -> Result<Self, Error> {
+        Ok(Self {
+            following: identity::resume(&subscription, stored)?,
+            fetcher: Fetcher::new(&subscription.config)?,
+            admin: Admin::new(&subscription.config)?,
+            group_offsets: GroupOffsets::new(&subscription.config)?,
+            progress: Progress::default(),
+            subscription,
+        })
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.progress.clone()
+    }
+
+    /// Feeds the sink until [`Progress::stop`], the sink's end, or a fault that needs an operator.
+    pub fn run(self, sink: &impl Sink) -> Result<(), Error> {
+        let Self { subscription, following, fetcher, admin, group_offsets, progress } = self;
+        let first = subscription.topics.first().map(|name| &following.topics[name]);
+        let may_create =
+            subscription.accept_new_log || first.is_some_and(|it| it.next_offsets.is_empty());
+        let poller = Poller {
+            admin: &admin,
+            group_offsets: &group_offsets,
+            subscription: &subscription,
+            progress: &progress,
+            may_create,
+            compaction: Compaction::default(),
+            warned_of_refusal: false,
+        };
+        thread::scope(|scope| {
+            let polling = scope.spawn(|| poller.run(sink));
+            let _finish = Finish(&progress, polling.thread());
+            Reader::new(&subscription, following, &progress, sink).run(fetcher)
+        })
+    }
+}
+
+/// Ends the poller, and keeps the store from passing for caught up, even if the reader panics.
+struct Finish<'a>(&'a Progress, &'a thread::Thread);
+
+impl Drop for Finish<'_> {
+    fn drop(&mut self) {
+        self.0.set_stalled(true);
+        self.0.stop();
+        self.1.unpark();
+    }
+}

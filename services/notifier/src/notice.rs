@@ -1,0 +1,285 @@
+//! What a notification says, from how things stand as it is sent.
+
+use lasthop_events::Timestamp;
+use lasthop_verdict::{DueTimes, Timetable, Trouble};
+use serde_json::{Map, Value, json};
+
+use crate::misses::Misses;
+use crate::receiver::digest;
+use crate::route::Route;
+use crate::source::{Error, Job, Verdicts};
+use crate::state::Notification;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Status {
+    Firing,
+    Resolved,
+}
+
+impl Status {
+    pub(crate) fn name(self) -> &'static str {
+        if self == Self::Firing { "firing" } else { "resolved" }
+    }
+}
+
+/// One notification in one status, ready for any format.
+#[derive(Clone)]
+pub(crate) struct Notice {
+    pub(crate) id: String,
+    /// `None` for a test.
+    pub(crate) kind: Option<Trouble>,
+    pub(crate) status: Status,
+    /// Whether it is of missed runs after which another had already started.
+    pub(crate) is_past: bool,
+    pub(crate) route: Route,
+    pub(crate) began_at: Timestamp,
+    /// Null unless it is about one job or schedule, which still exists.
+    pub(crate) job: Value,
+    pub(crate) count: usize,
+    pub(crate) subjects: Vec<String>,
+    pub(crate) title: String,
+    pub(crate) detail: String,
+    pub(crate) url: String,
+}
+
+/// A job or a schedule, as it is now.
+pub(crate) struct Subject {
+    pub(crate) row: Map<String, Value>,
+    pub(crate) is_firing: bool,
+    pub(crate) events_total: u64,
+    verdict: String,
+    next_step: String,
+}
+
+impl Subject {
+    pub(crate) fn find(
+        verdicts: &dyn Verdicts,
+        kind: Trouble,
+        name: &str,
+    ) -> Result<Option<Self>, Error> {
+        if kind == Trouble::Missed {
+            return Ok(verdicts.timetables().get(name).map(|it| Self::of_schedule(name, it)));
+        }
+        let Some(job) = verdicts.job(name)? else { return Ok(None) };
+        let Job { row, alerts, events_total, verdict, mut next_step } = job;
+        if row["next_action"] == "deliver" || row["next_action"] == "retry" {
+            next_step += " Before any send, use `lasthop claim`, so that nobody else sends it too.";
+        }
+        Ok(Some(Self { row, is_firing: alerts.contains(&kind), events_total, verdict, next_step }))
+    }
+
+    fn of_schedule(name: &str, timetable: &Timetable) -> Self {
+        let (schedule, now) = (&timetable.schedule, Timestamp::now());
+        let (last_run_at, due_at) = (timetable.last_run_at(now), timetable.due_at(now));
+        let missed = timetable.is_overdue(now);
+        let latest = timetable.misses(now).flat_map(DueTimes::times).rev().take(MISSED_TIMES);
+        let mut missed_times: Vec<_> = latest.collect();
+        missed_times.reverse();
+        let row = [
+            ("job_name", json!(name)),
+            ("schedule", json!(schedule.rhythm.to_string())),
+            ("last_run_at", json!(last_run_at)),
+            ("due_at", json!(due_at)),
+            ("missed", json!(missed)),
+            ("timezone", json!(schedule.rhythm.timezone())),
+            ("labels", json!(schedule.labels)),
+            ("missed_runs", json!(timetable.misses(now).map(DueTimes::count).sum::<u64>())),
+            ("last_missed_at", json!(missed_times.last())),
+            ("missed_times", json!(missed_times)),
+        ];
+        let due = due_at.map_or(String::new(), |at| {
+            let is = if missed { "was" } else { "is" };
+            format!("A run ({}) {is} due to start by {}. ", schedule.rhythm, time(at))
+        });
+        let last = last_run_at.map(|at| format!("The last run was at {}.", time(at)));
+        Self {
+            row: row.into_iter().map(|(column, value)| (column.to_owned(), value)).collect(),
+            is_firing: missed,
+            events_total: 0,
+            verdict: due + last.as_deref().unwrap_or("No run is known."),
+            next_step: MISSED_ADVICE.to_owned(),
+        }
+    }
+}
+
+/// The fraction of a second is left out, since it is noise in a sentence.
+fn time(at: Timestamp) -> String {
+    Timestamp(at.0 - at.0.rem_euclid(1_000_000)).to_string()
+}
+
+/// A notice lists as many missed times as the view `schedules` does.
+const MISSED_TIMES: usize = 100;
+const MISSED_ADVICE: &str = "Check the scheduler. Before you start a run by hand, make sure that \
+                             none ran without reporting.";
+
+/// A run by hand would now be one too many, unless the missed one had work of its own.
+const PAST_ADVICE: &str = "A later run has started. Find out why the scheduler skipped, and whether \
+                           any work was left undone.";
+
+fn missed_title(name: &str, it: &Notification) -> String {
+    let [one, many] = if it.is_past { ["was missed", "were missed"] } else { ["never started"; 2] };
+    match it.misses {
+        None => format!("A run of {name:?} {one}."),
+        Some(Misses { count: 1, last, .. }) => {
+            format!("A run of {name:?} {one}. It was due at {}.", time(last))
+        }
+        Some(Misses { count, first, last }) => {
+            let (first, last) = (time(first), time(last));
+            format!("{count} runs of {name:?} {many}. They were due from {first} to {last}.")
+        }
+    }
+}
+
+impl Notice {
+    /// Gives what a notification has yet to say: that it fires, that it is resolved, or both in turn.
+    pub(crate) fn of(
+        it: &Notification,
+        verdicts: &dyn Verdicts,
+        base_url: &str,
+    ) -> Result<Vec<Self>, Error> {
+        let (mut notice, ended) = match &it.subjects[..] {
+            [name] if it.count == 1 => {
+                Self::single(it, name, Subject::find(verdicts, it.kind, name)?)
+            }
+            _ => Self::summary(it),
+        };
+        notice.url.insert_str(0, base_url);
+        let (title, status) = (format!("Resolved: {}", notice.title), Status::Resolved);
+        let resolved =
+            it.resolved.then(|| Self { title, status, detail: ended.clone(), ..notice.clone() });
+        if it.is_past {
+            notice.detail = format!("{PAST_ADVICE} {ended}");
+        } else if it.resolved {
+            notice.detail = format!("That has ended since. {ended}");
+        }
+        Ok((!it.sent || !it.resolved).then_some(notice).into_iter().chain(resolved).collect())
+    }
+
+    fn firing(it: &Notification, title: String, detail: String, url: String) -> Self {
+        Self {
+            id: it.id.clone(),
+            kind: Some(it.kind),
+            status: Status::Firing,
+            is_past: it.is_past,
+            route: it.route.clone(),
+            began_at: it.began_at,
+            job: Value::Null,
+            count: it.count,
+            subjects: it.subjects.clone(),
+            title,
+            detail,
+            url,
+        }
+    }
+
+    /// The notice, and what to say once the alert has ended.
+    fn single(it: &Notification, name: &str, subject: Option<Subject>) -> (Self, String) {
+        let named = it.route.job_name.as_ref().map_or(String::new(), |it| format!(" ({it})"));
+        let (title, url) = match it.kind {
+            Trouble::Missed => (missed_title(name, it), list_of(it)),
+            kind => (format!("Job {name:?}{named} {}.", said_of(kind)[0]), link([("job", name)])),
+        };
+        let Some(Subject { row, is_firing, verdict, next_step, .. }) = subject else {
+            let gone = "Lasthop no longer has it.";
+            return (Self::firing(it, title, gone.to_owned(), url), gone.to_owned());
+        };
+        let ended = match row.get("in_window") {
+            Some(Value::Bool(false)) if it.kind > Trouble::Missed => {
+                format!("It is older than the window, and no longer watched. {verdict}")
+            }
+            _ => verdict.clone(),
+        };
+        let detail = match is_firing {
+            true => format!("{verdict} {next_step}"),
+            false => format!("That has ended since. {ended}"),
+        };
+        (Self { job: row.into(), ..Self::firing(it, title, detail, url) }, ended)
+    }
+
+    fn summary(it: &Notification) -> (Self, String) {
+        let Route { surface, job_name, labels } = &it.route;
+        let own = [("surface", surface), ("job name", job_name)];
+        let own = own.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
+        let labels = labels.iter().map(|(key, value)| (key.as_str(), value));
+        let shared: Vec<_> =
+            own.chain(labels).map(|(key, value)| format!("{key} {value}")).collect();
+        let shared =
+            if shared.is_empty() { String::new() } else { format!(" ({})", shared.join(", ")) };
+        let said = if it.is_past { "schedules missed runs" } else { said_of(it.kind)[1] };
+        let title = format!("{} {said}{shared}.", it.count);
+        let advice = match it.kind {
+            Trouble::Missed => MISSED_ADVICE,
+            _ => {
+                "So many may share one cause. The list gives each one's reason and next step: do \
+                  not resend or rerun them all."
+            }
+        };
+        let named: Vec<_> = it.subjects.iter().map(|name| format!("{name:?}")).collect();
+        let mut detail = format!("{advice} More may follow in another summary.");
+        detail.extend((!named.is_empty()).then(|| format!(" Among them: {}.", named.join(", "))));
+        let ended = "That is no longer so for any of them, unless they are older than the window.";
+        let ended =
+            if it.kind > Trouble::Missed { ended } else { "That is no longer so for any of them." };
+        let ended = match it.is_past {
+            true => format!("Among them: {}.", named.join(", ")),
+            false => ended.to_owned(),
+        };
+        (Self::firing(it, title, detail, list_of(it)), ended)
+    }
+
+    pub(crate) fn test(route: &Route, base_url: &str) -> Self {
+        let now = Timestamp::now();
+        Self {
+            id: digest(&now),
+            kind: None,
+            status: Status::Firing,
+            is_past: false,
+            route: route.clone(),
+            began_at: now,
+            job: Value::Null,
+            count: 0,
+            subjects: Vec::new(),
+            title: "This is a test from Lasthop.".to_owned(),
+            detail: "Nothing was lost, and nothing needs doing.".to_owned(),
+            url: format!("{base_url}/"),
+        }
+    }
+
+    /// On one line, so that a user's text cannot pass for a line of Lasthop's.
+    pub(crate) fn text(&self) -> String {
+        format!("{} {}", self.title, self.detail).replace(char::is_control, " ")
+    }
+}
+
+/// What a title says of one job, and of several.
+fn said_of(kind: Trouble) -> [&'static str; 2] {
+    match kind {
+        Trouble::Orphan => ["never reached whoever asked", "results never reached whoever asked"],
+        Trouble::Abandoned => ["never finished", "jobs never finished"],
+        Trouble::Missed => ["never started", "scheduled runs never started"],
+        Trouble::Unseen => ["was not seen in time", "results were not seen in time"],
+        Trouble::Finding => ["has a finding", "jobs have findings"],
+    }
+}
+
+/// The page's list that has the notification's subjects.
+fn list_of(it: &Notification) -> String {
+    let (view, state) = match it.kind {
+        Trouble::Missed => return link([("view", "schedules")]),
+        Trouble::Orphan => ("orphans", None),
+        Trouble::Abandoned => ("overdue", Some("abandoned")),
+        Trouble::Unseen => ("overdue", Some("delivered_not_seen")),
+        Trouble::Finding => ("findings", None),
+    };
+    let job_name = it.route.job_name.as_deref().filter(|_| it.kind != Trouble::Finding);
+    let surface = it.route.surface.as_deref();
+    let all =
+        [("view", Some(view)), ("state", state), ("surface", surface), ("job_name", job_name)];
+    let newest = (it.kind != Trouble::Finding).then_some(("order", "newest"));
+    link(all.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(newest))
+}
+
+fn link<'a>(parameters: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    format!("/?{}", query.extend_pairs(parameters).finish())
+}
