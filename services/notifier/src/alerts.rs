@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use lasthop_events::{Text, Timestamp};
-use lasthop_verdict::{Timetable, Trouble};
+use lasthop_verdict::{AlertKind, Timetable};
 use tokio::sync::Mutex;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -23,23 +23,23 @@ const LONGEST_REST: Duration = Duration::from_secs(2);
 #[derive(Clone, PartialEq)]
 pub(crate) struct Alert {
     pub(crate) key: u64,
-    pub(crate) kind: Trouble,
+    pub(crate) kind: AlertKind,
     /// The job's id, or the schedule's job name.
     pub(crate) subject: Text,
     pub(crate) route: Arc<Route>,
 }
 
 impl Alert {
-    pub(crate) fn new(kind: Trouble, subject: &str, route: Arc<Route>) -> Self {
+    pub(crate) fn new(kind: AlertKind, subject: &str, route: Arc<Route>) -> Self {
         Self { key: Self::key_of(kind, subject), kind, subject: subject.into(), route }
     }
 
     pub(crate) fn of_schedule(name: &str, timetable: &Timetable) -> Self {
         let route = Route::new(None, Some(name), timetable.schedule.labels.clone());
-        Self::new(Trouble::Missed, name, route.into())
+        Self::new(AlertKind::Missed, name, route.into())
     }
 
-    pub(crate) fn key_of(kind: Trouble, subject: &str) -> u64 {
+    pub(crate) fn key_of(kind: AlertKind, subject: &str) -> u64 {
         xxh3_64_with_seed(subject.as_bytes(), kind as u64)
     }
 }
@@ -61,7 +61,7 @@ struct List {
 
 pub(crate) struct FiringAlerts {
     pub(crate) verdicts: Arc<dyn Verdicts>,
-    lists: [Mutex<Option<List>>; Trouble::ALL.len()],
+    lists: [Mutex<Option<List>>; AlertKind::ALL.len()],
 }
 
 impl FiringAlerts {
@@ -70,13 +70,13 @@ impl FiringAlerts {
     }
 
     /// `None` while the store is not caught up.
-    pub(crate) async fn of(&self, kind: Trouble) -> Result<Option<AlertList>, Error> {
+    pub(crate) async fn of(&self, kind: AlertKind) -> Result<Option<AlertList>, Error> {
         let mut list = self.lists[kind as usize].lock().await;
         let Some(version) = self.verdicts.version(kind) else { return Ok(None) };
         let verdicts = Arc::clone(&self.verdicts);
         let still_holds = |list: &&List| {
             let same = match kind {
-                Trouble::Missed => *list.alerts == missed(&*verdicts),
+                AlertKind::Missed => *list.alerts == missed(&*verdicts),
                 _ => {
                     list.version == version.number
                         && list.confirmed
@@ -110,8 +110,8 @@ impl FiringAlerts {
     }
 }
 
-fn listed(verdicts: &dyn Verdicts, kind: Trouble) -> Result<Vec<Alert>, Error> {
-    if kind == Trouble::Missed {
+fn listed(verdicts: &dyn Verdicts, kind: AlertKind) -> Result<Vec<Alert>, Error> {
+    if kind == AlertKind::Missed {
         return Ok(missed(verdicts));
     }
     let (mut alerts, mut routes) = (Vec::new(), HashSet::<Arc<Route>>::default());

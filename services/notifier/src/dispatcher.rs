@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use lasthop_events::Timestamp;
-use lasthop_verdict::Trouble;
+use lasthop_verdict::AlertKind;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -154,7 +154,7 @@ impl Dispatcher {
 
     fn misses(&self, state: &ReceiverState, lists: &[AlertList], now: Timestamp) -> NewMisses {
         let (receiver, verdicts) = (&self.target.receiver, &*self.alerts.verdicts);
-        match receiver.on.contains(&Trouble::Missed) {
+        match receiver.on.contains(&AlertKind::Missed) {
             true => NewMisses::find(state, verdicts, lists, &receiver.pattern, now),
             false => NewMisses::none(now),
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lasthop_events::Timestamp;
-use lasthop_verdict::Trouble;
+use lasthop_verdict::AlertKind;
 use serde_json::{Value, json};
 
 use crate::notice::{Notice, Status};
@@ -60,7 +60,7 @@ impl Format {
 }
 
 fn kind_name(notice: &Notice) -> &'static str {
-    notice.kind.map_or("test", Trouble::name)
+    notice.kind.map_or("test", AlertKind::name)
 }
 
 fn plain(notice: &Notice) -> Value {
@@ -111,16 +111,16 @@ fn inert(text: &str) -> String {
 
 fn alert(notice: &Notice) -> Value {
     let (name, severity) = match notice.kind {
-        Some(Trouble::Orphan) => ("LasthopJobOrphaned", "critical"),
-        Some(Trouble::Abandoned) => ("LasthopJobAbandoned", "warning"),
+        Some(AlertKind::Orphan) => ("LasthopJobOrphaned", "critical"),
+        Some(AlertKind::Abandoned) => ("LasthopJobAbandoned", "warning"),
         // With the labels of the next, its end would resolve an alert that still holds.
-        Some(Trouble::Missed) if notice.is_past => ("LasthopJobMissedRun", "warning"),
-        Some(Trouble::Missed) => ("LasthopJobNeverStarted", "critical"),
-        Some(Trouble::Unseen) => ("LasthopJobUnseen", "warning"),
-        Some(Trouble::Finding) => ("LasthopJobFinding", "warning"),
+        Some(AlertKind::Missed) if notice.is_past => ("LasthopJobMissedRun", "warning"),
+        Some(AlertKind::Missed) => ("LasthopJobNeverStarted", "critical"),
+        Some(AlertKind::Unseen) => ("LasthopJobUnseen", "warning"),
+        Some(AlertKind::Finding) => ("LasthopJobFinding", "warning"),
         None => ("LasthopTest", "warning"),
     };
-    let is_one_job = notice.count == 1 && notice.kind != Some(Trouble::Missed);
+    let is_one_job = notice.count == 1 && notice.kind != Some(AlertKind::Missed);
     let Route { surface, job_name, labels } = &notice.route;
     let own = [
         Some(name),

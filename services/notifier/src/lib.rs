@@ -27,7 +27,7 @@ mod state;
 
 use std::sync::Arc;
 
-use lasthop_verdict::Trouble;
+use lasthop_verdict::AlertKind;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -82,7 +82,7 @@ async fn supervise(
     loop {
         let (targets, stop) = (settings.borrow_and_update().clone(), CancellationToken::new());
         forget_other_receivers(targets.clone(), Arc::clone(&store)).await;
-        let wants_missed = targets.iter().any(|it| it.receiver.on.contains(&Trouble::Missed));
+        let wants_missed = targets.iter().any(|it| it.receiver.on.contains(&AlertKind::Missed));
         if wants_missed && verdicts.is_shard() {
             tracing::warn!("a shard notifies of no missed run: use the alert LasthopRunMissed");
         }

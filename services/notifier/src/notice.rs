@@ -1,7 +1,7 @@
 //! What a notification says, from how things stand as it is sent.
 
 use lasthop_events::Timestamp;
-use lasthop_verdict::{DueTimes, Timetable, Trouble};
+use lasthop_verdict::{AlertKind, DueTimes, Timetable};
 use serde_json::{Map, Value, json};
 
 use crate::misses::Misses;
@@ -27,7 +27,7 @@ impl Status {
 pub(crate) struct Notice {
     pub(crate) id: String,
     /// `None` for a test.
-    pub(crate) kind: Option<Trouble>,
+    pub(crate) kind: Option<AlertKind>,
     pub(crate) status: Status,
     /// Whether it is of missed runs after which another had already started.
     pub(crate) is_past: bool,
@@ -54,10 +54,10 @@ pub(crate) struct Subject {
 impl Subject {
     pub(crate) fn find(
         verdicts: &dyn Verdicts,
-        kind: Trouble,
+        kind: AlertKind,
         name: &str,
     ) -> Result<Option<Self>, Error> {
-        if kind == Trouble::Missed {
+        if kind == AlertKind::Missed {
             return Ok(verdicts.timetables().get(name).map(|it| Self::of_schedule(name, it)));
         }
         let Some(job) = verdicts.job(name)? else { return Ok(None) };
@@ -176,7 +176,7 @@ impl Notice {
     fn single(it: &Notification, name: &str, subject: Option<Subject>) -> (Self, String) {
         let named = it.route.job_name.as_ref().map_or(String::new(), |it| format!(" ({it})"));
         let (title, url) = match it.kind {
-            Trouble::Missed => (missed_title(name, it), list_of(it)),
+            AlertKind::Missed => (missed_title(name, it), list_of(it)),
             kind => (format!("Job {name:?}{named} {}.", said_of(kind)[0]), link([("job", name)])),
         };
         let Some(Subject { row, is_firing, verdict, next_step, .. }) = subject else {
@@ -184,7 +184,7 @@ impl Notice {
             return (Self::firing(it, title, gone.to_owned(), url), gone.to_owned());
         };
         let ended = match row.get("in_window") {
-            Some(Value::Bool(false)) if it.kind > Trouble::Missed => {
+            Some(Value::Bool(false)) if it.kind > AlertKind::Missed => {
                 format!("It is older than the window, and no longer watched. {verdict}")
             }
             _ => verdict.clone(),
@@ -208,7 +208,7 @@ impl Notice {
         let said = if it.is_past { "schedules missed runs" } else { said_of(it.kind)[1] };
         let title = format!("{} {said}{shared}.", it.count);
         let advice = match it.kind {
-            Trouble::Missed => MISSED_ADVICE,
+            AlertKind::Missed => MISSED_ADVICE,
             _ => {
                 "So many may share one cause. The list gives each one's reason and next step: do \
                   not resend or rerun them all."
@@ -218,8 +218,11 @@ impl Notice {
         let mut detail = format!("{advice} More may follow in another summary.");
         detail.extend((!named.is_empty()).then(|| format!(" Among them: {}.", named.join(", "))));
         let ended = "That is no longer so for any of them, unless they are older than the window.";
-        let ended =
-            if it.kind > Trouble::Missed { ended } else { "That is no longer so for any of them." };
+        let ended = if it.kind > AlertKind::Missed {
+            ended
+        } else {
+            "That is no longer so for any of them."
+        };
         let ended = match it.is_past {
             true => format!("Among them: {}.", named.join(", ")),
             false => ended.to_owned(),
@@ -252,30 +255,30 @@ impl Notice {
 }
 
 /// What a title says of one job, and of several.
-fn said_of(kind: Trouble) -> [&'static str; 2] {
+fn said_of(kind: AlertKind) -> [&'static str; 2] {
     match kind {
-        Trouble::Orphan => ["never reached whoever asked", "results never reached whoever asked"],
-        Trouble::Abandoned => ["never finished", "jobs never finished"],
-        Trouble::Missed => ["never started", "scheduled runs never started"],
-        Trouble::Unseen => ["was not seen in time", "results were not seen in time"],
-        Trouble::Finding => ["has a finding", "jobs have findings"],
+        AlertKind::Orphan => ["never reached whoever asked", "results never reached whoever asked"],
+        AlertKind::Abandoned => ["never finished", "jobs never finished"],
+        AlertKind::Missed => ["never started", "scheduled runs never started"],
+        AlertKind::Unseen => ["was not seen in time", "results were not seen in time"],
+        AlertKind::Finding => ["has a finding", "jobs have findings"],
     }
 }
 
 /// The page's list that has the notification's subjects.
 fn list_of(it: &Notification) -> String {
     let (view, state) = match it.kind {
-        Trouble::Missed => return link([("view", "schedules")]),
-        Trouble::Orphan => ("orphans", None),
-        Trouble::Abandoned => ("overdue", Some("abandoned")),
-        Trouble::Unseen => ("overdue", Some("delivered_not_seen")),
-        Trouble::Finding => ("findings", None),
+        AlertKind::Missed => return link([("view", "schedules")]),
+        AlertKind::Orphan => ("orphans", None),
+        AlertKind::Abandoned => ("overdue", Some("abandoned")),
+        AlertKind::Unseen => ("overdue", Some("delivered_not_seen")),
+        AlertKind::Finding => ("findings", None),
     };
-    let job_name = it.route.job_name.as_deref().filter(|_| it.kind != Trouble::Finding);
+    let job_name = it.route.job_name.as_deref().filter(|_| it.kind != AlertKind::Finding);
     let surface = it.route.surface.as_deref();
     let all =
         [("view", Some(view)), ("state", state), ("surface", surface), ("job_name", job_name)];
-    let newest = (it.kind != Trouble::Finding).then_some(("order", "newest"));
+    let newest = (it.kind != AlertKind::Finding).then_some(("order", "newest"));
     link(all.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(newest))
 }
 

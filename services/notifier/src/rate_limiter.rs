@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lasthop_verdict::Trouble;
+use lasthop_verdict::AlertKind;
 
 use crate::alerts::Alert;
 use crate::route::{Grouping, Route};
@@ -41,7 +41,7 @@ pub(crate) struct RateLimiter {
     /// How many alerts may be sent one by one, as of `renewed`.
     allowance: f64,
     renewed: Instant,
-    waits: BTreeMap<(Trouble, Route), Wait>,
+    waits: BTreeMap<(AlertKind, Route), Wait>,
     recent: VecDeque<Arc<Route>>,
 }
 
@@ -62,11 +62,11 @@ impl RateLimiter {
     pub(crate) fn admit<'a>(
         &mut self,
         new: &[&'a Alert],
-        is_open: impl Fn(Trouble, &Route) -> bool,
+        is_open: impl Fn(AlertKind, &Route) -> bool,
         now: Instant,
     ) -> Vec<Group<'a>> {
         self.waits.retain(|_, wait| now - wait.began < 2 * wait.length + LASTING);
-        let in_force = |((kind, route), wait): &(&(Trouble, Route), &Wait)| {
+        let in_force = |((kind, route), wait): &(&(AlertKind, Route), &Wait)| {
             let waited = now - wait.began;
             waited < wait.length && (waited < LASTING || is_open(*kind, route))
         };
@@ -92,7 +92,7 @@ impl RateLimiter {
     fn summarise<'a>(&mut self, alerts: &[&'a Alert], now: Instant) -> Vec<Group<'a>> {
         let routes = alerts.iter().map(|alert| &alert.route).chain(&self.recent);
         let grouping = Grouping::of(&routes.map(|it| &**it).collect::<Vec<_>>(), self.most_groups);
-        let mut groups: BTreeMap<(Trouble, Route), Vec<&Alert>> = BTreeMap::new();
+        let mut groups: BTreeMap<(AlertKind, Route), Vec<&Alert>> = BTreeMap::new();
         for alert in alerts {
             groups.entry((alert.kind, grouping.group_of(&alert.route))).or_default().push(alert);
         }
@@ -121,7 +121,7 @@ mod tests {
     fn alert(number: u64, team: &str) -> Alert {
         let labels = [("team", team.to_owned()), ("customer", number.to_string())];
         let route = Route::new(Some("sms"), None, labels.map(|(k, v)| (k.to_owned(), v)).into());
-        Alert::new(Trouble::Orphan, &number.to_string(), route.into())
+        Alert::new(AlertKind::Orphan, &number.to_string(), route.into())
     }
 
     /// Each group's second, team and size, when `lost` gives the alerts of each second.

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use lasthop_events::Timestamp;
 use lasthop_transport::http::agent_config;
-use lasthop_verdict::Trouble;
+use lasthop_verdict::AlertKind;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use ureq::Agent;
@@ -19,7 +19,7 @@ use crate::notice::Notice;
 use crate::route::{MAX_VALUE_BYTES, Route};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const DEFAULT_KINDS: [Trouble; 3] = [Trouble::Orphan, Trouble::Abandoned, Trouble::Missed];
+const DEFAULT_KINDS: [AlertKind; 3] = [AlertKind::Orphan, AlertKind::Abandoned, AlertKind::Missed];
 const DEFAULT_BURST: u16 = 30;
 const ALERTS_PATH: &str = "/api/v2/alerts";
 
@@ -44,7 +44,7 @@ pub struct Receiver {
     /// The store keeps what the receiver was sent under this hash of its settings.
     pub(crate) key: String,
     pub(crate) format: Format,
-    pub(crate) on: BTreeSet<Trouble>,
+    pub(crate) on: BTreeSet<AlertKind>,
     pub(crate) pattern: Route,
     pub(crate) burst: u16,
     pub(crate) public_url: Option<String>,
@@ -149,7 +149,7 @@ impl NotifySection {
             Some(name) => Some(signing_key(&secret("secret_env", &name)?)?),
             None => None,
         };
-        let kind = |name: &String| one_of("on", name, Trouble::ALL, Trouble::name);
+        let kind = |name: &String| one_of("on", name, AlertKind::ALL, AlertKind::name);
         let on: BTreeSet<_> = match self.on {
             Some(names) if names.is_empty() => return Err("on: it is empty".to_owned()),
             Some(names) => names.iter().map(kind).collect::<Result<_, _>>()?,

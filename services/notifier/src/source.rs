@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lasthop_events::Timestamp;
-use lasthop_verdict::{Timetable, Trouble};
+use lasthop_verdict::{AlertKind, Timetable};
 use serde_json::{Map, Value};
 
 /// The notifier only logs an error and tries again, so it needs nothing but the message.
@@ -24,7 +24,7 @@ pub trait Verdicts: Send + Sync {
     fn is_shard(&self) -> bool;
 
     /// This is `None` while the service is not caught up, when no alert may be sent or resolved.
-    fn version(&self, kind: Trouble) -> Option<Version>;
+    fn version(&self, kind: AlertKind) -> Option<Version>;
 
     /// Waits briefly until the lists of jobs and the timetables reflect all that the log holds now.
     /// It is false if they may not.
@@ -38,7 +38,7 @@ pub trait Verdicts: Send + Sync {
     /// Hands `each` every job that has this kind of alert, in any order.
     fn alerting_jobs(
         &self,
-        kind: Trouble,
+        kind: AlertKind,
         each: &mut dyn FnMut(ListedJob<'_>),
     ) -> Result<(), Error>;
 
@@ -79,7 +79,7 @@ pub struct ListedJob<'a> {
 pub struct Job {
     /// Its row of the relation `jobs`, which goes to receivers as it is.
     pub row: Map<String, Value>,
-    pub alerts: Vec<Trouble>,
+    pub alerts: Vec<AlertKind>,
     pub events_total: u64,
     /// The verdict and the findings, in sentences.
     pub verdict: String,

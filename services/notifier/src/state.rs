@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use lasthop_events::Timestamp;
-use lasthop_verdict::Trouble;
+use lasthop_verdict::AlertKind;
 use serde::{Deserialize, Serialize};
 
 use crate::alerts::Alert;
@@ -22,7 +22,7 @@ const NAMED: usize = 10;
 pub(crate) struct Notification {
     pub(crate) id: String,
     #[serde(rename = "trouble")]
-    pub(crate) kind: Trouble,
+    pub(crate) kind: AlertKind,
     /// It never changes, since Alertmanager knows an alert by its labels.
     pub(crate) route: Route,
     pub(crate) began_at: Timestamp,
@@ -142,7 +142,7 @@ impl ReceiverState {
             .collect()
     }
 
-    pub(crate) fn is_open(&self, kind: Trouble, group: &Route) -> bool {
+    pub(crate) fn is_open(&self, kind: AlertKind, group: &Route) -> bool {
         self.notifications
             .values()
             .any(|it| it.kind == kind && !it.resolved && group.covers(&it.route))

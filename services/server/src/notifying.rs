@@ -4,11 +4,10 @@ use async_trait::async_trait;
 use lasthop_notifier::{
     Error, Job, ListedJob, StateChange, StateStore, Timetables, Verdicts, Version,
 };
-use lasthop_store::{Admin, Limits, Troubled};
-use lasthop_verdict::Trouble;
+use lasthop_store::{Admin, AlertingJob, Limits, Reads};
+use lasthop_verdict::AlertKind;
 use serde_json::{Map, Value};
 
-use crate::auditor::Reads;
 use crate::{Auditor, explained};
 
 /// What a look-up adds to a job's row, and a notification leaves out.
@@ -27,9 +26,9 @@ impl Verdicts for NotifierBackend {
         self.is_shard
     }
 
-    fn version(&self, kind: Trouble) -> Option<Version> {
+    fn version(&self, kind: AlertKind) -> Option<Version> {
         let latest = self.auditor.refreshed().filter(|_| self.auditor.health().caught_up())?;
-        let number = latest.counts.trouble_versions[kind as usize];
+        let number = latest.counts.alert_versions[kind as usize];
         Some(Version { number, counted_at: latest.counts.now })
     }
 
@@ -38,7 +37,7 @@ impl Verdicts for NotifierBackend {
     }
 
     async fn catch_up_jobs(&self) -> bool {
-        self.auditor.catch_up(Reads::History).await
+        self.auditor.catch_up(Reads::State).await
     }
 
     fn timetables(&self) -> Timetables {
@@ -47,22 +46,22 @@ impl Verdicts for NotifierBackend {
 
     fn alerting_jobs(
         &self,
-        kind: Trouble,
+        kind: AlertKind,
         each: &mut dyn FnMut(ListedJob<'_>),
     ) -> Result<(), Error> {
-        let pass_on = |Troubled { job_id, surface, job_name, labels }: Troubled<'_>| {
+        let pass_on = |AlertingJob { job_id, surface, job_name, labels }: AlertingJob<'_>| {
             let labels =
                 labels.map(|it| serde_json::from_str(it).expect("labels are a map of text"));
             each(ListedJob { job_id, surface, job_name, labels: labels.unwrap_or_default() });
         };
-        Ok(self.store.reader.troubled(kind, pass_on)?)
+        Ok(self.store.reader.alerting_jobs(kind, pass_on)?)
     }
 
     fn job(&self, job_id: &str) -> Result<Option<Job>, Error> {
         let Some(found) = self.store.reader.job(job_id, Limits::default())? else {
             return Ok(None);
         };
-        let (alerts, last_seq) = (found.troubles.clone(), found.last_seq);
+        let (alerts, last_seq) = (found.alerts.clone(), found.last_seq);
         let mut row = explained(found, true)?;
         let [explanation, events_total, ..] =
             LOOK_UP_FIELDS.map(|field| row.shift_remove(field).unwrap_or_default());

@@ -28,6 +28,7 @@
 
 mod advice;
 mod agreeing;
+mod alert;
 mod attempts;
 mod case;
 mod claim;
@@ -46,9 +47,9 @@ mod schedule;
 mod spellings;
 mod timetable;
 mod tries;
-mod trouble;
 
 pub use advice::{Advice, Context, advise};
+pub use alert::AlertKind;
 pub use case::{Case, Verdict};
 pub use claim::{Refusal, Standing, claimed_attempt, standing};
 pub use completeness::{Completeness, Gap};
@@ -60,7 +61,6 @@ pub use receipts::Message;
 pub use reconcile::{Reconciliation, Step, is_from_a_producer};
 pub use schedule::{Rhythm, Schedule};
 pub use timetable::{Counting, DueTimes, Timetable};
-pub use trouble::Trouble;
 
 /// Raise this when the same events give other facts or notes, or are packed differently: stores
 /// then rebuild on opening.

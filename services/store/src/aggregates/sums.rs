@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lasthop_events::Timestamp;
-use lasthop_verdict::{Case, DeadlineTable, FOLD_VERSION, Reason, Stage, Trouble, Verdict};
+use lasthop_verdict::{AlertKind, Case, DeadlineTable, FOLD_VERSION, Reason, Stage, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::aggregates::greatest::Greatest;
@@ -136,8 +136,8 @@ pub(crate) struct Sums {
     by_label: foldhash::HashMap<String, SurfaceSums>,
     unmatched: u64,
     unjudged_handoffs: u64,
-    /// For each kind of trouble, whether the jobs that have it may have changed.
-    pub(crate) touched: [bool; Trouble::ALL.len()],
+    /// For each kind of alert, whether the jobs that have it may have changed.
+    pub(crate) touched: [bool; AlertKind::ALL.len()],
 }
 
 impl Sums {
@@ -158,8 +158,8 @@ impl Sums {
         let (rules, surface) = (&self.rules, case.surface.as_str());
         let verdict = case.judge(&rules.deadlines, rules.is_shard, now);
         let in_window = case.dated_at >= now - rules.window;
-        for (trouble, touched) in Trouble::ALL.into_iter().zip(&mut self.touched) {
-            *touched |= trouble.holds(case, &verdict, in_window);
+        for (alert, touched) in AlertKind::ALL.into_iter().zip(&mut self.touched) {
+            *touched |= alert.holds(case, &verdict, in_window);
         }
         if in_window && case.stage == Stage::Unmatched && !case.dismissed {
             sign.count(&mut self.unmatched);
@@ -199,7 +199,7 @@ impl Sums {
             unmatched: self.unmatched,
             unmatched_receipts: BTreeMap::new(),
             unjudged_handoffs: self.unjudged_handoffs,
-            trouble_versions: [0; _],
+            alert_versions: [0; _],
             cost,
         }
     }

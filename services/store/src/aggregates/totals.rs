@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lasthop_events::Timestamp;
-use lasthop_verdict::{Finding, Reason, Trouble};
+use lasthop_verdict::{AlertKind, Finding, Reason};
 use serde::{Deserialize, Serialize};
 
 /// The upper bounds of the latency histograms' buckets, in seconds.
@@ -56,8 +56,8 @@ pub struct Counts {
     pub unmatched_receipts: BTreeMap<String, u64>,
     /// Jobs whose handoff this shard sees only one end of.
     pub unjudged_handoffs: u64,
-    /// For each kind of trouble, a number that grows whenever the jobs that have it may have changed.
-    pub trouble_versions: [u64; Trouble::ALL.len()],
+    /// For each kind of alert, a number that grows whenever the jobs that have it may have changed.
+    pub alert_versions: [u64; AlertKind::ALL.len()],
     /// How long the counting took, less the wait for a commit to end.
     pub cost: Duration,
 }

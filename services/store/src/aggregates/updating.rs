@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use duckdb::Connection;
 use lasthop_events::Timestamp;
-use lasthop_verdict::{Case, Trouble};
+use lasthop_verdict::{AlertKind, Case};
 use parking_lot::Mutex;
 
 use crate::aggregates::cases;
@@ -50,7 +50,7 @@ pub(crate) struct Aggregates {
     /// across a commit, so that it can be taken together with a snapshot that matches it.
     changes: Mutex<Option<Vec<Changes>>>,
     receipts: Mutex<UnmatchedCounts>,
-    trouble_versions: Mutex<[u64; Trouble::ALL.len()]>,
+    alert_versions: Mutex<[u64; AlertKind::ALL.len()]>,
 }
 
 impl Aggregates {
@@ -99,7 +99,7 @@ impl Aggregates {
             self.update(None, db, rules.clone(), now)
         });
         let (sums, cost) = counted.map(|(new, cost)| (sums.insert(new), cost))?;
-        let mut versions = self.trouble_versions.lock();
+        let mut versions = self.alert_versions.lock();
         for (version, touched) in versions.iter_mut().zip(std::mem::take(&mut sums.touched)) {
             *version += u64::from(touched);
         }
@@ -108,7 +108,7 @@ impl Aggregates {
             let _memory = db.memory.reserve();
             receipts.get(db)
         })?;
-        Ok(Counts { unmatched_receipts, trouble_versions: *versions, ..sums.counts(cost) })
+        Ok(Counts { unmatched_receipts, alert_versions: *versions, ..sums.counts(cost) })
     }
 
     fn update(

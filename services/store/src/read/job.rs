@@ -5,7 +5,7 @@ use std::sync::Arc;
 use duckdb::Connection;
 use lasthop_events::Timestamp;
 use lasthop_verdict::{
-    Case, Completeness, Context, Doubt, Facts, Finding, Gap, Links, Reason, Trouble, advise,
+    AlertKind, Case, Completeness, Context, Doubt, Facts, Finding, Gap, Links, Reason, advise,
 };
 use serde_json::{Map, Value, json};
 
@@ -23,7 +23,7 @@ pub struct FoundJob {
     /// Its row from `jobs`, with `rejects`, `events_total` and `events`.
     pub row: Map<String, Value>,
     pub last_seq: i64,
-    pub troubles: Vec<Trouble>,
+    pub alerts: Vec<AlertKind>,
     pub judged_at: Timestamp,
     /// The earliest time at which a look can prove that its sends have not arrived.
     pub may_look_at: Option<Timestamp>,
@@ -56,7 +56,7 @@ impl Reader {
         let job_id = job_id.trim();
         let Some(found) = self.look_up(job_id, limits)? else { return Ok(None) };
         let (facts, context) = (&found.job.facts(), found.context());
-        let ((mut row, troubles), mut story) = (found.row(job_id, facts), Story::default());
+        let ((mut row, alerts), mut story) = (found.row(job_id, facts), Story::default());
         each_event(&found.state.records(), Key::of_job(job_id), job_id, |logged| story.add(logged))
             .map_err(|error| self.published.mend(error))?;
         found.job.receipts.iter().for_each(|receipt| story.add(receipt.clone()));
@@ -66,7 +66,7 @@ impl Reader {
         Ok(Some(FoundJob {
             row,
             last_seq: found.job.last_seq(),
-            troubles,
+            alerts,
             judged_at: found.now,
             may_look_at: context.may_look_at(facts),
             doubt: facts.doubt,
@@ -103,12 +103,12 @@ impl LookUp {
         Context { deadlines, completeness: self.completeness, is_rejected, now: self.now }
     }
 
-    /// As the view `jobs` has it, less `last_seq`, and the job's troubles.
+    /// As the view `jobs` has it, less `last_seq`, and the job's alerts.
     pub(crate) fn row(
         &self,
         job_id: &str,
         facts: &Facts<'_>,
-    ) -> (Map<String, Value>, Vec<Trouble>) {
+    ) -> (Map<String, Value>, Vec<AlertKind>) {
         let links = Links::of(Key::of_job(job_id), facts, Key::of_job);
         let case = Case::of(facts, links.handoff(self.job.notes()));
         let verdict = case.judge(&self.settings.deadlines, self.is_shard, self.now);
@@ -147,7 +147,10 @@ impl LookUp {
         }) else {
             unreachable!("it is an object")
         };
-        (row, Trouble::ALL.into_iter().filter(|it| it.holds(&case, &verdict, in_window)).collect())
+        (
+            row,
+            AlertKind::ALL.into_iter().filter(|it| it.holds(&case, &verdict, in_window)).collect(),
+        )
     }
 }
 

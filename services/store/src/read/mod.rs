@@ -1,5 +1,6 @@
 //! Everything that only reads.
 
+pub(crate) mod alerts;
 pub(crate) mod catalog;
 pub(crate) mod claim;
 pub(crate) mod erasable;
@@ -11,4 +12,3 @@ pub(crate) mod result;
 pub(crate) mod sandbox;
 pub(crate) mod snapshot;
 mod story;
-pub(crate) mod troubles;

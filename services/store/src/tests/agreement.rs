@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lasthop_events::Timestamp;
-use lasthop_verdict::{Finding, Reason, Trouble};
+use lasthop_verdict::{AlertKind, Finding, Reason};
 use serde_json::Value;
 
 use super::{objects, oracle};
-use crate::{Counts, FoundJob, LATENCY_BOUNDS, Limits, Reader, SurfaceCounts, Troubled};
+use crate::{AlertingJob, Counts, FoundJob, LATENCY_BOUNDS, Limits, Reader, SurfaceCounts};
 
 pub const EVERYTHING: &str = "SELECT * EXCLUDE (last_seq) FROM jobs ORDER BY id";
 
@@ -107,16 +107,16 @@ pub fn assert_agrees_with_the_views(reader: &Reader, case: &str) -> Vec<Value> {
     let (jobs, counts) = (sql(reader, EVERYTHING), reader.count().unwrap());
     assert_eq!(counted(&counts), defined(&jobs, counts.now), "{case}");
     let mut listed = BTreeSet::new();
-    for trouble in Trouble::ALL {
-        let note = |job: Troubled<'_>| assert!(listed.insert((job.job_id.to_owned(), trouble)));
-        reader.troubled(trouble, note).unwrap();
+    for alert in AlertKind::ALL {
+        let note = |job: AlertingJob<'_>| assert!(listed.insert((job.job_id.to_owned(), alert)));
+        reader.alerting_jobs(alert, note).unwrap();
     }
     for job in &jobs {
         let id = job["id"].as_str().unwrap();
-        let FoundJob { row: mut found, troubles, .. } =
+        let FoundJob { row: mut found, alerts, .. } =
             reader.job(id, Limits::NONE).unwrap().unwrap();
-        let has = |trouble: &Trouble| listed.contains(&(id.to_owned(), *trouble));
-        assert_eq!(troubles, Vec::from_iter(Trouble::ALL.into_iter().filter(has)), "{case}: {job}");
+        let has = |alert: &AlertKind| listed.contains(&(id.to_owned(), *alert));
+        assert_eq!(alerts, Vec::from_iter(AlertKind::ALL.into_iter().filter(has)), "{case}: {job}");
         found.retain(|column, _| !["rejects", "events", "events_total"].contains(&column.as_str()));
         assert_eq!(Value::Object(found).to_string(), job.to_string(), "{case}");
     }

@@ -1,15 +1,15 @@
-//! Lists the jobs that have a kind of trouble, with what they are routed by.
+//! Lists the jobs that have a kind of alert, with what they are routed by.
 
 use duckdb::arrow::array::{Array, AsArray};
-use lasthop_verdict::Trouble;
+use lasthop_verdict::AlertKind;
 
 use crate::db::columns;
 use crate::error::{Doing, Result};
 use crate::{Limits, Reader};
 
-const TROUBLES: &str = include_str!("../../../../queries/internal/troubles.sql");
+const ALERTS: &str = include_str!("../../../../queries/internal/alerts.sql");
 
-pub struct Troubled<'a> {
+pub struct AlertingJob<'a> {
     pub job_id: &'a str,
     pub surface: &'a str,
     pub job_name: Option<&'a str>,
@@ -19,10 +19,14 @@ pub struct Troubled<'a> {
 
 impl Reader {
     /// Hands `each` every such job, in no promised order.
-    pub fn troubled(&self, trouble: Trouble, mut each: impl FnMut(Troubled<'_>)) -> Result<()> {
+    pub fn alerting_jobs(
+        &self,
+        alert: AlertKind,
+        mut each: impl FnMut(AlertingJob<'_>),
+    ) -> Result<()> {
         self.watched(Limits::NONE, |db| {
-            db.execute("SET VARIABLE trouble = ?", [trouble.name()]).doing("set a parameter")?;
-            let mut statement = db.prepare(TROUBLES).doing("list the jobs in trouble")?;
+            db.execute("SET VARIABLE alert = ?", [alert.name()]).doing("set a parameter")?;
+            let mut statement = db.prepare(ALERTS).doing("list the jobs with an alert")?;
             columns::stream(&mut statement, [], |rows| {
                 for row in 0..rows.num_rows() {
                     let [job_id, surface, job_name, labels] = [0, 1, 2, 3].map(|at| {
@@ -30,7 +34,7 @@ impl Reader {
                         column.is_valid(row).then(|| column.value(row))
                     });
                     let (job_id, surface) = job_id.zip(surface).expect("a job has both");
-                    each(Troubled { job_id, surface, job_name, labels });
+                    each(AlertingJob { job_id, surface, job_name, labels });
                 }
                 Ok(true)
             })

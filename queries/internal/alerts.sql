@@ -1,7 +1,7 @@
--- The jobs that have one kind of trouble, as services/verdict/src/trouble.rs has them.
+-- The jobs that have one kind of alert, as services/verdict/src/alert.rs has them.
 SELECT job_id, surface, job_name, to_json(labels)::VARCHAR AS labels
 FROM verdicts
-WHERE CASE getvariable('trouble')
+WHERE CASE getvariable('alert')
     WHEN 'orphan' THEN stage = 'never_delivered' AND orphan
     WHEN 'abandoned' THEN stage = 'unfinished' AND overdue
     WHEN 'unseen' THEN stage = 'delivered_not_seen' AND overdue AND in_window

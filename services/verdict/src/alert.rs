@@ -10,7 +10,7 @@ use crate::{Case, Stage, Verdict};
 )]
 #[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
-pub enum Trouble {
+pub enum AlertKind {
     Orphan,
     Abandoned,
     /// This one is about a schedule, and the others are about a job.
@@ -19,7 +19,7 @@ pub enum Trouble {
     Finding,
 }
 
-impl Trouble {
+impl AlertKind {
     pub const ALL: [Self; 5] =
         [Self::Orphan, Self::Abandoned, Self::Missed, Self::Unseen, Self::Finding];
 
@@ -27,7 +27,7 @@ impl Trouble {
         self.into()
     }
 
-    /// Whether a job has this kind of alert. `queries/internal/troubles.sql` says the same.
+    /// Whether a job has this kind of alert. `queries/internal/alerts.sql` says the same.
     pub fn holds(self, case: &Case, verdict: &Verdict, in_window: bool) -> bool {
         match self {
             Self::Orphan => verdict.orphan,
