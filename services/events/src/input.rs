@@ -158,15 +158,21 @@ impl<'a> Input<'a> {
 
     fn labels(self) -> Result<Option<Value>, Rejection> {
         let Self::Map(entries) = self else { return Err(self.expected("an object of strings")) };
-        let mut labels = BTreeMap::<Text, Text>::new();
+        let mut labels = Vec::<(Text, Text)>::with_capacity(entries.len());
         for (key, value) in entries.into_iter().filter(|(_, value)| !value.is_absent()) {
             let value = match value {
                 Self::Flag(flag) => flag.to_string().into(),
                 other => other.words()?,
             };
-            labels.insert(key.into(), value.into());
+            labels.push((key.into(), value.into()));
         }
-        Ok((!labels.is_empty()).then(|| Value::Labels(labels.into_iter().collect())))
+        if !labels.is_sorted_by(|a, b| a.0 < b.0) {
+            // Of two with one key, the later holds.
+            labels.reverse();
+            labels.sort_by(|a, b| a.0.cmp(&b.0));
+            labels.dedup_by(|a, b| a.0 == b.0);
+        }
+        Ok((!labels.is_empty()).then(|| Value::Labels(labels.into())))
     }
 }
 

@@ -43,8 +43,14 @@ fn put_texts<'a>(texts: impl Iterator<Item = &'a Text> + Clone, out: &mut Vec<u8
     texts.for_each(|text| put_bytes(text.as_bytes(), out));
 }
 
-fn texts(mut bytes: &[u8]) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || str::from_utf8(take_bytes(&mut bytes)?).ok())
+fn texts(all: &[u8]) -> impl Iterator<Item = &str> {
+    // Short lengths are ASCII, so one check mostly does for all the texts.
+    let (checked, mut rest) = (str::from_utf8(all).ok(), all);
+    std::iter::from_fn(move || {
+        let text = take_bytes(&mut rest)?;
+        let end = all.len() - rest.len();
+        checked.map_or_else(|| str::from_utf8(text).ok(), |all| all.get(end - text.len()..end))
+    })
 }
 
 fn pairs(bytes: &[u8]) -> impl Iterator<Item = (&str, &str)> {
@@ -81,7 +87,11 @@ impl<'a> PackedField<'a> {
             Shape::Count => Value::Count(u16::from_le_bytes(bytes.try_into().ok()?)),
             Shape::Ids => Value::Ids(texts(bytes).map(Text::from).collect()),
             Shape::Labels => {
-                Value::Labels(pairs(bytes).map(|(key, value)| (key.into(), value.into())).collect())
+                let mut rest = bytes;
+                let texts = std::iter::from_fn(|| take_bytes(&mut rest)).count();
+                let mut labels = Vec::with_capacity(texts / 2);
+                labels.extend(pairs(bytes).map(|(key, value)| (key.into(), value.into())));
+                Value::Labels(labels.into())
             }
         })
     }

@@ -16,7 +16,7 @@ use crate::{Error, Progress, Sink, Subscription, identity};
 
 /// A batch ends at every multiple of this many records, even if another ended shortly before, so
 /// that in a backlog the store can commit whole row groups.
-const BATCH_RECORDS: usize = 8_192;
+const BATCH_RECORDS: usize = 1_024;
 const BATCH_BYTES: usize = 8 * 1024 * 1024;
 /// How long an idle reader waits before it looks for new metadata, or a request to stop.
 const IDLE: Duration = Duration::from_millis(100);

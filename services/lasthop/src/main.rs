@@ -113,16 +113,7 @@ impl Command {
     }
 }
 
-/// Each commit frees tens of megabytes of columns, which mimalloc would keep for seconds.
-fn return_freed_memory_soon() {
-    use mimalloc::sys::{mi_option_arena_purge_immediate_size, mi_option_purge_delay};
-    let (kibibytes, milliseconds) = (1024, 100);
-    mimalloc::option_set(mi_option_arena_purge_immediate_size, kibibytes);
-    mimalloc::option_set(mi_option_purge_delay, milliseconds);
-}
-
 fn main() -> ExitCode {
-    return_freed_memory_soon();
     let command = arguments::command_line::parse::<Cli>().command;
     let filter = EnvFilter::try_from_env("LASTHOP_LOG").unwrap_or_else(|_| "info".into());
     tracing_subscriber::fmt()

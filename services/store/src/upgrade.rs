@@ -32,6 +32,7 @@ const COMPLETENESS_SINCE: usize = 10;
 /// The migration that parts the ledger into the log's state and the checkpoint.
 const LOG_STATE_SINCE: usize = 11;
 
+const NEW_LOG: &str = include_str!("../../../queries/schema/event_log.sql");
 const VIEWS: &str = concat!(
     include_str!("../../../queries/schema/views.sql"),
     include_str!("../../../queries/schema/comments.sql"),
@@ -68,6 +69,9 @@ pub(crate) fn upgrade(db: &Connection, mend: impl FnOnce(&mut LogState)) -> Resu
                 .map(drop)
                 .doing(&format!("apply migration {version}"))?,
         }
+    }
+    if applied.is_empty() {
+        db.execute_batch(NEW_LOG).doing("make the log")?;
     }
     check_release(db)?;
     let stored = StoredState::load(db)?;

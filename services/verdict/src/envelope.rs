@@ -1,5 +1,6 @@
 //! What a job says of itself, and the address that follows from it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use lasthop_events::{Event, EventType, Field, MAX_EVENT_BYTES, Text, Timestamp, Value};
@@ -114,7 +115,12 @@ impl<'a> Envelope<'a> {
 
 /// The labels of the job's starts and finishes, each key from the first that states it, for as
 /// many of the first stated as fit in one event.
-pub(crate) fn labels(events: &[&Event]) -> Option<Value> {
+pub(crate) fn labels<'a>(events: &[&'a Event]) -> Option<Cow<'a, Value>> {
+    let mut stated = ranked(events).filter_map(|(_, event)| event.get(Field::Labels));
+    let one = stated.next()?;
+    if stated.all(|other| other == one) {
+        return Some(Cow::Borrowed(one));
+    }
     let mut first = BTreeMap::new();
     for (rank, event) in ranked(events) {
         let Some(Value::Labels(labels)) = event.get(Field::Labels) else { continue };
@@ -135,7 +141,7 @@ pub(crate) fn labels(events: &[&Event]) -> Option<Value> {
         first = by_rank.into_iter().take_while(fits).collect();
     }
     let pairs = first.iter().map(|(key, (_, value))| ((*key).clone(), (*value).clone()));
-    (!first.is_empty()).then(|| Value::Labels(pairs.collect()))
+    Some(Cow::Owned(Value::Labels(pairs.collect())))
 }
 
 /// Where the result is owed.

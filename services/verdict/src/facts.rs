@@ -1,5 +1,7 @@
 //! What the fold finds out about a job.
 
+use std::borrow::Cow;
+
 use lasthop_events::{Timestamp, Value};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
@@ -189,5 +191,5 @@ pub struct Facts<'a> {
     pub origin_surface: Option<&'a str>,
     pub work_surface: Option<&'a str>,
     pub fallback_surface: Option<&'a str>,
-    pub labels: Option<Value>,
+    pub labels: Option<Cow<'a, Value>>,
 }

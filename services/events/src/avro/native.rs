@@ -67,8 +67,11 @@ impl<'a> Datum<'a> {
     /// An array or a map in at most one block. Each item takes a byte, which bounds the loop.
     fn items<T>(&mut self, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         let count = usize::try_from(self.long()?).ok()?;
-        let items = (0..count).map(|_| item(self)).collect();
-        (count == 0 || self.long()? == 0).then_some(items)?
+        let mut items = Vec::with_capacity(count.min(self.0.len()));
+        for _ in 0..count {
+            items.push(item(self)?);
+        }
+        (count == 0 || self.long()? == 0).then_some(items)
     }
 
     fn value(&mut self, shape: Shape) -> Option<Input<'a>> {

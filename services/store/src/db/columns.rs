@@ -9,7 +9,6 @@ use duckdb::arrow::array::{
 };
 use duckdb::arrow::datatypes::{DataType, Field, Schema};
 use duckdb::{Connection, Params, Row, Statement};
-use serde::Serializer;
 use uuid::Uuid;
 
 use crate::error::{Doing, Result};
@@ -43,11 +42,16 @@ pub(crate) struct JobIds {
 
 impl Default for JobIds {
     fn default() -> Self {
-        Self { uuids: FixedSizeBinaryBuilder::new(16), texts: StringBuilder::new() }
+        Self::with_capacity(0, 0)
     }
 }
 
 impl JobIds {
+    pub(crate) fn with_capacity(rows: usize, bytes: usize) -> Self {
+        let texts = StringBuilder::with_capacity(rows, bytes);
+        Self { uuids: FixedSizeBinaryBuilder::with_capacity(rows, 16), texts }
+    }
+
     /// The id is empty for a receipt.
     pub(crate) fn push(&mut self, job_id: &str) -> Result<()> {
         // Only the spelling that DuckDB gives back: lower case, with hyphens.
@@ -83,7 +87,11 @@ pub(crate) fn append(db: &Connection, table: &str, columns: Vec<ArrayRef>) -> Re
     };
     let schema = Schema::new(columns.iter().map(field).collect::<Vec<_>>());
     let rows = RecordBatch::try_new(Arc::new(schema), columns).doing(&doing)?;
-    let mut appender = db.appender(table).doing(&doing)?;
+    let mut appender = match table.strip_prefix("temp.") {
+        Some(table) => db.appender_to_catalog_and_db(table, "temp", "main"),
+        None => db.appender(table),
+    }
+    .doing(&doing)?;
     // Dropping the appender would flush too, but hide the error.
     (0..rows.num_rows()).step_by(ROWS_A_FLUSH).try_for_each(|first| {
         let some = rows.slice(first, ROWS_A_FLUSH.min(rows.num_rows() - first));
@@ -113,19 +121,8 @@ pub(crate) fn among(column: &str, numbers: &[i64]) -> String {
         let list: Vec<_> = numbers.iter().map(i64::to_string).collect();
         return format!("{column} IN ({})", list.join(","));
     }
-    format!("{column} IN (SELECT {})", unnested(numbers.iter().copied()))
-}
-
-/// An expression that gives a row for each number. One string is far quicker to parse and bind than
-/// a constant for each.
-pub(crate) fn unnested(numbers: impl Iterator<Item = i64>) -> String {
-    format!("unnest('{}'::BIGINT[])", serde_json::Value::from_iter(numbers))
-}
-
-/// Whether one scan should cover two rising values of a column by which a table is roughly ordered.
-/// DuckDB confines a scan to the row groups between them.
-pub(crate) fn are_near(lower: i64, higher: i64) -> bool {
-    higher - lower < 4 * ROW_GROUP
+    // One string is far quicker to parse and bind than a constant for each number.
+    format!("{column} IN (SELECT unnest('{}'::BIGINT[]))", serde_json::Value::from(numbers))
 }
 
 /// Runs a DELETE or an UPDATE on the rows whose `column`, by which the table is roughly ordered, is
@@ -138,31 +135,18 @@ pub(crate) fn change(
 ) -> Result<usize> {
     let mut numbers = numbers.to_vec();
     numbers.sort_unstable();
+    // A run of near numbers is one scan, which DuckDB confines to their row groups.
     let change_run = |run: &[i64]| {
         let (first, last, listed) = (run[0], run[run.len() - 1], among(column, run));
         let sql = format!("{statement} WHERE {column} BETWEEN {first} AND {last} AND {listed}");
         db.execute(&sql, []).doing(&format!("run {statement}"))
     };
-    numbers.chunk_by(|a, b| are_near(*a, *b)).map(change_run).sum()
+    numbers.chunk_by(|a, b| b - a < 4 * ROW_GROUP).map(change_run).sum()
 }
 
 /// `text` as a SQL string literal.
 pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
-}
-
-/// A JSON object of the entries, written in `buffer`, or `None` if there are none.
-pub(crate) fn json_object<V: serde::Serialize>(
-    entries: impl Iterator<Item = (&'static str, V)>,
-    buffer: &mut Vec<u8>,
-) -> Result<Option<&[u8]>> {
-    let mut entries = entries.peekable();
-    if entries.peek().is_none() {
-        return Ok(None);
-    }
-    buffer.clear();
-    serde_json::Serializer::new(&mut *buffer).collect_map(entries).doing("encode details")?;
-    Ok(Some(buffer))
 }
 
 /// Finishes a column of text that was gathered as bytes. Checking them all at once is far quicker

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use duckdb::{AccessMode, Config, Connection};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, RwLock};
 
 use crate::db::columns::literal;
 use crate::db::faults::Faults;
@@ -22,6 +22,10 @@ const SPILL_DIR: &str = "lasthop.duckdb.tmp";
 
 const RETRY_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 0 } else { 50 });
 const RETRIES: u32 = 5;
+/// The size of the write-ahead log at which it is merged into the database. A checkpoint rewrites each
+/// table's last row group, so fewer of them waste less.
+const CHECKPOINT_BYTES: u64 = if cfg!(test) { 256 << 10 } else { 48 << 20 };
+const NEVER: &str = "1TiB";
 /// Each merge rewrites up to three row groups, while writes wait.
 const MERGES_A_CHECKPOINT: u8 = 2;
 
@@ -34,18 +38,25 @@ pub(crate) struct Place {
     pub(crate) _lock: Option<File>,
 }
 
-struct Writing {
-    connection: Connection,
-    /// Whether DuckDB has been told that it may merge row groups.
-    may_vacuum: Option<bool>,
+/// What a transaction writes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Writing {
+    Log,
+    /// Drops tables, whose room only a checkpoint gives back. So it ends in one if it can.
+    Tables,
+    Other,
 }
 
 pub(crate) struct Database {
     /// Only cloned from.
     root: Mutex<Connection>,
-    /// Transactions take turns. DuckDB puts a checkpoint off while another transaction is open, so
-    /// two busy writers could otherwise put it off for ever.
-    writing: Mutex<Writing>,
+    /// The second is for the log alone, so that an append need not wait for a flush.
+    writers: [Mutex<Connection>; 2],
+    /// Transactions share it. One that is to end in a checkpoint takes it alone, since DuckDB puts a
+    /// checkpoint off while another is open, and two busy writers could put it off for ever.
+    gate: RwLock<()>,
+    /// Whether DuckDB has been told that it may merge row groups.
+    may_vacuum: Mutex<Option<bool>>,
     pub(crate) memory: Memory,
     /// The write that could not be made. None is tried after it.
     failure: OnceLock<String>,
@@ -58,7 +69,9 @@ impl Database {
     pub(crate) fn new(root: Connection, place: Place, memory_mib: u64) -> Result<Self> {
         let connect = || root.try_clone().doing("connect to the store");
         Ok(Self {
-            writing: Mutex::new(Writing { connection: connect()?, may_vacuum: None }),
+            writers: [connect()?, connect()?].map(Mutex::new),
+            gate: RwLock::new(()),
+            may_vacuum: Mutex::new(None),
             memory: Memory::of_opened(connect()?, memory_mib),
             root: Mutex::new(root),
             failure: OnceLock::new(),
@@ -77,25 +90,36 @@ impl Database {
     /// It is run again if it fails, since it may only have lacked memory. A commit can fail and have
     /// landed all the same, so `write` must be safe to repeat, or else notice that it is repeated.
     pub(crate) fn transact<T>(&self, write: impl Fn(&Connection) -> Result<T>) -> Result<T> {
-        self.transact_around(write, |commit| commit())
+        self.transact_as(Writing::Other, write, |commit| commit())
     }
 
     /// The same, where `around` is handed the commit to run.
-    pub(crate) fn transact_around<T>(
+    pub(crate) fn transact_as<T>(
         &self,
+        writing: Writing,
         write: impl Fn(&Connection) -> Result<T>,
         around: impl Fn(&dyn Fn() -> Result<()>) -> Result<()>,
     ) -> Result<T> {
-        let writing = self.writing.lock();
+        let db = &*self.writers[usize::from(writing == Writing::Log)].lock();
+        let wal_bytes = self.place.dir.join(WAL_FILE).metadata().map_or(0, |file| file.len());
+        let alone = (wal_bytes >= CHECKPOINT_BYTES || writing == Writing::Tables)
+            .then(|| self.gate.write());
+        let _shared = alone.is_none().then(|| self.gate.read());
         self.check_writable()?;
-        let (db, memory) = (&writing.connection, self.memory.reserve());
+        let memory = self.memory.reserve();
+        // DuckDB's own checkpoint waits for readers that need old versions, where CHECKPOINT would not.
+        let checkpoint_at = |size: &str| {
+            let set = |_| db.execute_batch(&format!("SET checkpoint_threshold = '{size}'"));
+            alone.as_ref().map(set).transpose().map(drop).doing("allow a checkpoint")
+        };
         let commit = || {
             db.execute_batch("COMMIT").doing("commit to the store")?;
             self.faults.after("commit")
         };
         let attempt = || {
-            let begun = db.execute_batch("BEGIN").doing("begin a transaction");
-            let written = begun.and_then(|()| write(db));
+            checkpoint_at("1KiB")?;
+            let written =
+                db.execute_batch("BEGIN").doing("begin a transaction").and_then(|()| write(db));
             // Even the rollback may lack memory. The next attempt's then does its work.
             written
                 .and_then(|written| around(&commit).map(|()| written))
@@ -113,8 +137,8 @@ impl Database {
         if let Err(error @ Error::Failed { .. }) = outcome {
             outcome = Err(self.note_failure(error));
         }
-        drop(memory);
-        MutexGuard::unlock_fair(writing);
+        // If this fails, checkpoints are only too frequent until the next one that is due.
+        checkpoint_at(NEVER).unwrap_or_default();
         outcome
     }
 
@@ -140,18 +164,20 @@ impl Database {
     /// Says whether checkpoints may merge row groups. DuckDB rewrites a group each time that a
     /// quarter of its rows have been deleted, which in a backlog would write most rows several times.
     pub(crate) fn allow_vacuum(&self, allowed: bool) {
-        let mut writing = self.writing.lock();
-        if writing.may_vacuum != Some(allowed) {
+        let mut may_vacuum = self.may_vacuum.lock();
+        if *may_vacuum != Some(allowed) {
             let merges = if allowed { MERGES_A_CHECKPOINT } else { 0 };
             let set = format!("SET GLOBAL max_vacuum_tasks = {merges}");
             // If this fails, the next call tries again.
-            writing.may_vacuum = writing.connection.execute_batch(&set).is_ok().then_some(allowed);
+            *may_vacuum = self.root.lock().execute_batch(&set).is_ok().then_some(allowed);
         }
     }
 
-    /// Moves the write-ahead log into the database, to spare the next start its replay.
+    /// Moves the write-ahead log into the database, to spare the next start its replay. No query may
+    /// be running.
     pub(crate) fn merge_wal(&self) {
-        if let Err(error) = self.writing.lock().connection.execute_batch("CHECKPOINT") {
+        let _alone = self.gate.write();
+        if let Err(error) = self.root.lock().execute_batch("CHECKPOINT") {
             tracing::warn!(%error, "the write-ahead log will be replayed at the next start");
         }
     }
@@ -159,7 +185,7 @@ impl Database {
 
 /// Every setting here is instance-wide and then locked, so that no statement can reach a file
 /// outside the staging directory, load an extension or change any setting but those that
-/// [`Memory`] and [`Database::allow_vacuum`] move.
+/// [`Memory`] and [`Database`] move.
 pub(crate) fn open(
     dir: &Path,
     staging: &Path,
@@ -171,15 +197,16 @@ pub(crate) fn open(
         .with("temp_directory", staging.with_file_name(SPILL_DIR).to_string_lossy())?
         .enable_autoload_extension(false)?
         .threads(threads.into())?
-        // A checkpoint rewrites each table's last row group, so fewer of them waste less.
-        .with("checkpoint_threshold", "48MiB")?
+        .with("checkpoint_threshold", NEVER)?
+        // Blocks come from one mapping that is used again, which spares a page fault for each.
+        .with("block_allocator_memory", std::env::var("BLK").unwrap_or("192MiB".into()))?
         .with("max_temp_directory_size", "8GiB")?;
     let db = Connection::open_with_flags(dir.join(DATABASE_FILE), config)?;
     let staging = literal(&staging.to_string_lossy());
     db.execute_batch(&format!(
         "SET GLOBAL TimeZone = 'UTC';
          SET allowed_directories = [{staging}];
-         SET allowed_configs = ['memory_limit', 'operator_memory_limit', 'max_vacuum_tasks'];
+         SET allowed_configs = ['memory_limit', 'operator_memory_limit', 'max_vacuum_tasks', 'checkpoint_threshold'];
          SET enable_external_access = false;
          SET lock_configuration = true;"
     ))?;

@@ -11,7 +11,7 @@ use lasthop_events::{Erasure, Timestamp};
 use parking_lot::{Mutex, RwLock};
 
 use crate::db::columns;
-use crate::db::database::{DATABASE_FILE, Database};
+use crate::db::database::{DATABASE_FILE, Database, Writing};
 use crate::error::{Error, Result};
 use crate::log::commit_marker::CommitMarker;
 use crate::log::erasures::{self, Erased};
@@ -207,11 +207,12 @@ impl Log {
         write: impl Fn(&Connection, &mut LogState) -> Result<T>,
     ) -> Result<T> {
         let began = Instant::now();
-        let (written, new) = self.db.transact(|db| {
+        let write = |db: &Connection| {
             let mut state = state.clone();
             let written = write(db, &mut state)?;
             Ok((written, stored.replace(db, state)?))
-        })?;
+        };
+        let (written, new) = self.db.transact_as(Writing::Log, write, |commit| commit())?;
         let old_end = std::mem::replace(stored, new).state.end();
         self.marker.iter().for_each(|marker| marker.raise(&stored.state));
 
@@ -239,7 +240,7 @@ fn number(
     let places = batches.iter().flat_map(|it| (0..it.events.len()).map(move |place| (it, place)));
     let places = by_job(&places.collect::<Vec<_>>(), |(batch, at)| batch.events.get(at).job_id);
     let mut numbered = PackedEvents::to_hold(batches);
-    let mut rows = LogRows::with_capacity(places.len());
+    let mut rows = LogRows::to_hold(batches);
     for (seq, (batch, place)) in (first_seq..).zip(places) {
         let mut event = batch.events.get(place);
         if erased.has(event) {

@@ -8,11 +8,12 @@ use duckdb::arrow::array::{
     TimestampMicrosecondBuilder, UInt8Builder,
 };
 use duckdb::arrow::datatypes::Int64Type;
+use lasthop_events::packed::PackedField;
 use lasthop_events::{Arrival, Draft, EventType, Field, Position, Timestamp, json};
 
 use crate::db::columns::{self, JobIds, finished};
 use crate::error::{Doing, Result};
-use crate::log::packed::{PackedEvent, PackedEvents};
+use crate::log::packed::{PackedBatch, PackedEvent, PackedEvents};
 
 /// The fields that an event of this type keeps in the columns `surface`, `thread`, `job_name` and
 /// `message_id`. The rest go to `details`, so the commonest events need no JSON.
@@ -39,20 +40,25 @@ pub(crate) struct LogRows {
     partitions: [Int32Builder; 2],
     offsets: Int64Builder,
     buffer: Vec<u8>,
+    /// The last labels, packed and as JSON. A job's next event mostly has the same.
+    labels: [Vec<u8>; 2],
 }
 
 impl LogRows {
-    pub(crate) fn with_capacity(rows: usize) -> Self {
+    pub(crate) fn to_hold(batches: &[PackedBatch]) -> Self {
+        let rows = batches.iter().map(|batch| batch.events.len()).sum();
+        let bytes = batches.iter().map(|batch| batch.events.footprint()).sum::<usize>();
         Self {
             seqs: Int64Builder::with_capacity(rows),
-            job_ids: JobIds::default(),
+            job_ids: JobIds::with_capacity(rows, bytes / 2),
             types: UInt8Builder::with_capacity(rows),
             times: std::array::from_fn(|_| TimestampMicrosecondBuilder::with_capacity(rows)),
-            fields: std::array::from_fn(|_| BinaryBuilder::with_capacity(rows, 0)),
-            details: BinaryBuilder::with_capacity(rows, 0),
+            fields: std::array::from_fn(|_| BinaryBuilder::with_capacity(rows, bytes / 8)),
+            details: BinaryBuilder::with_capacity(rows, bytes / 2),
             partitions: std::array::from_fn(|_| Int32Builder::with_capacity(rows)),
             offsets: Int64Builder::with_capacity(rows),
             buffer: Vec::new(),
+            labels: Default::default(),
         }
     }
 
@@ -69,16 +75,38 @@ impl LogRows {
         self.times[0].append_value(stamp.occurred_at.0);
         self.times[1].append_value(stamp.received_at.0);
         let (own, mut values) = (column_fields(stamp.event_type), [None; 4]);
-        let rest = event.fields().filter(|packed| {
-            let column = own.iter().position(|field| *field == packed.field);
-            column.inspect(|column| values[*column] = Some(packed.value)).is_none()
-        });
-        let rest = rest.map(|packed| (packed.field.name(), packed));
-        self.details.append_option(columns::json_object(rest, &mut self.buffer)?);
+        self.buffer.clear();
+        for packed in event.fields() {
+            match own.iter().position(|field| *field == packed.field) {
+                Some(column) => values[column] = Some(packed.value),
+                None => self.add_detail(packed).doing("encode details")?,
+            }
+        }
+        self.buffer.extend((!self.buffer.is_empty()).then_some(b'}'));
+        self.details.append_option(Some(&self.buffer).filter(|json| !json.is_empty()));
         self.fields.iter_mut().zip(values).for_each(|(column, value)| column.append_option(value));
         self.partitions[0].append_option(at.map(|(topic, _)| topic));
         self.partitions[1].append_option(at.map(|(_, at)| at.partition));
         self.offsets.append_option(at.map(|(_, at)| at.offset));
+        Ok(())
+    }
+
+    /// Adds a field to the JSON object that the buffer has begun.
+    fn add_detail(&mut self, packed: PackedField<'_>) -> serde_json::Result<()> {
+        let opening = if self.buffer.is_empty() { "{\"" } else { ",\"" };
+        [opening, packed.field.name(), "\":"]
+            .iter()
+            .for_each(|it| self.buffer.extend(it.as_bytes()));
+        if packed.field != Field::Labels {
+            return serde_json::to_writer(&mut self.buffer, &packed);
+        }
+        let [last, json] = &mut self.labels;
+        if last != packed.value {
+            packed.value.clone_into(last);
+            json.clear();
+            serde_json::to_writer(&mut *json, &packed)?;
+        }
+        self.buffer.extend_from_slice(json);
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use lasthop_verdict::{Facts, Links};
 
 use crate::aggregates::updating::Change;
 use crate::db::columns::{self, ROW_GROUP};
-use crate::db::database::Database;
+use crate::db::database::{Database, Writing};
 use crate::error::{Error, Result};
 use crate::key::Key;
 use crate::projection::checkpoint::{Checkpoint, Generation};
@@ -89,7 +89,8 @@ impl Flush {
                 Generation::Next => Ok(None),
             }
         };
-        let schedules = db.transact_around(
+        let schedules = db.transact_as(
+            Writing::Other,
             |connection| write(connection).map_err(Error::blame_bad_block),
             |commit| match generation {
                 Generation::Current => published.aggregates.commit(Some(&changes), commit),

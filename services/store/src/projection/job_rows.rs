@@ -12,11 +12,16 @@ use foldhash::HashMap;
 use lasthop_events::{Timestamp, comparable_thread};
 use lasthop_verdict::{Facts, Finding, Handoff, Reason, Stage};
 
+use serde::Serializer;
+
 use crate::db::columns::{self, JobIds, finished};
 use crate::error::{Doing, Error, Result};
 use crate::key::Key;
 use crate::projection::checkpoint::Generation;
 
+/// Only so many of the latest rows are updated in place. DuckDB's cost for that grows with how far the
+/// rows are spread, and would in the end pass that of replacing them.
+pub(super) const RECENT_ROWS: i64 = if cfg!(test) { 100 } else { 32 * columns::ROW_GROUP };
 /// What a row takes besides its text.
 const FIXED_BYTES: usize = 160;
 
@@ -102,7 +107,7 @@ impl RowChanges {
             facts.job_name.map(str::as_bytes),
             facts.parent_id.map(str::as_bytes),
             depends_on.as_deref().map(str::as_bytes),
-            columns::json_object(details(facts), buffer)?,
+            details(facts, buffer)?,
             facts.summary.map(str::as_bytes),
             facts.result_ref.map(str::as_bytes),
             Some(&labels[..]).filter(|json| !json.is_empty()),
@@ -195,9 +200,7 @@ impl RowChanges {
         rows.push(finished(self.lossy_reporting));
         let mut handoffs = BTreeMap::<Handoff, Vec<i64>>::new();
         self.handoffs.into_iter().for_each(|(row, to)| handoffs.entry(to).or_default().push(row));
-        let mut sightings = Vec::from_iter(self.sightings);
-        sightings.sort_unstable_by_key(|(number, _)| *number);
-        Ok(FinishedRows { obsolete: self.obsolete, rows, handoffs, sightings })
+        Ok(FinishedRows { obsolete: self.obsolete, rows, handoffs, sightings: self.sightings })
     }
 }
 
@@ -211,8 +214,7 @@ pub(super) struct FinishedRows {
     obsolete: Vec<i64>,
     rows: Vec<ArrayRef>,
     handoffs: BTreeMap<Handoff, Vec<i64>>,
-    /// By row number.
-    sightings: Vec<(i64, Sighting)>,
+    sightings: HashMap<i64, Sighting>,
 }
 
 impl FinishedRows {
@@ -232,22 +234,27 @@ impl FinishedRows {
             let set: Vec<_> = pairs.map(|(column, holds)| format!("{column} = {holds}")).collect();
             change(format!("UPDATE {table} SET {}", set.join(", ")), numbers)?;
         }
-        let mut runs = self.sightings.chunk_by(|a, b| columns::are_near(a.0, b.0));
-        runs.try_for_each(|run| one_for_each(set_seen(db, &table, run)?, run.len()))
+        one_for_each(self.set_seen(db, &table)?, self.sightings.len())
     }
-}
 
-fn set_seen(db: &Connection, table: &str, rows: &[(i64, Sighting)]) -> Result<usize> {
-    let numbers = columns::unnested(rows.iter().map(|(number, _)| *number));
-    let times = columns::unnested(rows.iter().map(|(_, it)| it.seen_at.0));
-    let seqs = columns::unnested(rows.iter().map(|(_, it)| it.last_seq));
-    let (first, last) = (rows[0].0, rows[rows.len() - 1].0);
-    let update = format!(
-        "UPDATE {table} SET stage = 'seen', seen_at = make_timestamptz(seen_us), last_seq = new_seq
-         FROM (SELECT {numbers} AS number, {times} AS seen_us, {seqs} AS new_seq)
-         WHERE row_number = number AND row_number BETWEEN {first} AND {last}"
-    );
-    db.execute(&update, []).doing("note that jobs were seen")
+    /// Says how many rows it changed.
+    fn set_seen(&self, db: &Connection, table: &str) -> Result<usize> {
+        let numbers = || self.sightings.keys().copied();
+        let Some((first, last)) = numbers().min().zip(numbers().max()) else { return Ok(0) };
+        let create = "CREATE OR REPLACE TEMP TABLE sightings (number BIGINT, new_time TIMESTAMPTZ, new_seq BIGINT)";
+        db.execute_batch(create).doing("note that jobs were seen")?;
+        let rows: Vec<ArrayRef> = vec![
+            Arc::new(Int64Array::from_iter_values(numbers())),
+            columns::times(self.sightings.values().map(|it| it.seen_at.0)),
+            Arc::new(Int64Array::from_iter_values(self.sightings.values().map(|it| it.last_seq))),
+        ];
+        columns::append(db, "temp.sightings", rows)?;
+        let update = format!(
+            "UPDATE {table} SET stage = 'seen', seen_at = new_time, last_seq = new_seq FROM sightings
+             WHERE row_number = number AND row_number BETWEEN {first} AND {last}"
+        );
+        db.execute(&update, []).doing("note that jobs were seen")
+    }
 }
 
 /// Every job in the state store has exactly one row.
@@ -265,8 +272,8 @@ enum Detail<'a> {
     List(&'a [&'a str]),
 }
 
-/// What is short and no count reads, and so need not have a column.
-fn details<'a>(facts: &'a Facts<'_>) -> impl Iterator<Item = (&'static str, Detail<'a>)> {
+/// What is short and no count reads, and so need not have a column, as a JSON object in `buffer`.
+fn details<'b>(facts: &Facts<'_>, buffer: &'b mut Vec<u8>) -> Result<Option<&'b [u8]>> {
     let other_origin = facts.origin_surface.filter(|origin| *origin != facts.surface);
     let strayed = !facts.strayed_to.is_empty();
     let details = [
@@ -275,5 +282,11 @@ fn details<'a>(facts: &'a Facts<'_>) -> impl Iterator<Item = (&'static str, Deta
         ("fallback_surface", facts.fallback_surface.map(Detail::Text)),
         ("strayed_to", strayed.then(|| Detail::List(&facts.strayed_to))),
     ];
-    details.into_iter().filter_map(|(name, detail)| Some((name, detail?)))
+    if details.iter().all(|(_, detail)| detail.is_none()) {
+        return Ok(None);
+    }
+    buffer.clear();
+    let stated = details.into_iter().filter_map(|(name, detail)| Some((name, detail?)));
+    serde_json::Serializer::new(&mut *buffer).collect_map(stated).doing("encode details")?;
+    Ok(Some(buffer))
 }

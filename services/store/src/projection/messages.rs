@@ -59,6 +59,10 @@ impl Outbox {
         self.0.extend((note != told).then_some(Message { to: from, from: to, note }));
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.0.len() >= MAX_MESSAGES
     }

@@ -25,8 +25,8 @@ use crate::state::file::StateStore;
 /// How much of the log one step reads, and how many erasures it carries out.
 const STEP_BYTES: usize = if cfg!(test) { 8 << 10 } else { 24 << 20 };
 const STEP_ERASURES: i64 = if cfg!(test) { 3 } else { 5_000 };
-/// Appends wait while a flush commits. So the next flush waits this many times as long as that took,
-/// up to `LONGEST_REST`, and gathers more steps.
+/// A flush costs much the same however little it holds. So the next waits this many times as long as
+/// that took, up to `LONGEST_REST`, and gathers more steps.
 const REST: u32 = 3;
 const LONGEST_REST: Duration = Duration::from_millis(50);
 /// After a step of a backlog, a flush waits this long for the next, and this long in all.

@@ -7,6 +7,7 @@ use duckdb::Connection;
 use lasthop_events::Timestamp;
 use parking_lot::MutexGuard;
 
+use crate::db::database::Writing;
 use crate::error::{Doing, Result};
 use crate::projection::checkpoint::{Checkpoint, Generation, TABLES};
 use crate::projection::current::Projection;
@@ -108,8 +109,9 @@ impl Projection {
             })?;
             Schedules::set(db, &view.settings, Timestamp::now(), view.now())
         };
-        let schedules =
-            db.transact_around(write, |commit| published.aggregates.commit(None, commit))?;
+        let schedules = db.transact_as(Writing::Tables, write, |commit| {
+            published.aggregates.commit(None, commit)
+        })?;
         db.faults.after("commit a rebuild").map_err(|error| db.note_failure(error))?;
         let dir = &db.place.dir;
         file::replace(&Generation::Current.state_file(dir), &Generation::Next.state_file(dir))?;
@@ -123,8 +125,6 @@ impl Projection {
         });
         drop(current);
         self.feed.wake();
-        // The old tables' room is free only after this.
-        db.merge_wal();
         OLD_FILES.iter().try_for_each(|name| saved::remove(&dir.join(name)))
     }
 }

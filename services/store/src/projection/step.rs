@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::mem::take;
 
 use foldhash::{HashMap, HashSet};
-use lasthop_events::{Erasure, Event, Text, Timestamp};
+use lasthop_events::{Erasure, Event, Field, Text, Timestamp};
 use lasthop_verdict::{Case, Facts, Links, Stage, fold};
 
 use crate::aggregates::updating::Change;
@@ -14,8 +14,8 @@ use crate::key::Key;
 use crate::log::packed::{PackedEvent, by_job};
 use crate::projection::checkpoint::Checkpoint;
 use crate::projection::flush::Unflushed;
-use crate::projection::job_rows::{Row, Sighting};
-use crate::projection::messages::Outbox;
+use crate::projection::job_rows::{RECENT_ROWS, Row, Sighting};
+use crate::projection::messages::{Message, Outbox};
 use crate::projection::receipts::Matcher;
 use crate::projection::unmatched_rows::Unmatched;
 use crate::settings::Settings;
@@ -25,6 +25,9 @@ use crate::state::job::{self, JobState, Notes};
 use crate::state::receipts::{ReceiptFinder, Receipts};
 use crate::state::record::{Kind, Record};
 use crate::state::tail::Tail;
+
+/// The index is asked for so many jobs at once, which lets the processor wait for them together.
+const PREFETCH: usize = 64;
 
 /// What a projector keeps of the erasures that it has carried out.
 #[derive(Default)]
@@ -64,6 +67,18 @@ impl Folded {
     }
 }
 
+/// A job that may get messages in this step. Its record is written at the end, so that they need not
+/// have it read and folded again.
+struct OpenJob {
+    /// `None` if it has no events.
+    folded: Option<Folded>,
+    row: Option<i64>,
+    notes: Notes,
+    /// The offset of its latest record, and the body of its next.
+    latest: Option<u64>,
+    body: Vec<u8>,
+}
+
 pub(super) struct Step<'a> {
     tail: Tail<'a>,
     /// As it will be after the step, but for its offset, which the projector moves.
@@ -72,6 +87,7 @@ pub(super) struct Step<'a> {
     tombstones: &'a Tombstones,
     settings: &'a Settings,
     outbox: Outbox,
+    open: HashMap<Key, OpenJob>,
     matcher: Matcher,
     finder: ReceiptFinder,
     /// The jobs that have new receipts, and have yet to be folded with them.
@@ -98,6 +114,7 @@ impl<'a> Step<'a> {
             tombstones,
             settings,
             outbox: Outbox::default(),
+            open: HashMap::default(),
             matcher: Matcher::default(),
             finder: ReceiptFinder::default(),
             dirty: BTreeMap::new(),
@@ -110,6 +127,7 @@ impl<'a> Step<'a> {
     /// Gives the checkpoint, and the cost of the largest job.
     pub(super) fn finish(mut self) -> Result<(Checkpoint, usize)> {
         self.deliver_messages()?;
+        take(&mut self.open).into_iter().try_for_each(|(key, job)| self.close(key, job))?;
         self.checkpoint.state = self.tail.finish()?;
         Ok((self.checkpoint, self.largest_job))
     }
@@ -124,11 +142,20 @@ impl<'a> Step<'a> {
                 self.matcher.receive(&mut self.tail, &mut self.unflushed.unmatched, *receipt)?;
             self.dirty.extend(senders.into_iter().map(|job_id| (Key::of_job(&job_id), job_id)));
         }
-        for own in events.chunk_by(|a, b| a.job_id == b.job_id) {
-            self.fold_job(Key::of_job(own[0].job_id), own[0].job_id, own)?;
+        let parents =
+            events.iter().flat_map(|it| it.fields()).filter(|it| it.field == Field::ParentId);
+        let parents: HashSet<&[u8]> = parents.map(|parent| parent.value).collect();
+        let jobs = events.chunk_by(|a, b| a.job_id == b.job_id);
+        let jobs: Vec<_> = jobs.map(|own| (Key::of_job(own[0].job_id), own)).collect();
+        for some in jobs.chunks(PREFETCH) {
+            self.tail.prefetch(some.iter().map(|(key, _)| *key));
+            for (key, own) in some {
+                let job_id = own[0].job_id;
+                self.fold_job(*key, job_id, own, parents.contains(job_id.as_bytes()))?;
+            }
         }
         while let Some((key, job_id)) = self.dirty.pop_first() {
-            self.fold_job(key, &job_id, &[])?;
+            self.fold_job(key, &job_id, &[], false)?;
         }
         Ok(())
     }
@@ -146,7 +173,13 @@ impl<'a> Step<'a> {
         Ok(())
     }
 
-    fn fold_job(&mut self, key: Key, job_id: &str, new: &[PackedEvent<'_>]) -> Result<()> {
+    fn fold_job(
+        &mut self,
+        key: Key,
+        job_id: &str,
+        new: &[PackedEvent<'_>],
+        is_parent: bool,
+    ) -> Result<()> {
         let (mut job, mut body) = (self.read(key)?, take(&mut self.body));
         let known = job.events.len();
         body.clear();
@@ -169,7 +202,8 @@ impl<'a> Step<'a> {
         let after = Folded::of(key, &facts, &job.notes);
 
         let last_seq = receipts.last_seq(job.last_seq);
-        match job.row.zip(old_facts.and_then(|old| only_seen_at(old, &facts))) {
+        let recent_row = job.row.filter(|row| self.checkpoint.next_row - row <= RECENT_ROWS);
+        match recent_row.zip(old_facts.and_then(|old| only_seen_at(old, &facts))) {
             Some((row, seen_at)) => {
                 self.unflushed.rows.set_seen(row, Sighting { seen_at, last_seq })
             }
@@ -178,18 +212,18 @@ impl<'a> Step<'a> {
                 self.checkpoint.next_row += 1;
                 entries::write_row(number, &mut body);
                 let row = Row { number, last_seq, key, job_id, handoff: after.case.handoff };
-                self.unflushed.rows.remove(job.row);
+                self.unflushed.rows.remove(job.row.replace(number));
                 self.unflushed.add_row(row, &facts)?;
             }
         }
-        self.change(key, [before, Some(after)], &job.notes);
-        if !body.is_empty() {
-            self.tail.append(&Record {
-                kind: Kind::Delta,
-                key,
-                previous: job.latest,
-                body: &body,
-            })?;
+        let sent = self.outbox.len();
+        self.change(key, [before.as_ref(), Some(&after)], &job.notes);
+        let (row, latest) = (job.row, job.latest);
+        if is_parent || self.outbox.len() > sent {
+            let (notes, body) = (take(&mut job.notes), body.clone());
+            self.open.insert(key, OpenJob { folded: Some(after), row, notes, latest, body });
+        } else if !body.is_empty() {
+            self.tail.append(&Record { kind: Kind::Delta, key, previous: latest, body: &body })?;
         }
         (self.job, self.body) = (job, body);
         self.deliver_messages_if_many()
@@ -227,7 +261,7 @@ impl<'a> Step<'a> {
         }
         seqs.into_iter().for_each(|seq| self.delete_from_log(seq));
         self.unflushed.rows.remove(job.row.take());
-        self.change(key, [Some(before), None], &job.notes);
+        self.change(key, [Some(&before), None], &job.notes);
         job.events.clear();
         self.rewrite(Kind::Reset, key, &mut job)?;
         self.deliver_messages_if_many()
@@ -240,15 +274,15 @@ impl<'a> Step<'a> {
 
     /// Tells the linked jobs, the schedules and the aggregates that a job's events have changed. The
     /// pair is before that, and after.
-    fn change(&mut self, key: Key, folded: [Option<Folded>; 2], notes: &Notes) {
-        let [before, after] = folded.each_ref().map(|it| it.as_ref().map(|it| &it.links));
+    fn change(&mut self, key: Key, folded: [Option<&Folded>; 2], notes: &Notes) {
+        let [before, after] = folded.map(|it| it.map(|it| &it.links));
         self.outbox.send_changes(key, [before, after.or(self.tombstones.links.get(&key))], notes);
-        let runs = folded.each_ref().map(|folded| folded.as_ref().and_then(Folded::run));
+        let runs = folded.map(|folded| folded.and_then(Folded::run));
         match folded[1] {
             Some(_) => self.unflushed.runs.note(self.settings, runs),
             None => self.unflushed.runs.note_dropped(self.settings, runs[0]),
         }
-        let [before, after] = folded.map(|folded| folded.map(|it| it.case));
+        let [before, after] = folded.map(|folded| folded.map(|it| it.case.clone()));
         Change::between(before, after, &mut self.unflushed.changes);
     }
 
@@ -260,42 +294,64 @@ impl<'a> Step<'a> {
         // A note depends on another only for whether its sender names the reader, so an answer is
         // never answered.
         for _ in ["notes", "answers"] {
-            for messages in self.outbox.take().chunk_by(|a, b| a.to == b.to) {
-                let key = messages[0].to;
-                let mut job = self.read(key)?;
-                let folded = self.folded(key, &job)?;
-                let links = folded.as_ref().map(|it| &it.links).or(self.tombstones.links.get(&key));
-                self.body.clear();
-                for message in messages {
-                    entries::write_note(message.from, message.note, &mut self.body);
-                    self.outbox.receive(message, links, &mut job.notes);
-                }
-                self.rejudge_handoff(folded, &job);
-                if job.row.is_none() && job.notes.is_empty() {
-                    self.rewrite(Kind::Reset, key, &mut job)?;
-                } else {
-                    let (previous, body) = (job.latest, &self.body);
-                    self.tail.append(&Record { kind: Kind::Delta, key, previous, body })?;
-                }
-                self.job = job;
-            }
+            let messages = self.outbox.take();
+            messages.chunk_by(|a, b| a.to == b.to).try_for_each(|own| self.deliver(own))?;
         }
-        assert!(self.outbox.take().is_empty(), "an answer is never answered");
+        assert_eq!(self.outbox.len(), 0, "an answer is never answered");
         Ok(())
     }
 
-    /// `before` is the job as it was with its old notes.
-    fn rejudge_handoff(&mut self, before: Option<Folded>, job: &JobState) {
-        let Some((Folded { case, links, .. }, row)) = before.zip(job.row) else { return };
-        let handoff = links.handoff(&job.notes);
-        if handoff != case.handoff {
-            self.unflushed.rows.set_handoff(row, handoff);
-            let after = Case { handoff, ..case.clone() };
-            Change::between(Some(case), Some(after), &mut self.unflushed.changes);
+    /// Gives one job its messages, which it may answer.
+    fn deliver(&mut self, messages: &[Message]) -> Result<()> {
+        let key = messages[0].to;
+        let (mut job, was_open) = match self.open.remove(&key) {
+            Some(open) => (open, true),
+            None => (self.read_to_open(key)?, false),
+        };
+        let links = job.folded.as_ref().map(|it| &it.links).or(self.tombstones.links.get(&key));
+        for message in messages {
+            entries::write_note(message.from, message.note, &mut job.body);
+            self.outbox.receive(message, links, &mut job.notes);
         }
+        if let Some((Folded { case, links, .. }, row)) = job.folded.as_mut().zip(job.row)
+            && let handoff = links.handoff(&job.notes)
+            && handoff != case.handoff
+        {
+            self.unflushed.rows.set_handoff(row, handoff);
+            let before = std::mem::replace(case, Case { handoff, ..case.clone() });
+            Change::between(Some(before), Some(case.clone()), &mut self.unflushed.changes);
+        }
+        // Only the step's own jobs stay open, since a few events can name very many others.
+        match was_open {
+            true => drop(self.open.insert(key, job)),
+            false => self.close(key, job)?,
+        }
+        Ok(())
+    }
+
+    fn read_to_open(&mut self, key: Key) -> Result<OpenJob> {
+        let mut job = self.read(key)?;
+        let (folded, notes) = (self.folded(key, &job)?, take(&mut job.notes));
+        let open = OpenJob { folded, row: job.row, notes, latest: job.latest, body: Vec::new() };
+        self.job = job;
+        Ok(open)
+    }
+
+    fn close(&mut self, key: Key, OpenJob { row, notes, latest, body, .. }: OpenJob) -> Result<()> {
+        let record = match row.is_none() && notes.is_empty() {
+            true => Record { kind: Kind::Reset, key, previous: latest, body: &[] },
+            false if body.is_empty() => return Ok(()),
+            false => Record { kind: Kind::Delta, key, previous: latest, body: &body },
+        };
+        self.tail.append(&record).map(drop)
     }
 
     fn read(&mut self, key: Key) -> Result<JobState> {
+        if !self.open.is_empty()
+            && let Some(open) = self.open.remove(&key)
+        {
+            self.close(key, open)?;
+        }
         let mut job = take(&mut self.job);
         job.read(&self.tail, key)?;
         self.largest_job = self.largest_job.max(job.cost());

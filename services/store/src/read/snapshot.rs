@@ -98,9 +98,9 @@ impl Reader {
 }
 
 fn copy_database(db: &Connection, path: &Path, name: &str) -> duckdb::Result<()> {
-    // Files in DuckDB 2's own format do not open in 1.x tools.
+    // Files in DuckDB 2's own format do not open in 1.x tools. This is the oldest that has zstd.
     db.execute_batch(&format!(
-        "ATTACH {} AS {name} (TYPE duckdb, READ_WRITE, STORAGE_VERSION 'v1.0.0');
+        "ATTACH {} AS {name} (TYPE duckdb, READ_WRITE, STORAGE_VERSION 'v1.2.0');
          BEGIN;
          COPY FROM DATABASE lasthop TO {name};
          UPDATE {name}.clock SET as_of = coalesce(as_of, now());

@@ -9,7 +9,7 @@ use crate::db::columns::ROW_GROUP;
 use crate::log::packed::PackedBatch;
 
 /// A batch of this size that nobody waits on is part of a backlog, with more right behind it.
-const STREAMING_RECORDS: usize = 8_192;
+const STREAMING_RECORDS: usize = 1_024;
 /// How long the appender then lets the queue fill.
 const BACKLOG_LINGER: Duration = Duration::from_millis(1_000);
 /// How long the appender waits for the clients that it has just answered to send again. A commit

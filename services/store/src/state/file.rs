@@ -18,7 +18,7 @@ use crate::state::reading::Records;
 use crate::state::record::{HEADER_BYTES, Record};
 
 /// Most records are shorter, and so take one read.
-const FIRST_READ_BYTES: usize = 1024;
+const FIRST_READ_BYTES: usize = 512;
 const CHECKED_END_BYTES: u64 = 4096;
 
 /// How far a state store reaches, with a checksum of its end to tell it from another's.

@@ -16,10 +16,14 @@ fn bucket_and_tag(Key([a, b, c, d, ..]): Key) -> (usize, u64) {
     (u16::from_le_bytes([a, b]).into(), u64::from(u16::from_le_bytes([c, d])) << OFFSET_BITS)
 }
 
+fn guess(entries: &[u64], tag: u64) -> usize {
+    (((tag >> OFFSET_BITS) * entries.len() as u64) >> 16) as usize
+}
+
 /// The place of the first entry with this tag or a greater. Tags are spread evenly, so it is near a
 /// guess, where a binary search would miss the cache at each step.
 fn first_from(entries: &[u64], tag: u64) -> usize {
-    let guess = (((tag >> OFFSET_BITS) * entries.len() as u64) >> 16) as usize;
+    let guess = guess(entries, tag);
     let (before, after) = entries.split_at(guess);
     guess + after.iter().take_while(|entry| **entry < tag).count()
         - before.iter().rev().take_while(|entry| **entry >= tag).count()
@@ -38,6 +42,16 @@ impl Index {
             .iter()
             .take_while(move |entry| *entry & !OFFSET_MASK == tag)
             .map(|entry| entry & OFFSET_MASK)
+    }
+
+    /// Reads the entry at which the search for each key will begin. No read depends on another, so
+    /// their cache misses overlap.
+    pub(crate) fn prefetch(&self, keys: impl Iterator<Item = Key>) {
+        let guessed = keys.map(bucket_and_tag).filter_map(|(bucket, tag)| {
+            let entries = &self.0[bucket];
+            entries.get(guess(entries, tag))
+        });
+        std::hint::black_box(guessed.fold(0, |all, entry| all ^ entry));
     }
 
     /// Moves a job from one offset to another, where `None` is being absent. False if it was not

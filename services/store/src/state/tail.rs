@@ -45,6 +45,11 @@ impl<'a> Tail<'a> {
         Ok(offset)
     }
 
+    /// Brings the index's entries for these keys into the processor's cache.
+    pub(crate) fn prefetch(&self, keys: impl Iterator<Item = Key>) {
+        self.store.index.read().prefetch(keys);
+    }
+
     pub(crate) fn length(&self) -> u64 {
         self.written + self.buffer.len() as u64
     }
@@ -62,8 +67,14 @@ impl<'a> Tail<'a> {
         self.flush()?;
         let extent = extent_of(&self.store.file, self.written).doing("read the state store")?;
         let mut index = self.store.index.write();
-        for (key, Moved { from, to }) in self.moved {
-            assert!(index.replace(key, from, to), "only the writer moves a job's latest record");
+        for some in Vec::from_iter(self.moved).chunks(64) {
+            index.prefetch(some.iter().map(|(key, _)| *key));
+            for (key, Moved { from, to }) in some {
+                assert!(
+                    index.replace(*key, *from, *to),
+                    "only the projector moves a key's latest record"
+                );
+            }
         }
         Ok(extent)
     }
