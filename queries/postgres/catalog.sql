@@ -10,7 +10,7 @@ CREATE TABLE pg_namespace AS
 SELECT *, 10 AS nspowner, NULL::VARCHAR[] AS nspacl
 FROM (VALUES (11, 'pg_catalog'), (2200, 'public')) AS namespace (oid, nspname);
 
--- services/server/src/postgres/values.rs gives a column the same type.
+-- services/postgres/src/values.rs gives a column the same type.
 CREATE TABLE types AS
 FROM (VALUES
     (16, 1000, 'bool', 'boolean', 'B', 1, 'BOOLEAN'),

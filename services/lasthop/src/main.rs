@@ -19,11 +19,6 @@ use commands::{
     read, reconcile, reopen, run, seen_token, serve, snapshot,
 };
 
-/// Also replaces `malloc` for DuckDB and librdkafka. Much is allocated on one thread and freed on
-/// another, which glibc's allocator does slowly.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// The outside auditor for results that never reach whoever asked.
 #[derive(Parser)]
 #[command(
@@ -123,6 +118,7 @@ fn return_freed_memory_soon() {
 
 fn main() -> ExitCode {
     return_freed_memory_soon();
+    lasthop_allocator::enlarge_default_stack();
     let command = Cli::parse().command;
     let filter = EnvFilter::try_from_env("LASTHOP_LOG").unwrap_or_else(|_| "info".into());
     tracing_subscriber::fmt()

@@ -1,5 +1,4 @@
 //! Lasthop's HTTP service: ingest, queries, claims, reconciling, metrics, notifications and the web page.
-//! It also speaks PostgreSQL's protocol.
 
 mod access;
 mod admin;
@@ -14,13 +13,13 @@ mod listen;
 mod metrics;
 mod notify;
 mod page;
-mod postgres;
 mod reads;
 mod receive;
 mod reconcile;
 mod respond;
 mod seen;
 mod sequencer;
+mod slots;
 mod snapshots;
 
 use std::sync::Arc;
@@ -37,13 +36,13 @@ pub use claims::Claims;
 pub use explain::{explained, to_the_second};
 pub use hooks::Webhooks;
 pub use ingest::{Appending, Ingest, Log};
-pub use listen::listen;
+pub use listen::{Acceptor, listen};
 pub use notify::{Notifier, NotifySection, Receiver};
-pub use postgres::Postgres;
 pub use reads::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};
 pub use reconcile::{looked_too_early, reconciled};
 pub use seen::{Origin, SeenConfig, SeenKey};
 pub use sequencer::{Sequencer, SharedLog};
+pub use slots::{Busy, QueryRunner};
 pub use snapshots::Schedule;
 
 use access::Role;

@@ -17,25 +17,25 @@ use tokio_util::sync::CancellationToken;
 /// Leaves the store and Kafka their files under the usual limit of 1,024. More wait to be accepted.
 const MAX_CONNECTIONS: usize = 768;
 /// For a request's head, which also ends an idle connection.
-pub(crate) const HEAD_TIMEOUT: Duration = Duration::from_secs(15);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(15);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(15);
 const BUFFER_BYTES: usize = 64 * 1024;
 
-pub(crate) type Stream = Pin<Box<TimeoutStream<TcpStream>>>;
+type Stream = Pin<Box<TimeoutStream<TcpStream>>>;
 
-pub(crate) struct Acceptor {
+pub struct Acceptor {
     listener: TcpListener,
     room: Arc<Semaphore>,
 }
 
 impl Acceptor {
-    pub(crate) fn new(listener: TcpListener, most: usize) -> Self {
+    pub fn new(listener: TcpListener, most: usize) -> Self {
         Self { listener, room: Arc::new(Semaphore::new(most)) }
     }
 
     /// A connection, and its place among the others.
-    pub(crate) async fn next(&self) -> (OwnedSemaphorePermit, Stream) {
+    pub async fn next(&self) -> (OwnedSemaphorePermit, Stream) {
         let place = Arc::clone(&self.room).acquire_owned().await.expect("it is never closed");
         loop {
             let accepted = self.listener.accept().await;

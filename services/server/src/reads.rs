@@ -1,21 +1,19 @@
 //! The routes that read: jobs, named queries, SQL and status.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::io::{self, Write};
 
 use axum::body::Body;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use lasthop_events::Timestamp;
-use lasthop_store::{NamedQuery, Page, Rows};
+use lasthop_store::{IsCancelled, NamedQuery, Page, Reader, Rows};
 use serde_json::json;
-use tokio::sync::Semaphore;
 
 use crate::auditor::Reads;
 use crate::receive::receive;
-use crate::respond::{self, ApiError, SMALL_BODY_BYTES, blocking};
+use crate::respond::{self, ApiError, SMALL_BODY_BYTES};
 use crate::{Auditor, explained};
 
 /// `Rows` as they are, with their columns even when there is no row: what the command line reads.
@@ -27,21 +25,8 @@ pub const CAUGHT_UP_HEADER: &str = "lasthop-caught-up";
 const UNSEEN_HEADER: &str = "lasthop-unseen";
 
 const DEFAULT_PAGE: u32 = 10_000;
-const TURN_TIMEOUT: Duration = Duration::from_secs(5);
-
-impl Auditor {
-    /// Runs a read once it has one of `turns`. It keeps that until it ends, even if the client goes.
-    pub(crate) async fn in_turn<T: Send + 'static>(
-        &self,
-        turns: &Arc<Semaphore>,
-        read: impl FnOnce(&Self) -> Result<T, ApiError> + Send + 'static,
-    ) -> Result<T, ApiError> {
-        let turn = tokio::time::timeout(TURN_TIMEOUT, Arc::clone(turns).acquire_owned()).await;
-        let busy = |_| ApiError::unavailable("the limit on concurrent queries has been reached");
-        let (turn, auditor) = (turn.map_err(busy)?, self.clone());
-        blocking(move || read(&auditor).inspect(|_| drop(turn))).await
-    }
-}
+/// JSON repeats the columns' names in each row, so an answer can be far larger than its result.
+const MAX_ANSWER_BYTES: usize = 128 << 20;
 
 #[derive(serde::Deserialize)]
 pub(crate) struct JobId {
@@ -72,7 +57,7 @@ async fn job(auditor: Auditor, id: String) -> Result<Response, ApiError> {
                 json!({ "error": format!("there is no job {id:?}"), "caught_up": caught_up });
             return respond::json(StatusCode::NOT_FOUND, &missing);
         };
-        respond::json(StatusCode::OK, &explained(found, caught_up).map_err(std::io::Error::from)?)
+        respond::json(StatusCode::OK, &explained(found, caught_up).map_err(io::Error::from)?)
     };
     auditor.in_turn(&auditor.0.turns.jobs, read).await
 }
@@ -100,23 +85,18 @@ pub(crate) async fn named_query(
         offset: number("offset", 0)?.unwrap_or(0),
         limit: Some(number("limit", 1)?.unwrap_or(DEFAULT_PAGE)),
     };
-    let caught_up = auditor.catch_up(Reads::Rows).await;
-    let read = move |auditor: &Auditor| {
-        let (reader, limits) = (&auditor.0.reader, auditor.0.options.limits);
+    let runner = auditor.named_query_runner();
+    let (caught_up, limits) = (runner.catch_up().await, runner.limits());
+    let read = move |reader: &Reader, is_cancelled: IsCancelled<'_>| {
         let rows = match wants_total {
-            true => reader.total(query, &arguments, limits)?,
-            false => reader.query(query, &arguments, page, limits)?,
+            true => reader.total(query, &arguments, limits, is_cancelled)?,
+            false => reader.query_until(query, &arguments, page, limits, is_cancelled)?,
         };
-        let mut response = render(&rows, caught_up, &headers)?;
-        if rows.more {
-            let next = next_page(&uri, page.offset as usize + rows.len());
-            response
-                .headers_mut()
-                .extend(HeaderValue::try_from(next).map(|link| (header::LINK, link)));
-        }
-        Ok(response)
+        let next = rows.more.then(|| next_page(&uri, page.offset as usize + rows.len()));
+        let link = next.map(|next| [(header::LINK, next)]);
+        Ok(render(&rows, caught_up, &headers).map(|answer| (link, answer).into_response()))
     };
-    auditor.in_turn(&auditor.0.turns.named_queries, read).await
+    runner.run(read).await??
 }
 
 fn next_page(uri: &Uri, offset: usize) -> String {
@@ -133,30 +113,46 @@ pub(crate) async fn sql(
 ) -> Result<Response, ApiError> {
     let statement = String::from_utf8(receive(body, SMALL_BODY_BYTES).await?.0)
         .map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "the statement is not UTF-8"))?;
-    let caught_up = auditor.catch_up(Reads::Rows).await;
-    let read = move |auditor: &Auditor| {
-        render(&auditor.0.reader.sql(&statement, auditor.0.options.limits)?, caught_up, &headers)
+    let runner = auditor.sql_runner();
+    let (caught_up, limits) = (runner.catch_up().await, runner.limits());
+    let read = move |reader: &Reader, is_cancelled: IsCancelled<'_>| {
+        Ok(render(&reader.sql_until(&statement, limits, is_cancelled)?, caught_up, &headers))
     };
-    auditor.in_turn(&auditor.0.turns.sql, read).await
+    runner.run(read).await??
+}
+
+/// A body that takes no more than [`MAX_ANSWER_BYTES`].
+struct Answer(Vec<u8>);
+
+impl Write for Answer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > MAX_ANSWER_BYTES {
+            return Err(io::Error::other("it is over the limit of 128 MiB: ask for fewer rows"));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn render(rows: &Rows, caught_up: bool, headers: &HeaderMap) -> Result<Response, ApiError> {
     let accept = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
     let accepts = |media_type: &str| accept.is_some_and(|a| a.to_lowercase().contains(media_type));
-    let mut bytes = Vec::new();
-    let media_type = if accepts(TABLE_MEDIA_TYPE) {
-        serde_json::to_writer(&mut bytes, rows).map_err(std::io::Error::from)?;
-        TABLE_MEDIA_TYPE
+    let mut answer = Answer(Vec::new());
+    let (media_type, written) = if accepts(TABLE_MEDIA_TYPE) {
+        (TABLE_MEDIA_TYPE, serde_json::to_writer(&mut answer, rows).map_err(io::Error::from))
     } else if accepts("text/csv") {
-        rows.write_csv(&mut bytes)?;
-        "text/csv; charset=utf-8"
+        ("text/csv; charset=utf-8", rows.write_csv(&mut answer))
     } else {
-        rows.write_json(&mut bytes)?;
-        "application/json"
+        ("application/json", rows.write_json(&mut answer))
     };
+    written
+        .map_err(|error| ApiError { status: StatusCode::UNPROCESSABLE_ENTITY, ..error.into() })?;
     let unseen = (!rows.unseen.is_empty()).then(|| [(UNSEEN_HEADER, rows.unseen.join(", "))]);
     let caught_up = [(CAUGHT_UP_HEADER, caught_up.to_string())];
-    Ok((caught_up, unseen, respond::body(media_type, bytes)?).into_response())
+    Ok((caught_up, unseen, respond::body(media_type, answer.0)?).into_response())
 }
 
 pub(crate) async fn status(State(auditor): State<Auditor>) -> Result<Response, ApiError> {

@@ -31,7 +31,7 @@ pub use read::catalog::CATALOG;
 pub use read::claim::Claimable;
 pub use read::job::FoundJob;
 pub use read::named::{NamedQuery, Page};
-pub use read::query::Limits;
+pub use read::query::{IsCancelled, Limits};
 pub use read::reader::{Reader, Status};
 pub use read::result::{Rows, cell};
 pub use read::snapshot::{SnapshotFormat, StagedSnapshot, publish_snapshot};

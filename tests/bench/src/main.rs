@@ -16,8 +16,8 @@ use serde_json::Value as Json;
 
 use workload::{Choice, Workload};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+// The ceilings are measured with the service's own allocator.
+use lasthop_allocator as _;
 
 /// The workload, the two ceilings and the HTTP load of scripts/bench.
 #[derive(Parser)]

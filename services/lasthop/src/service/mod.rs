@@ -2,5 +2,6 @@
 
 pub mod following;
 pub mod listening;
+pub mod postgres;
 pub mod reloading;
 pub mod wiring;

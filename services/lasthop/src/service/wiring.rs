@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use anyhow::{Error, Result};
 use lasthop_kafka::Follower;
+use lasthop_postgres::Postgres;
 use lasthop_producer::Registry;
 use lasthop_producer::v2::KafkaProducer;
 use lasthop_server::{
-    Administration, Auditor, AuditorOptions, Back, Claims, Ingest, Notifier, Postgres, Receiver,
-    Schedule, SeenConfig, Sequencer, Webhooks,
+    Administration, Auditor, AuditorOptions, Back, Claims, Ingest, Notifier, Receiver, Schedule,
+    SeenConfig, Sequencer, Webhooks,
 };
 use lasthop_store::{Admin, Limits, Settings, Store, Writer};
 
@@ -24,6 +25,7 @@ use crate::service::following::{
     FollowerThread, KafkaClaims, KafkaLog, KafkaUpstream, StoreSink, tell_of_matches,
 };
 use crate::service::listening::{ListenArgs, Listening, Offers, bind, given};
+use crate::service::postgres::{self, SqlDatabase};
 use crate::service::reloading::Reloading;
 
 /// What `serve` and `demo` share.
@@ -151,9 +153,10 @@ impl Service<'_> {
         let runtime = listening.runtime.handle();
         if let Some(listener) = postgres {
             tracing::info!("speaking PostgreSQL on {}", listener.local_addr()?);
-            let postgres = Postgres::new(auditor.clone(), given(&args.listen.read_token))?;
+            let database = SqlDatabase(auditor.sql_runner());
+            let postgres = Postgres::new(&admin.reader, database, given(&args.listen.read_token))?;
             let listener = runtime.block_on(async { listener.try_into() })?;
-            runtime.spawn(postgres.listen(listener, listening.stop.clone()));
+            runtime.spawn(postgres::listen(postgres, listener, listening.stop.clone()));
         }
         let notifier =
             Notifier::start(receivers, &listening.url, auditor.clone(), admin.clone(), runtime);

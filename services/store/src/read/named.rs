@@ -7,8 +7,8 @@ use lasthop_events::{Cause, Timestamp};
 use lasthop_verdict::{Finding, Reason};
 
 use crate::error::{Doing, Error, Result};
-use crate::read::query::fetch;
-use crate::{Limits, Reader, Rows};
+use crate::read::query::{fetch, read_only};
+use crate::{IsCancelled, Limits, Reader, Rows};
 
 /// A query that pages itself has these two, at the start and the end of its last CTE.
 const KEPT_PAGE: &str = "page AS MATERIALIZED";
@@ -165,8 +165,21 @@ impl Reader {
         page: Page,
         limits: Limits,
     ) -> Result<Rows> {
+        self.query_until(query, arguments, page, limits, &|| false)
+    }
+
+    /// The same, for a caller that may stop wanting the result.
+    pub fn query_until(
+        &self,
+        query: NamedQuery,
+        arguments: &[(String, String)],
+        page: Page,
+        limits: Limits,
+        is_cancelled: IsCancelled<'_>,
+    ) -> Result<Rows> {
         let rows = page.limit.map_or(limits.rows, |limit| limits.rows.min(limit as usize));
-        self.watched(limits, |db| {
+        self.within(limits, is_cancelled, |db| {
+            read_only(db)?;
             query.set(db, arguments)?;
             // One more than is wanted, to learn whether more follow.
             let limit = u32::try_from(rows)
@@ -186,8 +199,10 @@ impl Reader {
         query: NamedQuery,
         arguments: &[(String, String)],
         limits: Limits,
+        is_cancelled: IsCancelled<'_>,
     ) -> Result<Rows> {
-        self.watched(limits, |db| {
+        self.within(limits, is_cancelled, |db| {
+            read_only(db)?;
             query.set(db, arguments)?;
             fetch(db, &query.counted(), [], limits)
         })

@@ -1,17 +1,23 @@
 //! Runs a query within limits, so that it can never stall ingestion.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use duckdb::arrow::array::RecordBatch;
 use duckdb::arrow::datatypes::SchemaRef;
 use duckdb::{Connection, Params};
+use lasthop_allocator::Budget;
 
 use crate::db::columns;
 use crate::error::{Doing, Error, Result};
+use crate::read::result::fits;
 use crate::{Reader, Rows};
 
 const CHECK_EVERY: Duration = Duration::from_millis(10);
+
+/// Is asked every few milliseconds, on another thread, whether a query is to be stopped.
+pub type IsCancelled<'a> = &'a (dyn Fn() -> bool + Sync);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -19,7 +25,8 @@ pub struct Limits {
     pub rows: usize,
     /// Of the result.
     pub bytes: usize,
-    /// How much the process may grow meanwhile. DuckDB's own limit misses some functions.
+    /// How much memory the query may hold, and how much the process may grow meanwhile. DuckDB's
+    /// own limit does not bound the values that a statement builds.
     pub growth_bytes: usize,
 }
 
@@ -55,7 +62,7 @@ impl Reader {
     pub(crate) fn within<T>(
         &self,
         limits: Limits,
-        is_cancelled: &(dyn Fn() -> bool + Sync),
+        is_cancelled: IsCancelled<'_>,
         work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
         let db = self.shared.connect()?;
@@ -64,12 +71,17 @@ impl Reader {
         let resident = || memory_stats::memory_stats().map_or(0, |memory| memory.physical_mem);
         let (stops, most) =
             (memory.begin_query(&db), resident().saturating_add(limits.growth_bytes));
+        let budget = &Budget::new(limits.growth_bytes);
+        let overspent =
+            || format!("it needs more than {} MiB of memory", limits.growth_bytes >> 20);
         let breach = move || {
             if began.elapsed() > limits.time {
                 Some(format!(
                     "it passed the time limit of {}",
                     humantime::format_duration(limits.time)
                 ))
+            } else if budget.is_spent() {
+                Some(overspent())
             } else if memory.must_stop(stops) || resident() > most {
                 Some("it took memory that ingestion needs".to_owned())
             } else {
@@ -82,20 +94,26 @@ impl Reader {
                 let mut why = None;
                 // DuckDB forgets an interrupt that falls between two statements, so it is repeated.
                 while ended.recv_timeout(CHECK_EVERY) == Err(RecvTimeoutError::Timeout) {
-                    why = why.or_else(breach);
+                    why = why.or_else(|| breach().inspect(|_| budget.close()));
                     why.iter().for_each(|_| interrupt.interrupt());
                 }
                 why
             });
-            let result = work(&db);
+            // The store's own work has no limit, and may write, so none of its allocations may fail.
+            let result = catch_unwind(AssertUnwindSafe(|| match limits.growth_bytes {
+                usize::MAX => work(&db),
+                _ => budget.enforce(|| work(&db)),
+            }));
+            // A write would otherwise wait in vain for a query that has panicked.
             memory.end_query();
             drop(done);
-            match watchdog.join() {
-                Ok(Some(why)) => Err(Error::Limit(format!(
+            let result = result.unwrap_or_else(|panic| resume_unwind(panic));
+            match watchdog.join().ok().flatten().or_else(|| budget.is_spent().then(overspent)) {
+                Some(why) => Err(Error::Limit(format!(
                     "the query was stopped because {why}: narrow it, run it on a snapshot, or give the \
                      service a larger limit"
                 ))),
-                _ => result,
+                None => result,
             }
         })
     }
@@ -132,6 +150,11 @@ pub(crate) fn each_row(
             more = rows == limits.rows || bytes > limits.bytes;
             if more {
                 break;
+            }
+            // A row takes far more memory while it is encoded, and no budget binds Rust's.
+            if !fits(batch, row, limits.bytes) {
+                let most = limits.bytes >> 20;
+                return Err(Error::Limit(format!("one row is over the limit of {most} MiB")));
             }
             (rows, bytes) = (rows + 1, bytes + each(batch, row)?);
         }

@@ -12,6 +12,9 @@ use serde_json::{Map, Value};
 
 use crate::error::{Doing, Result};
 
+/// About what one value takes in memory as JSON, however short its text is.
+const VALUE_BYTES: usize = 32;
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Rows {
     pub columns: Vec<String>,
@@ -93,6 +96,40 @@ impl Rows {
         let bytes = raw.get().len();
         self.rows.push(raw);
         Ok(bytes)
+    }
+}
+
+/// Whether a row is within `bytes`, with each of its values counted as at least [`VALUE_BYTES`].
+pub(crate) fn fits(batch: &RecordBatch, row: usize, bytes: usize) -> bool {
+    bytes == usize::MAX
+        || batch.columns().iter().try_fold(bytes, |room, it| room_after(it, row, room)).is_some()
+}
+
+/// What is left of `room` after one value, or `None` if it does not fit.
+fn room_after(column: &dyn Array, row: usize, room: usize) -> Option<usize> {
+    let left = room.checked_sub(VALUE_BYTES)?;
+    let text = |bytes: usize| room.checked_sub(bytes.max(VALUE_BYTES));
+    let items =
+        |all: &dyn Array| (0..all.len()).try_fold(left, |room, at| room_after(all, at, room));
+    match column.data_type() {
+        _ if column.is_null(row) => Some(left),
+        DataType::Utf8 => text(column.as_string::<i32>().value(row).len()),
+        DataType::Binary => text(column.as_binary::<i32>().value(row).len()),
+        DataType::List(_) => items(&column.as_list::<i32>().value(row)),
+        DataType::FixedSizeList(..) => items(&column.as_fixed_size_list().value(row)),
+        DataType::Map(..) => items(&column.as_map().value(row)),
+        DataType::Struct(fields) => {
+            let mut members = fields.iter().zip(column.as_struct().columns());
+            members.try_fold(left, |room, (field, member)| {
+                room_after(member, row, room.checked_sub(field.name().len())?)
+            })
+        }
+        DataType::Union(..) => room_after(&column.as_union().value(row), 0, left),
+        // An enum's label is stored once, however many values have it.
+        DataType::Dictionary(..) => {
+            text(array_value_to_string(column, row).map_or(0, |it| it.len()))
+        }
+        _ => Some(left),
     }
 }
 

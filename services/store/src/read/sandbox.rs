@@ -2,19 +2,26 @@
 //!
 //! Four things stand in its way. The parsed statement is checked here. It then runs through
 //! `query(?)`, which takes nothing but one SELECT; in a read-only transaction; on an instance
-//! whose file access and settings were locked when it opened.
+//! whose file access and settings were locked when it opened. What it may cost is bounded by
+//! `Reader::within`, whichever functions it calls.
+
+use std::panic::resume_unwind;
+use std::thread;
 
 use duckdb::Connection;
 use duckdb::arrow::array::RecordBatch;
 use duckdb::arrow::datatypes::SchemaRef;
+use lasthop_allocator::STACK_BYTES;
 use serde_json::Value;
 
 use crate::db::columns::literal;
 use crate::error::{Doing, Error, Result};
 use crate::read::query::{each_row, read_only};
-use crate::{Limits, Reader, Rows};
+use crate::{IsCancelled, Limits, Reader, Rows};
 
 const MAX_STATEMENT_BYTES: usize = 64 * 1024;
+/// `error()` makes a message of any length.
+const MAX_MESSAGE_CHARS: usize = 4_000;
 
 /// The others read files, run SQL from a string or act on the database.
 const TABLE_FUNCTIONS: [&str; 13] = [
@@ -37,27 +44,22 @@ const TABLE_FUNCTIONS: [&str; 13] = [
 const FORBIDDEN_FUNCTIONS: [&str; 6] =
     ["json_serialize_plan", "nextval", "pg_sleep", "setval", "sleep_ms", "write_log"];
 
-/// Each builds a value of whatever size its arguments ask for, in one call that neither
-/// `memory_limit` nor an interrupt can stop.
-const INFLATING_FUNCTIONS: [&str; 9] = [
-    "array_resize",
-    "bar",
-    "bitstring",
-    "generate_series",
-    "list_resize",
-    "lpad",
-    "range",
-    "repeat",
-    "rpad",
-];
-const MAX_INFLATION: u64 = 999;
-
 impl Reader {
     /// Runs one read-only statement. A result past the limits is an error, never cut short.
     pub fn sql(&self, statement: &str, limits: Limits) -> Result<Rows> {
+        self.sql_until(statement, limits, &|| false)
+    }
+
+    /// The same, for a caller that may stop wanting the result.
+    pub fn sql_until(
+        &self,
+        statement: &str,
+        limits: Limits,
+        is_cancelled: IsCancelled<'_>,
+    ) -> Result<Rows> {
         let mut rows = Rows::default();
         let each = |batch: &RecordBatch, row| rows.push(batch, row);
-        let schema = self.each_row(statement, "main", limits, &|| false, each)?;
+        let schema = self.each_row(statement, "main", limits, is_cancelled, each)?;
         Ok(rows.with_columns(&schema, false))
     }
 
@@ -67,20 +69,21 @@ impl Reader {
         statement: &str,
         search_path: &str,
         limits: Limits,
-        is_cancelled: &(dyn Fn() -> bool + Sync),
-        each: impl FnMut(&RecordBatch, usize) -> Result<usize>,
+        is_cancelled: IsCancelled<'_>,
+        each: impl FnMut(&RecordBatch, usize) -> Result<usize> + Send,
     ) -> Result<SchemaRef> {
         if statement.len() > MAX_STATEMENT_BYTES {
             return Err(Error::Limit("the statement is over the limit of 64 KiB".to_owned()));
         }
         // With no row wanted, none is computed.
         let query = ["FROM query(?)", "FROM query(?) LIMIT 0"][usize::from(limits.rows == 0)];
-        let (schema, more) = self.within(limits, is_cancelled, |db| {
+        let run = |db: &Connection| {
             check(db, statement)?;
             let path = format!("SET search_path = {}", literal(search_path));
             db.execute_batch(&path).doing("begin a query").and_then(|()| read_only(db))?;
             each_row(db, query, [statement], limits, each).map_err(blame_statement)
-        })?;
+        };
+        let (schema, more) = on_deep_stack(|| self.within(limits, is_cancelled, run))?;
         if more {
             return Err(Error::Limit(format!(
                 "the result is over the limit of {} rows or {} MiB: add a LIMIT, aggregate, or \
@@ -93,6 +96,15 @@ impl Reader {
     }
 }
 
+/// DuckDB and Arrow recurse over a statement and its types, further than a usual stack allows.
+fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().name("sql".to_owned()).stack_size(STACK_BYTES);
+        let running = thread.spawn_scoped(scope, work).doing("start a query's thread")?;
+        running.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
+}
+
 fn blame_statement(error: Error) -> Error {
     let Error::Failed { cause, .. } = &error else { return error };
     let message = cause.to_string();
@@ -101,7 +113,10 @@ fn blame_statement(error: Error) -> Error {
         return Error::Limit(format!("the query needs more memory than the store has: {advice}"));
     }
     // What follows would point into `query(?)`, not into the statement.
-    Error::Invalid(message.split("\n\nLINE ").next().unwrap_or_default().to_owned())
+    let message = message.split("\n\nLINE ").next().unwrap_or_default();
+    // An internal error ends with a stack trace, which is of no use to an analyst.
+    let message = message.split("\n\nStack Trace:").next().unwrap_or_default();
+    Error::Invalid(message.chars().take(MAX_MESSAGE_CHARS).collect())
 }
 
 fn refuse<T>(what: &str) -> Result<T> {
@@ -136,64 +151,17 @@ fn check_tree(node: &Value) -> Result<()> {
     };
     let name = |node: &Value| node["function_name"].as_str().unwrap_or_default().to_lowercase();
     match node["type"].as_str().unwrap_or_default() {
-        "TABLE_FUNCTION" if TABLE_FUNCTIONS.contains(&name(&node["function"]).as_str()) => {
-            // The call's own name is settled: `range` may stream here what it may not build.
-            let call = node["function"].as_object().into_iter().flat_map(|call| call.values());
-            let rest = object.iter().filter(|(key, _)| *key != "function").map(|(_, value)| value);
-            return call.chain(rest).try_for_each(check_tree);
-        }
-        "TABLE_FUNCTION" => {
+        "TABLE_FUNCTION" if !TABLE_FUNCTIONS.contains(&name(&node["function"]).as_str()) => {
             return refuse(&format!("{}() is not allowed", name(&node["function"])));
         }
-        "FUNCTION" => check_function(&name(node), node)?,
+        "FUNCTION" if FORBIDDEN_FUNCTIONS.contains(&name(node).as_str()) => {
+            return refuse(&format!("{}() is not allowed", name(node)));
+        }
         "BASE_TABLE" | "SHOW_REF" => check_relation(node)?,
         kind if kind.ends_with("_QUERY_NODE") => return refuse("the statement writes"),
         _ => {}
     }
     object.values().try_for_each(check_tree)
-}
-
-fn check_function(name: &str, call: &Value) -> Result<()> {
-    if FORBIDDEN_FUNCTIONS.contains(&name) {
-        return refuse(&format!("{name}() is not allowed"));
-    }
-    let arguments = call["arguments"].as_array().map_or(&[][..], Vec::as_slice);
-    if ["format", "printf"].contains(&name) {
-        // A width of four digits, or one taken from an argument, could be any size.
-        let pattern =
-            arguments.first().and_then(|first| first["expression"]["literal"]["text"].as_str());
-        let modest = |pattern: &str| {
-            let widths = pattern.split(|c: char| !c.is_ascii_digit());
-            let nested =
-                pattern.split('}').any(|part| part.contains(':') && part.matches('{').count() > 1);
-            widths.map(str::len).max() < Some(4) && !pattern.contains('*') && !nested
-        };
-        return if pattern.is_some_and(modest) {
-            Ok(())
-        } else {
-            inflates(name, "pattern with widths")
-        };
-    }
-    let sizes = match name {
-        "range" | "generate_series" => arguments,
-        "bar" => arguments.get(3..).unwrap_or_default(),
-        _ => arguments.get(1..2).unwrap_or(arguments),
-    };
-    let small = |argument: &Value| {
-        let size = argument["expression"]["literal"]["text"].as_str().and_then(|t| t.parse().ok());
-        argument["name"].as_str().is_none_or(str::is_empty)
-            && size.is_some_and(|size: u64| size <= MAX_INFLATION)
-    };
-    if INFLATING_FUNCTIONS.contains(&name) && !sizes.iter().all(small) {
-        return inflates(name, "size");
-    }
-    Ok(())
-}
-
-fn inflates(name: &str, argument: &str) -> Result<()> {
-    Err(Error::Limit(format!(
-        "{name}() can use any amount of memory: give it a constant {argument} up to {MAX_INFLATION}"
-    )))
 }
 
 /// DuckDB reads an unknown relation as a file if its name, dots and all, looks like one. That

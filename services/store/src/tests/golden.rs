@@ -26,7 +26,7 @@ fn every_query_has_its_golden_result_before_and_after_a_restart() {
         for query @ NamedQuery { name, .. } in NamedQuery::ALL {
             let mut csv = Vec::new();
             scratch.query(name).write_csv(&mut csv).unwrap();
-            let total = scratch.store.reader().total(*query, &[], Limits::NONE).unwrap();
+            let total = scratch.store.reader().total(*query, &[], Limits::NONE, &|| false).unwrap();
             assert_eq!(objects(&total)[0]["total"], scratch.query(name).len(), "{name}");
             expect_file![repository().join(format!("queries/golden/{name}.csv"))]
                 .assert_eq(str::from_utf8(&csv).unwrap());

@@ -56,20 +56,13 @@ fn no_statement_changes_the_store_or_touches_a_file() {
         "FROM range((SELECT count(*) FROM read_blob('DIR/lasthop.duckdb')))",
         "FROM jobs, LATERAL (FROM read_blob('DIR/lasthop.duckdb'))",
         "SELECT sleep_ms(100000)",
-        "SELECT repeat('x', 4000000000)",
-        "SELECT 'x'.repeat(4000000000)",
-        "SELECT range(4000000000)",
-        "SELECT list_resize([1], (SELECT 4000000000))",
-        "SELECT printf('%2000000000d', 1)",
-        "SELECT format('{:>' || 2000000000 || '}', 1)",
         "",
     ];
     let reader = scratch.store.reader();
     for statement in statements.map(|text| text.replace("DIR", &dir.to_string_lossy())) {
         let outcome = reader.sql(&statement, Limits::default());
         let message = outcome.err().map(|error| error.to_string()).unwrap_or_default();
-        let ours = message.contains("only one SELECT") || message.contains("any amount of memory");
-        assert!(ours, "{statement:?} gave {message:?}");
+        assert!(message.contains("only one SELECT"), "{statement:?} gave {message:?}");
     }
     assert_eq!(std::fs::read_dir(staging).unwrap().count(), 1);
     assert_eq!(scratch.sql("FROM jobs ORDER BY id"), before);
@@ -86,6 +79,7 @@ fn ordinary_statements_run() {
         "SUMMARIZE deliveries",
         "FROM information_schema.tables",
         "SELECT lpad(id, 20, '.'), repeat('#', 3), bar(1, 0, 2), printf('%5.1f', 2.0) FROM jobs, range(2)",
+        "SELECT repeat('#', length(id) * 100), range(5000), format('{:>' || 9 || '}', id) FROM jobs",
         "SELECT date_trunc('day', finished_at), labels['team'], unnest(findings) FROM jobs",
         "PIVOT jobs ON state IN ('seen', 'running') USING count(*) GROUP BY surface",
     ] {
@@ -105,6 +99,8 @@ fn a_limit_that_is_hit_is_named() {
     assert_eq!(reader.sql("FROM range(10)", limits).unwrap().len(), 10);
     assert!(hit("FROM range(1000000000000)", limits).contains("10 rows"));
     assert!(hit("SELECT repeat('x', 999) FROM range(5)", limits).contains("MiB"));
+    assert!(hit("SELECT range(100)", limits).contains("one row"));
+    assert!(hit("SELECT repeat('x', 4000000000)", limits).contains("more than 512 MiB"));
     let brief = Limits { time: Duration::from_millis(50), ..limits };
     assert!(
         hit("SELECT sum(range) FROM range(1000000000000000)", brief).contains("time limit of 50ms")

@@ -12,20 +12,20 @@ use postgres_types::{FromSql, Kind, Type};
 use rust_decimal::Decimal;
 use uuid::Uuid;
 
-use super::dialect::Piece;
-use super::error;
+use crate::dialect::Piece;
+use crate::error;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Sync + Send>>;
 
 /// The value as it was sent.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Sent<'a> {
-    pub(super) bytes: Option<&'a [u8]>,
-    pub(super) is_binary: bool,
+pub(crate) struct Sent<'a> {
+    pub(crate) bytes: Option<&'a [u8]>,
+    pub(crate) is_binary: bool,
 }
 
 /// Each parameter's type: as `declared`, or else one that leaves it to the client to send text.
-pub(super) fn types(pieces: &[Piece], declared: &[Option<Type>]) -> Vec<Type> {
+pub(crate) fn types(pieces: &[Piece], declared: &[Option<Type>]) -> Vec<Type> {
     let mut types = declared.to_vec();
     for piece in pieces {
         if let Piece::Parameter { index, is_list } = *piece {
@@ -37,7 +37,7 @@ pub(super) fn types(pieces: &[Piece], declared: &[Option<Type>]) -> Vec<Type> {
     types.into_iter().map(|it| it.unwrap_or_else(unspecified)).collect()
 }
 
-pub(super) fn fill(pieces: &[Piece], types: &[Type], values: &[Sent<'_>]) -> PgWireResult<String> {
+pub(crate) fn fill(pieces: &[Piece], types: &[Type], values: &[Sent<'_>]) -> PgWireResult<String> {
     let mut text = String::new();
     for piece in pieces {
         match *piece {

@@ -16,7 +16,7 @@ use rust_decimal::Decimal;
 use serde_json::Value;
 
 /// `queries/postgres/catalog.sql` gives a column the same.
-pub(super) fn type_of(own: &DataType) -> Type {
+pub(crate) fn type_of(own: &DataType) -> Type {
     match own {
         DataType::List(item) => types(item.data_type()).map_or(Type::JSON, |(_, array)| array),
         _ => types(own).map_or(Type::JSON, |(one, _)| one),
@@ -48,7 +48,7 @@ fn types(own: &DataType) -> Option<(Type, Type)> {
     })
 }
 
-pub(super) fn encode(
+pub(crate) fn encode(
     out: &mut DataRowEncoder,
     fields: &[FieldInfo],
     batch: &RecordBatch,

@@ -1,7 +1,10 @@
 //! One connection's messages. pgwire's own loop would buffer a message of 1 GiB, even before login.
 
 use std::io;
+use std::os::fd::AsFd;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
 use pgwire::api::cancel::DefaultCancelHandler;
@@ -13,23 +16,29 @@ use pgwire::messages::{
     SslNegotiationMetaMessage as Encryption,
 };
 use pgwire::tokio::server::{PgWireMessageServerCodec, process_error, process_message};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, Interest};
+use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
+use tokio_io_timeout::TimeoutStream;
 use tokio_util::codec::Framed;
 
-use super::{Postgres, report};
-use crate::listen::{HEAD_TIMEOUT, Stream};
+use crate::{Postgres, report};
 
 const MAX_MESSAGE_BYTES: u64 = 256 << 10;
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(15);
 
 impl Postgres {
-    pub(super) async fn serve(&self, stream: Stream) -> io::Result<()> {
+    /// Serves one connection until it ends.
+    pub async fn serve(&self, stream: Pin<Box<TimeoutStream<TcpStream>>>) -> io::Result<()> {
+        // Nothing reads the socket while a query runs, so a second handle watches for its end.
+        let watched = stream.get_ref().as_fd().try_clone_to_owned()?;
+        let watched = TcpStream::from_std(watched.into())?;
         let client = DefaultClient::new(stream.get_ref().peer_addr()?, false);
         let (from, to) = tokio::io::split(stream);
         let stream = tokio::io::join(from.take(0), to);
         let mut socket = Framed::new(stream, PgWireMessageServerCodec::new(client));
         let cancel = Arc::new(DefaultCancelHandler::new(Arc::clone(&self.connections)));
-        let (login, log_in_by) = (Arc::new(self.login()), Instant::now() + HEAD_TIMEOUT);
+        let (login, log_in_by) = (Arc::new(self.login()), Instant::now() + LOGIN_TIMEOUT);
         loop {
             let is_stranger = matches!(
                 socket.state(),
@@ -80,8 +89,15 @@ impl Postgres {
             let (simple, extended) = (Arc::clone(&self.queries), Arc::clone(&self.queries));
             let (login, copy, cancel) =
                 (Arc::clone(&login), NoopHandler.into(), Arc::clone(&cancel));
-            match process_message(message, &mut socket, login, simple, extended, copy, cancel).await
-            {
+            let processing =
+                process_message(message, &mut socket, login, simple, extended, copy, cancel);
+            let processed = tokio::select! {
+                biased;
+                processed = processing => processed,
+                // A request to cancel counts even if its sender hangs up at once.
+                closed = closed(&watched), if !is_last => return closed,
+            };
+            match processed {
                 Err(error) if is_stranger => {
                     let refusal = match error {
                         PgWireError::InvalidPassword(_) => report(
@@ -99,4 +115,14 @@ impl Postgres {
             }
         }
     }
+}
+
+/// Ends when the client has closed its side, even if some of what it sent is still unread.
+async fn closed(socket: &TcpStream) -> io::Result<()> {
+    while !socket.ready(Interest::READABLE).await?.is_read_closed() {
+        // This leaves the bytes for the other handle, and has Tokio wait for the next event.
+        let unread = || Err::<(), _>(io::ErrorKind::WouldBlock.into());
+        socket.try_io(Interest::READABLE, unread).unwrap_or_default();
+    }
+    Ok(())
 }

@@ -4,10 +4,9 @@ use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use axum::http::StatusCode;
 use futures_util::{Sink, SinkExt, stream};
 use lasthop_store::arrow::datatypes::Schema;
-use lasthop_store::{CATALOG, Limits};
+use lasthop_store::{CATALOG, IsCancelled, Limits, Reader};
 use pgwire::api::portal::{Format, Portal};
 use pgwire::api::query::{ExtendedQueryHandler, SimpleQueryHandler};
 use pgwire::api::results::{
@@ -18,26 +17,20 @@ use pgwire::api::stmt::{QueryParser, StoredStatement};
 use pgwire::api::{ClientInfo, Type};
 use pgwire::error::{PgWireError, PgWireResult};
 use pgwire::messages::PgWireBackendMessage;
-use pgwire::messages::data::DataRow;
-use tokio_util::sync::CancellationToken;
 
-use super::dialect::{Statement, statements};
-use super::parameters::{self, Sent};
-use super::values::{encode, type_of};
-use super::{error, report};
-use crate::Auditor;
-use crate::auditor::Reads;
-use crate::respond::ApiError;
-
-type Columns = Vec<(String, Type)>;
+use crate::database::{Columns, Database, ResultSet};
+use crate::dialect::{Statement, statements};
+use crate::parameters::{self, Sent};
+use crate::values::{encode, type_of};
+use crate::{error, report};
 
 #[derive(Clone)]
-pub(super) struct Queries {
-    pub(super) auditor: Auditor,
+pub(crate) struct Queries {
+    pub(crate) database: Arc<dyn Database>,
 }
 
 #[derive(Clone)]
-pub(super) struct Prepared {
+pub(crate) struct Prepared {
     statement: Statement,
     /// As the client was told of them, and so as it will read them.
     columns: OnceLock<Columns>,
@@ -68,43 +61,39 @@ impl Prepared {
 }
 
 impl Queries {
-    pub(super) fn most_rows(&self) -> usize {
-        self.auditor.0.options.limits.rows
+    pub(crate) fn most_rows(&self) -> usize {
+        self.database.limits().rows
     }
 
-    /// It is stopped when this future is dropped, as it is when the client cancels.
+    /// It is stopped when this future is dropped, as it is when the client cancels or goes.
     async fn run(
         &self,
         text: String,
         told: Option<Columns>,
         format: Format,
         limits: Limits,
-    ) -> PgWireResult<(Columns, Vec<DataRow>)> {
-        let cancelled = CancellationToken::new();
-        let _cancels = cancelled.clone().drop_guard();
-        let read = move |auditor: &Auditor| {
+    ) -> PgWireResult<ResultSet> {
+        let read = move |reader: &Reader, is_cancelled: IsCancelled<'_>| {
             let columns = |schema: &Schema| {
                 let own =
                     schema.fields().iter().map(|it| (it.name().clone(), type_of(it.data_type())));
                 told.clone().unwrap_or_else(|| own.collect())
             };
             let (mut rows, mut encoding) = (Vec::new(), None);
-            let (path, is_cancelled) =
-                (format!("main,{CATALOG}.main"), || cancelled.is_cancelled());
-            let schema =
-                auditor.0.reader.each_row(&text, &path, limits, &is_cancelled, |batch, row| {
-                    let (out, fields) = encoding.get_or_insert_with(|| {
-                        let fields = Arc::new(fields(&columns(batch.schema_ref()), &format));
-                        (DataRowEncoder::new(Arc::clone(&fields)), fields)
-                    });
-                    let row = encode(out, fields, batch, row)?;
-                    let bytes = row.data.len();
-                    rows.push(row);
-                    Ok(bytes)
-                })?;
-            Ok((columns(&schema), rows))
+            let path = format!("main,{CATALOG}.main");
+            let schema = reader.each_row(&text, &path, limits, is_cancelled, |batch, row| {
+                let (out, fields) = encoding.get_or_insert_with(|| {
+                    let fields = Arc::new(fields(&columns(batch.schema_ref()), &format));
+                    (DataRowEncoder::new(Arc::clone(&fields)), fields)
+                });
+                let row = encode(out, fields, batch, row)?;
+                let bytes = row.data.len();
+                rows.push(row);
+                Ok(bytes)
+            })?;
+            Ok(ResultSet { columns: columns(&schema), rows })
         };
-        self.auditor.in_turn(&self.auditor.0.turns.sql, read).await.map_err(refusal)
+        Ok(self.database.run(Box::new(read)).await?)
     }
 
     async fn describe(
@@ -116,8 +105,8 @@ impl Queries {
         let (Some(text), told) = (text, prepared.statement.columns.get().cloned()) else {
             return Ok(Vec::new());
         };
-        let limits = Limits { rows: 0, ..self.auditor.0.options.limits };
-        Ok(self.run(text, told, Format::UnifiedText, limits).await?.0)
+        let limits = Limits { rows: 0, ..self.database.limits() };
+        Ok(self.run(text, told, Format::UnifiedText, limits).await?.columns)
     }
 
     /// What it gives is taken off `limits`.
@@ -146,14 +135,14 @@ impl Queries {
             }
             Statement::CaughtUp | Statement::Query(_) => {}
         }
-        let caught_up = self.auditor.catch_up(Reads::Rows).await;
+        let caught_up = self.database.catch_up().await;
         if !caught_up {
             client
                 .feed(warning("Lasthop is behind, so rows may be missing or out of date"))
                 .await?;
         }
         let text = prepared.text(declared, values, caught_up)?.unwrap_or_default();
-        let (columns, rows) =
+        let ResultSet { columns, rows } =
             self.run(text, prepared.columns.get().cloned(), format.clone(), *limits).await?;
         let bytes = rows.iter().map(|row| row.data.len()).sum();
         limits.bytes = limits
@@ -193,15 +182,6 @@ fn values(portal: &Portal<Prepared>) -> Vec<Sent<'_>> {
     .collect()
 }
 
-fn refusal(ApiError { status, message }: ApiError) -> PgWireError {
-    match status {
-        StatusCode::BAD_REQUEST => error("42000", message),
-        StatusCode::UNPROCESSABLE_ENTITY => error("54000", message),
-        StatusCode::SERVICE_UNAVAILABLE => error("53000", message),
-        _ => error("XX000", message),
-    }
-}
-
 #[async_trait]
 impl SimpleQueryHandler for Queries {
     async fn do_query<C>(&self, client: &mut C, query: &str) -> PgWireResult<Vec<Response>>
@@ -210,7 +190,7 @@ impl SimpleQueryHandler for Queries {
         C::Error: Debug,
         PgWireError: From<C::Error>,
     {
-        let (mut responses, mut limits) = (Vec::new(), self.auditor.0.options.limits);
+        let (mut responses, mut limits) = (Vec::new(), self.database.limits());
         for statement in statements(query) {
             let asked = Asked {
                 prepared: &statement.into(),
@@ -314,6 +294,6 @@ impl ExtendedQueryHandler for Queries {
             values: &values(portal),
             format: &portal.result_column_format,
         };
-        self.answer(client, asked, &mut self.auditor.0.options.limits.clone()).await
+        self.answer(client, asked, &mut self.database.limits()).await
     }
 }

@@ -16,16 +16,16 @@ use pgwire::error::{PgWireError, PgWireResult};
 use pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
 use uuid::Uuid;
 
-use super::Postgres;
+use crate::Postgres;
 
 #[derive(Debug)]
-pub(super) struct Verifier {
+pub(crate) struct Verifier {
     salt: Vec<u8>,
     salted: Vec<u8>,
 }
 
 impl Verifier {
-    pub(super) fn of(password: &str) -> Self {
+    pub(crate) fn of(password: &str) -> Self {
         let salt = Uuid::new_v4().as_bytes().to_vec();
         Self { salted: gen_salted_password(password, &salt, SCRAM_ITERATIONS), salt }
     }
@@ -39,7 +39,7 @@ impl AuthSource for Verifier {
     }
 }
 
-pub(super) struct Open(Arc<ConnectionManager>);
+pub(crate) struct Open(Arc<ConnectionManager>);
 
 impl NoopStartupHandler for Open {
     fn connection_manager(&self) -> Option<Arc<ConnectionManager>> {
@@ -47,14 +47,14 @@ impl NoopStartupHandler for Open {
     }
 }
 
-pub(super) enum Login {
+pub(crate) enum Login {
     Scram(Box<SASLAuthStartupHandler<DefaultServerParameterProvider>>),
     Open(Open),
 }
 
 impl Postgres {
     /// For one connection.
-    pub(super) fn login(&self) -> Login {
+    pub(crate) fn login(&self) -> Login {
         let connections = Arc::clone(&self.connections);
         let Some(verifier) = self.verifier.clone() else { return Login::Open(Open(connections)) };
         let handler =

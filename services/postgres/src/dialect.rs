@@ -1,5 +1,9 @@
 //! Splits what a client sends into statements, and turns what PostgreSQL's tools write into DuckDB's
 //! dialect. The sandbox checks the outcome, so nothing here is a guard.
+//!
+//! `sqlparser` has a tokenizer, but no feature leaves out its parser and syntax tree, which are
+//! some 70,000 lines to compile. It also fails on a quote that never ends, and places its tokens by
+//! line and column, whereas this must pass on the client's own bytes for DuckDB to judge.
 
 use std::mem::take;
 use std::sync::LazyLock;
@@ -33,7 +37,7 @@ const EMPTY_CATALOGS: [&str; 11] = [
 ];
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Statement {
+pub(crate) enum Statement {
     Begin,
     End(&'static str),
     Ignored {
@@ -46,7 +50,7 @@ pub(super) enum Statement {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Piece {
+pub(crate) enum Piece {
     Text(String),
     /// From 0. `is_list` if it stands in `ANY(…)`.
     Parameter {
@@ -68,7 +72,7 @@ impl Token<'_> {
     }
 }
 
-pub(super) fn statements(text: &str) -> Vec<Statement> {
+pub(crate) fn statements(text: &str) -> Vec<Statement> {
     let tokens = tokens(text);
     tokens.split(|it| it.text == ";").filter(|it| !it.is_empty()).map(statement).collect()
 }

@@ -1,0 +1,60 @@
+//! The read-only relations over PostgreSQL's protocol, for psql, JDBC, pandas and Grafana.
+//!
+//! A statement is translated into DuckDB's dialect, and then takes the same sandbox, slots and
+//! limits as one from `/v1/sql`. The crate reaches them only through [`Database`], and its caller
+//! accepts the connections.
+//!
+//! ```text
+//! connection ─► login ─► queries ─► dialect, parameters ─► Database ─► values ─► rows
+//! ```
+
+mod connection;
+mod database;
+mod dialect;
+mod login;
+mod parameters;
+mod queries;
+mod values;
+
+use std::sync::Arc;
+
+use lasthop_store::Reader;
+use pgwire::api::ConnectionManager;
+use pgwire::error::{ErrorInfo, PgWireError};
+
+pub use database::{Database, Query, Refusal, ResultSet};
+
+use login::Verifier;
+use queries::Queries;
+
+pub struct Postgres {
+    queries: Arc<Queries>,
+    /// Checks the password, if there is one.
+    verifier: Option<Arc<Verifier>>,
+    connections: Arc<ConnectionManager>,
+}
+
+impl Postgres {
+    /// Adds PostgreSQL's catalogue to the store that `reader` reads, so call it once for a store.
+    pub fn new(
+        reader: &Reader,
+        database: impl Database + 'static,
+        password: Option<&str>,
+    ) -> lasthop_store::Result<Self> {
+        reader.open_catalog()?;
+        Ok(Self {
+            queries: Arc::new(Queries { database: Arc::new(database) }),
+            verifier: password.map(|password| Verifier::of(password).into()),
+            connections: Arc::default(),
+        })
+    }
+}
+
+/// `code` is one of PostgreSQL's.
+fn report(severity: &str, code: &str, message: impl ToString) -> ErrorInfo {
+    ErrorInfo::new(severity.to_owned(), code.to_owned(), message.to_string().replace('\0', " "))
+}
+
+fn error(code: &str, message: impl ToString) -> PgWireError {
+    PgWireError::UserError(report("ERROR", code, message).into())
+}
