@@ -7,6 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::calls;
+
 /// From this size, an allocation is a query's data, and DuckDB expects that it may fail. A smaller
 /// one may be made in a destructor or an error handler, so it fails only as a last resort.
 const LARGE_BYTES: isize = 1 << 20;
@@ -29,6 +31,9 @@ pub struct Budget {
     /// What was in use when a small allocation last failed, or the budget was closed.
     grace_from: AtomicIsize,
     spent: AtomicBool,
+    aborted: AtomicBool,
+    /// The threads that are working for the query now.
+    threads: Mutex<Vec<Thread>>,
     /// The address of DuckDB's `ClientContext` for the query's connection, once it is known.
     connection: AtomicUsize,
 }
@@ -40,6 +45,8 @@ impl Budget {
             used: 0.into(),
             grace_from: 0.into(),
             spent: false.into(),
+            aborted: false.into(),
+            threads: Mutex::default(),
             connection: 0.into(),
         })
     }
@@ -49,10 +56,10 @@ impl Budget {
         struct Withdrawn<'a>(&'a Arc<Budget>);
         impl Drop for Withdrawn<'_> {
             fn drop(&mut self) {
-                in_force().retain(|other| !Arc::ptr_eq(other, self.0));
+                lock(&IN_FORCE).retain(|other| !Arc::ptr_eq(other, self.0));
             }
         }
-        in_force().push(Arc::clone(self));
+        lock(&IN_FORCE).push(Arc::clone(self));
         let _guards = (Charging::to(Arc::clone(self)), Withdrawn(self));
         query()
     }
@@ -69,8 +76,29 @@ impl Budget {
         self.limit.store(0, Relaxed);
     }
 
+    /// Ends the SQL function that the query is in, and fails all that follow. It is for a query
+    /// that has ignored an interrupt, and must be repeated until the query has ended.
+    pub fn abort(&self) {
+        self.aborted.store(true, Relaxed);
+        for thread in lock(&self.threads).iter() {
+            // SAFETY: a thread takes itself off the list before it ends.
+            unsafe { calls::prod(*thread as libc::pthread_t) };
+        }
+    }
+
+    pub(crate) fn is_aborted(&self) -> bool {
+        self.aborted.load(Relaxed)
+    }
+
+    pub(crate) fn used(&self) -> isize {
+        self.used.load(Relaxed)
+    }
+
     /// Whether an allocation of this size may be made now.
     pub(crate) fn allows(&self, bytes: usize) -> bool {
+        if self.is_aborted() && calls::fails_allocation() {
+            return false;
+        }
         let (bytes, limit) = (signed(bytes), self.limit.load(Relaxed));
         let used = self.used.load(Relaxed);
         let wanted = used.saturating_add(bytes);
@@ -106,7 +134,7 @@ impl Budget {
 
     pub(crate) fn of_connection(address: usize) -> Option<Arc<Self>> {
         let is_its = |budget: &&Arc<Self>| budget.connection.load(Relaxed) == address;
-        in_force().iter().find(is_its).filter(|_| address != 0).cloned()
+        lock(&IN_FORCE).iter().find(is_its).filter(|_| address != 0).cloned()
     }
 }
 
@@ -115,8 +143,16 @@ fn signed(bytes: usize) -> isize {
     bytes.min(1 << 56) as isize
 }
 
-fn in_force() -> MutexGuard<'static, Vec<Arc<Budget>>> {
-    IN_FORCE.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A `pthread_t`, which on some systems is a pointer, and so could not be shared.
+type Thread = usize;
+
+fn this_thread() -> Thread {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() as Thread }
 }
 
 /// Calls `then` with the budget that this thread is working under, if it has one.
@@ -128,19 +164,21 @@ pub(crate) fn with_current<T>(then: impl FnOnce(&Budget) -> T) -> Option<T> {
 
 /// Charges this thread's allocations to a budget, until it is dropped.
 pub(crate) struct Charging {
-    _budget: Arc<Budget>,
+    budget: Arc<Budget>,
     before: *const Budget,
 }
 
 impl Charging {
     pub(crate) fn to(budget: Arc<Budget>) -> Self {
-        Self { before: CURRENT.replace(Arc::as_ptr(&budget)), _budget: budget }
+        lock(&budget.threads).push(this_thread());
+        Self { before: CURRENT.replace(Arc::as_ptr(&budget)), budget }
     }
 }
 
 impl Drop for Charging {
     fn drop(&mut self) {
         CURRENT.set(self.before);
+        lock(&self.budget.threads).retain(|thread| *thread != this_thread());
     }
 }
 

@@ -12,6 +12,7 @@ use std::slice;
 use std::sync::LazyLock;
 
 use crate::budget::{Budget, Charging, with_current};
+use crate::calls::{call_unless_aborted, in_allocator};
 use crate::stack::too_deep_at;
 
 /// The size of a block in DuckDB's cache. Its `memory_limit` bounds these, and whichever thread
@@ -46,7 +47,11 @@ macro_rules! interpose {
 /// Null is how DuckDB's allocator says that it has no memory.
 fn allocate(bytes: usize, freed_bytes: usize, make: impl Fn() -> Pointer + Copy) -> Pointer {
     let within = |budget: &Budget| {
-        let block = if bytes == BLOCK_BYTES || budget.allows(bytes) { make() } else { null_mut() };
+        let block = if bytes == BLOCK_BYTES || budget.allows(bytes) {
+            in_allocator(make)
+        } else {
+            null_mut()
+        };
         if !block.is_null() {
             budget.take(counted(bytes));
             budget.give_back(counted(freed_bytes));
@@ -78,8 +83,11 @@ interpose! {
 interpose! {
     "_ZN6duckdb9Allocator11DefaultFreeEPNS_20PrivateAllocatorDataEPhm", original,
     fn default_free(data: Pointer, block: Pointer, bytes: usize) {
-        with_current(|budget| budget.give_back(counted(bytes)));
-        original()
+        let within = |budget: &Budget| {
+            budget.give_back(counted(bytes));
+            in_allocator(original);
+        };
+        with_current(within).unwrap_or_else(original)
     }
 }
 
@@ -159,5 +167,28 @@ interpose! {
             unsafe { error.write(JsonError { code: BAD_STRUCTURE, message, position }) };
         }
         null_mut()
+    }
+}
+
+interpose! {
+    /// `BaseScalarFunction::Execute` applies any SQL function, operator or cast to one vector.
+    "_ZNK6duckdb18BaseScalarFunctionINS_19BoundScalarFunctionEE7ExecuteERNS_9DataChunkERNS_15ExpressionStateERNS_6VectorE",
+    original,
+    fn call_function(function: Pointer, arguments: Pointer, state: Pointer, result: Pointer) {
+        match with_current(|budget| call_unless_aborted(budget, &original)) {
+            None => original(),
+            Some(true) => {}
+            Some(false) => throw_bad_alloc(),
+        }
+    }
+}
+
+/// Throws the one C++ exception that needs no arguments. The query's caller gives the true reason.
+fn throw_bad_alloc() -> ! {
+    // SAFETY: libduckdb has loaded libstdc++, in which this is `[[noreturn]] void ()`.
+    unsafe {
+        let found = libc::dlsym(libc::RTLD_DEFAULT, c"_ZSt17__throw_bad_allocv".as_ptr());
+        assert!(!found.is_null(), "libduckdb calls std::__throw_bad_alloc, so it is loaded");
+        std::mem::transmute::<Pointer, extern "C-unwind" fn() -> !>(found)()
     }
 }

@@ -12,7 +12,7 @@
 //! ```
 //!
 //! A query under a budget also cannot overflow its stack with deep JSON, or have DuckDB declare the
-//! whole database invalid.
+//! whole database invalid, and it can be ended in the middle of a long call.
 //!
 //! Rust aborts when an allocation fails, so its own never meet a budget. A thread without a budget,
 //! such as the writer's, pays for one read of a thread-local pointer. Budgets bind only on Linux,
@@ -21,6 +21,7 @@
 #![cfg_attr(any(not(target_os = "linux"), feature = "bundled"), allow(dead_code))]
 
 mod budget;
+mod calls;
 #[cfg(all(target_os = "linux", not(feature = "bundled")))]
 mod engine;
 #[cfg(target_os = "linux")]
@@ -28,6 +29,7 @@ mod malloc;
 mod stack;
 
 pub use budget::Budget;
+pub use calls::leaked_bytes;
 pub use stack::{STACK_BYTES, enlarge_default_stack};
 
 /// Much is allocated on one thread and freed on another, which glibc's allocator does slowly.

@@ -11,6 +11,7 @@ use std::ptr::null_mut;
 use mimalloc::sys;
 
 use crate::budget::{Budget, with_current};
+use crate::calls::in_allocator;
 
 /// Makes an allocation of `bytes`, unless the thread has a budget that refuses it.
 #[inline(always)]
@@ -26,7 +27,7 @@ fn allocate_within(budget: &Budget, bytes: usize, make: impl Fn() -> *mut c_void
         unsafe { *libc::__errno_location() = libc::ENOMEM };
         return null_mut();
     }
-    let block = make();
+    let block = in_allocator(make);
     // `free` is not told the size, so both sides count the block as mimalloc has rounded it.
     // SAFETY: the block is null, which has the size 0, or was just allocated.
     budget.take(unsafe { sys::mi_usable_size(block) });
@@ -63,7 +64,7 @@ unsafe extern "C" fn free(block: *mut c_void) {
     #[inline(never)]
     unsafe fn free_within(budget: &Budget, block: *mut c_void) {
         budget.give_back(unsafe { sys::mi_usable_size(block) });
-        unsafe { sys::mi_free(block) }
+        in_allocator(|| unsafe { sys::mi_free(block) });
     }
     with_current(|budget| unsafe { free_within(budget, block) })
         .unwrap_or_else(|| unsafe { sys::mi_free(block) })

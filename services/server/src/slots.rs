@@ -16,7 +16,7 @@ use crate::respond::{ApiError, blocking};
 
 const SLOT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long past its time limit a query has to stop, before its client is answered without it.
-const STOP_TIMEOUT: Duration = Duration::from_secs(3);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// No slot came free in time.
 pub struct Busy;

@@ -15,6 +15,8 @@ use crate::read::result::fits;
 use crate::{Reader, Rows};
 
 const CHECK_EVERY: Duration = Duration::from_millis(10);
+/// How long a query may ignore an interrupt before it is aborted.
+const ABORT_AFTER: Duration = Duration::from_secs(1);
 
 /// Is asked every few milliseconds, on another thread, whether a query is to be stopped.
 pub type IsCancelled<'a> = &'a (dyn Fn() -> bool + Sync);
@@ -91,13 +93,19 @@ impl Reader {
         std::thread::scope(|scope| {
             let (done, ended) = mpsc::channel::<()>();
             let watchdog = scope.spawn(move || {
-                let mut why = None;
-                // DuckDB forgets an interrupt that falls between two statements, so it is repeated.
+                let mut stopped = None;
                 while ended.recv_timeout(CHECK_EVERY) == Err(RecvTimeoutError::Timeout) {
-                    why = why.or_else(|| breach().inspect(|_| budget.close()));
-                    why.iter().for_each(|_| interrupt.interrupt());
+                    stopped = stopped.or_else(|| {
+                        breach().inspect(|_| budget.close()).map(|why| (why, Instant::now()))
+                    });
+                    let Some((_, stopped_at)) = &stopped else { continue };
+                    // DuckDB forgets an interrupt that falls between two statements, so it is repeated.
+                    interrupt.interrupt();
+                    if stopped_at.elapsed() > ABORT_AFTER {
+                        budget.abort();
+                    }
                 }
-                why
+                stopped.map(|(why, _)| why)
             });
             // The store's own work has no limit, and may write, so none of its allocations may fail.
             let result = catch_unwind(AssertUnwindSafe(|| match limits.growth_bytes {

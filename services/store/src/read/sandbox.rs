@@ -11,7 +11,7 @@ use std::thread;
 use duckdb::Connection;
 use duckdb::arrow::array::RecordBatch;
 use duckdb::arrow::datatypes::SchemaRef;
-use lasthop_allocator::STACK_BYTES;
+use lasthop_allocator::{STACK_BYTES, leaked_bytes};
 use serde_json::Value;
 
 use crate::db::columns::literal;
@@ -74,6 +74,11 @@ impl Reader {
     ) -> Result<SchemaRef> {
         if statement.len() > MAX_STATEMENT_BYTES {
             return Err(Error::Limit("the statement is over the limit of 64 KiB".to_owned()));
+        }
+        // Otherwise one aborted statement after another could take all the memory there is.
+        if leaked_bytes() > limits.growth_bytes {
+            let why = "statements that had to be aborted have leaked too much memory";
+            return Err(Error::Limit(format!("SQL is off until the service is restarted: {why}")));
         }
         // With no row wanted, none is computed.
         let query = ["FROM query(?)", "FROM query(?) LIMIT 0"][usize::from(limits.rows == 0)];
