@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use duckdb::Connection;
+use duckdb::{Connection, ToSql, params};
 use lasthop_events::{Cause, Timestamp};
 use lasthop_verdict::{Finding, Reason};
 
@@ -77,36 +77,43 @@ impl NamedQuery {
         names
     }
 
-    /// The query with this clause where it pages itself, or else at its end.
-    fn paged(self, clause: &str) -> String {
-        match self.sql.split_once(OWN_PAGING) {
-            Some((before, after)) => [before, clause, after].concat(),
-            None => format!("{} {clause}", self.sql.trim_end().trim_end_matches(';')),
-        }
+    /// Whether it reads the variables `limit` and `offset`, to choose a page before it reads text.
+    fn pages_itself(self) -> bool {
+        self.sql.contains(OWN_PAGING)
     }
 
-    /// Counts the rows that the query would page, unsorted.
+    /// Runs the file as it is, for up to `limits.rows` rows from `offset` on.
+    fn fetch_page(self, db: &Connection, offset: u32, limits: Limits) -> Result<Rows> {
+        // One more than is wanted, to learn whether more follow.
+        let limit = u32::try_from(limits.rows).ok().map(|rows| i64::from(rows) + 1);
+        if !self.pages_itself() {
+            let paged = "FROM query(?) LIMIT ? OFFSET ?";
+            return fetch(db, paged, params![self.sql, limit, offset], limits);
+        }
+        set_variable(db, "limit", limit)?;
+        set_variable(db, "offset", offset)?;
+        fetch(db, self.sql, [], limits)
+    }
+
+    /// A statement that counts the query's rows. It cuts the file off before the sort, because
+    /// DuckDB would sort the rows and read their text even to count them, which takes up to three
+    /// times as long. The golden test holds each query's count to its rows.
     fn counted(self) -> String {
-        let paged = self.sql.split_once(OWN_PAGING).map(|(before, _)| before);
-        let (unsorted, _) =
-            paged.unwrap_or(self.sql).rsplit_once("ORDER BY").unwrap_or((self.sql, ""));
-        match paged {
-            Some(_) => format!(
+        let paged = self.sql.split_once(OWN_PAGING).map_or(self.sql, |(before, _)| before);
+        let unsorted = paged.rsplit_once("ORDER BY").map_or(paged, |(before, _)| before);
+        if self.pages_itself() {
+            format!(
                 "{}) SELECT count(*) AS total FROM page",
                 unsorted.replace(KEPT_PAGE, "page AS")
-            ),
-            None => format!(
-                "SELECT count(*) AS total FROM ({})",
-                unsorted.trim_end().trim_end_matches(';')
-            ),
+            )
+        } else {
+            format!("SELECT count(*) AS total FROM ({})", unsorted.trim_end().trim_end_matches(';'))
         }
     }
 
     fn set(self, db: &Connection, arguments: &[(String, String)]) -> Result<()> {
         for (name, value) in arguments.iter().filter(|(_, value)| !value.is_empty()) {
-            let value = self.argument(name, value)?;
-            db.execute(&format!("SET VARIABLE \"{name}\" = ?"), [value])
-                .doing("set a parameter")?;
+            set_variable(db, name, self.argument(name, value)?)?;
         }
         Ok(())
     }
@@ -148,6 +155,10 @@ impl NamedQuery {
     }
 }
 
+fn set_variable(db: &Connection, name: &str, value: impl ToSql) -> Result<()> {
+    db.execute(&format!("SET VARIABLE \"{name}\" = ?"), [value]).map(drop).doing("set a parameter")
+}
+
 /// Which of a query's rows to return.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Page {
@@ -181,11 +192,7 @@ impl Reader {
         self.within(limits, is_cancelled, |db| {
             read_only(db)?;
             query.set(db, arguments)?;
-            // One more than is wanted, to learn whether more follow.
-            let limit = u32::try_from(rows)
-                .map_or("NULL".to_owned(), |rows| (u64::from(rows) + 1).to_string());
-            let paged = query.paged(&format!("LIMIT {limit} OFFSET {}", page.offset));
-            let mut found = fetch(db, &paged, [], Limits { rows, ..limits })?;
+            let mut found = query.fetch_page(db, page.offset, Limits { rows, ..limits })?;
             if found.is_empty() {
                 found.unseen = unseen(db).doing("check the parameters")?;
             }
