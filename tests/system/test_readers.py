@@ -14,8 +14,9 @@ ENDLESS = "SELECT sum(range) FROM range(1000000000000000)"
 # thread. The sum makes a task of it, which a worker may take.
 ON_A_WORKER = "SELECT sum(length(({})::VARCHAR)) FROM range(1) t(i)"
 DEEP_JSON = "(repeat('[', 1000000 + i) || repeat(']', 1000000))::JSON"
-# Each alias is bound as two copies of the one before, in allocations of a few bytes each.
-DOUBLING = ", ".join(f"a{n} + a{n} AS a{n + 1}" for n in range(40))
+# Each alias is bound as two copies of the one before, in allocations that are all small.
+DOUBLING = ", ".join(f"[a{n}, a{n}] AS a{n + 1}" for n in range(40))
+LONG_NAME = "x" * 30_000
 
 
 def assert_unharmed(service):
@@ -70,8 +71,8 @@ def test_a_statement_that_asks_too_much_only_fails(service, statement, cause):
 def test_a_plan_or_an_answer_that_grows_without_end_only_fails(tmp_path):
     with Service("serve", "--data", tmp_path, "--sql-timeout", "1h") as service:
         for statement, cause in [
-            (f"SELECT i AS a0, {DOUBLING} FROM range(2) t(i)", "memory"),
-            (f'SELECT 1 AS "{"x" * 60_000}" FROM range(100000)', "128 MiB"),
+            (f"SELECT {{{LONG_NAME}: i}} AS a0, {DOUBLING} FROM range(2) t(i)", "memory"),
+            (f"SELECT 1 AS {LONG_NAME} FROM range(100000)", "128 MiB"),
         ]:
             answer = service.request("/v1/sql", statement.encode())
             assert answer.status == 422 and cause in answer.text, answer.text

@@ -114,6 +114,22 @@ fn a_limit_that_is_hit_is_named() {
 }
 
 #[test]
+fn statements_are_refused_once_aborted_ones_have_leaked_their_limit() {
+    let scratch = Scratch::new("");
+    let reader = scratch.store.reader();
+    let slow = "SELECT levenshtein(repeat('a', 1000000), repeat('b', 1000000))";
+    let brief = Limits { time: Duration::from_millis(200), ..Limits::default() };
+    // On a busy machine it may be stopped before the call has begun, which leaks nothing.
+    assert!((0..10).any(|_| {
+        assert!(matches!(reader.sql(slow, brief), Err(Error::Limit(_))));
+        lasthop_allocator::leaked_bytes() > 0
+    }));
+    let refused = reader.sql("SELECT 1", Limits { growth_bytes: 4 << 20, ..Limits::default() });
+    assert!(refused.unwrap_err().to_string().contains("SQL is off"));
+    assert_eq!(reader.sql("SELECT 1", Limits::default()).unwrap().len(), 1);
+}
+
+#[test]
 fn values_keep_their_meaning_in_json() {
     let row = Scratch::new("").sql(
         "SELECT 1.5 AS a, sum(2) AS b, 170141183460469231731687303715884105727 AS c, 'nan'::DOUBLE AS d,
