@@ -19,11 +19,6 @@ use commands::{
     read, reconcile, reopen, run, seen_token, serve, snapshot,
 };
 
-/// Also replaces `malloc` for DuckDB and librdkafka. Much is allocated on one thread and freed on
-/// another, which glibc's allocator does slowly.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// The outside auditor for results that never reach whoever asked.
 #[derive(Parser)]
 #[command(
@@ -114,6 +109,7 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    lasthop_allocator::enlarge_default_stack();
     let command = arguments::command_line::parse::<Cli>().command;
     let filter = EnvFilter::try_from_env("LASTHOP_LOG").unwrap_or_else(|_| "info".into());
     tracing_subscriber::fmt()

@@ -59,7 +59,7 @@ pub use read::claim::Claimable;
 pub use read::erasable::Selection;
 pub use read::job::FoundJob;
 pub use read::named::{NamedQuery, Page};
-pub use read::query::Limits;
+pub use read::query::{IsCancelled, Limits};
 pub use read::reader::{Reader, Reads, Status};
 pub use read::result::{Rows, cell};
 pub use read::snapshot::{SnapshotFormat, StagedSnapshot, publish_snapshot};

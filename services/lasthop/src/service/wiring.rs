@@ -10,11 +10,12 @@ use std::time::Duration;
 use anyhow::{Error, Result};
 use lasthop_kafka::Consumer;
 use lasthop_notifier::{Notifier, Receiver};
+use lasthop_postgres::Postgres;
 use lasthop_producer::Registry;
 use lasthop_producer::v2::KafkaProducer;
 use lasthop_server::{
     Administration, Auditor, AuditorOptions, Back, Claims, Ingest, NotifierBackend,
-    PeriodicSnapshot, Postgres, SeenConfig, Sequencer, Webhooks,
+    PeriodicSnapshot, SeenConfig, Sequencer, Webhooks,
 };
 use lasthop_store::{Limits, Settings, Store, Writer};
 
@@ -25,6 +26,7 @@ use crate::service::following::{
     ConsumerThread, KafkaClaims, KafkaLog, KafkaUpstream, StoreSink, tell_of_matches,
 };
 use crate::service::listening::{ListenArgs, Listening, Offers, bind, given};
+use crate::service::postgres::{self, SqlDatabase};
 use crate::service::reloading::Reloading;
 
 /// What `serve` and `demo` share.
@@ -153,9 +155,10 @@ impl Service<'_> {
         let runtime = listening.runtime.handle();
         if let Some(listener) = postgres {
             tracing::info!("speaking PostgreSQL on {}", listener.local_addr()?);
-            let postgres = Postgres::new(auditor.clone(), given(&args.listen.read_token))?;
+            let database = SqlDatabase(auditor.sql_runner());
+            let postgres = Postgres::new(&admin.reader, database, given(&args.listen.read_token))?;
             let listener = runtime.block_on(async { listener.try_into() })?;
-            runtime.spawn(postgres.listen(listener, listening.stop.clone()));
+            runtime.spawn(postgres::listen(postgres, listener, listening.stop.clone()));
         }
         let backend = NotifierBackend { auditor: auditor.clone(), store: admin.clone(), is_shard };
         let notifier = Notifier::start(receivers, &listening.url, backend, runtime);
