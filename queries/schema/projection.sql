@@ -3,7 +3,8 @@
 
 -- Rows are appended in the order of `row_number`, so a range of those is found with no index. A
 -- sighting and a handoff update a few narrow columns in place. Any other change replaces the row.
--- Long texts have columns of their own, so that reading `details` never loads them.
+-- Long texts have columns of their own, so that reading `details` never loads them. Naming a
+-- compression spares trying the others.
 CREATE OR REPLACE TABLE next_job_rows (
     last_seq BIGINT NOT NULL USING COMPRESSION bitpacking,
     job_uuid UUID USING COMPRESSION uncompressed,
@@ -14,8 +15,8 @@ CREATE OR REPLACE TABLE next_job_rows (
     reason ENUM (
         'dry_run', 'private', 'no_news', 'unknown', 'partial', 'relayed_approval',
         'wrong_content', 'misrouted', 'send_failed', 'not_attempted'
-    ),
-    outcome ENUM ('complete', 'no_op', 'incomplete', 'failed'),
+    ) USING COMPRESSION bitpacking,
+    outcome ENUM ('complete', 'no_op', 'incomplete', 'failed') USING COMPRESSION bitpacking,
     -- The fold's findings, with commas between; null if there is none.
     found VARCHAR,
     surface VARCHAR NOT NULL,
@@ -31,22 +32,22 @@ CREATE OR REPLACE TABLE next_job_rows (
     finished_at TIMESTAMPTZ USING COMPRESSION bitpacking,
     delivered_at TIMESTAMPTZ USING COMPRESSION bitpacking,
     seen_at TIMESTAMPTZ USING COMPRESSION bitpacking,
-    dismissed_at TIMESTAMPTZ,
-    last_heard_at TIMESTAMPTZ,
-    leased_at TIMESTAMPTZ,
-    deadline TIMESTAMPTZ,
-    is_question BOOLEAN NOT NULL,
-    dry_run BOOLEAN NOT NULL,
-    may_retry BOOLEAN NOT NULL,
-    has_address BOOLEAN NOT NULL,
-    copies_whole BOOLEAN NOT NULL,
-    landed_home BOOLEAN NOT NULL,
-    owed_to_origin BOOLEAN NOT NULL,
-    needs_unsound BOOLEAN NOT NULL,
-    needs_missing BOOLEAN NOT NULL,
-    parent_missing BOOLEAN NOT NULL,
+    dismissed_at TIMESTAMPTZ USING COMPRESSION bitpacking,
+    last_heard_at TIMESTAMPTZ USING COMPRESSION bitpacking,
+    leased_at TIMESTAMPTZ USING COMPRESSION bitpacking,
+    deadline TIMESTAMPTZ USING COMPRESSION bitpacking,
+    is_question BOOLEAN NOT NULL USING COMPRESSION bitpacking,
+    dry_run BOOLEAN NOT NULL USING COMPRESSION bitpacking,
+    may_retry BOOLEAN NOT NULL USING COMPRESSION bitpacking,
+    has_address BOOLEAN NOT NULL USING COMPRESSION bitpacking,
+    copies_whole BOOLEAN NOT NULL USING COMPRESSION bitpacking,
+    landed_home BOOLEAN NOT NULL USING COMPRESSION bitpacking,
+    owed_to_origin BOOLEAN NOT NULL USING COMPRESSION bitpacking,
+    needs_unsound BOOLEAN NOT NULL USING COMPRESSION bitpacking,
+    needs_missing BOOLEAN NOT NULL USING COMPRESSION bitpacking,
+    parent_missing BOOLEAN NOT NULL USING COMPRESSION bitpacking,
     row_number BIGINT NOT NULL USING COMPRESSION bitpacking,
-    owed_to_parent BOOLEAN NOT NULL,
+    owed_to_parent BOOLEAN NOT NULL USING COMPRESSION bitpacking,
     confirmed_by VARCHAR,
     -- The first 8 bytes of the SHA-256 of the job's id and of its thread, which are quick to search.
     job_key UBIGINT NOT NULL USING COMPRESSION uncompressed,
@@ -54,9 +55,9 @@ CREATE OR REPLACE TABLE next_job_rows (
     -- The threads of its events, less `thread`, as JSON. Null for none, and `[]` for too many to list.
     other_threads VARCHAR,
     -- Only an undelivered job has these three, since only its advice reads them.
-    first_event_at TIMESTAMPTZ,
-    looked_at TIMESTAMPTZ,
-    lossy_reporting BOOLEAN
+    first_event_at TIMESTAMPTZ USING COMPRESSION bitpacking,
+    looked_at TIMESTAMPTZ USING COMPRESSION bitpacking,
+    lossy_reporting BOOLEAN USING COMPRESSION bitpacking
 );
 COMMENT ON TABLE next_job_rows IS 'Internal: the stored form of job_facts.';
 

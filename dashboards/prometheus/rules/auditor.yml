@@ -175,6 +175,16 @@ groups:
             orphans and report false ones.
           runbook: docs/runbook.md#lasthoprecordsskipped
 
+      - alert: LasthopStoreDamaged
+        expr: lasthop_store_damaged == 1
+        labels: {severity: critical, about: auditor}
+        annotations:
+          summary: Some of Lasthop's stored events cannot be read
+          description: >-
+            The log of {{ $labels.instance }} is damaged, so its verdicts could not be derived
+            again. Its /v1/status says which events are affected.
+          runbook: docs/runbook.md#lasthopstoredamaged
+
       - alert: LasthopWrongPartition
         expr: |
           lasthop_wrong_partition_records_total > 0

@@ -91,6 +91,17 @@ tests:
         expr: count by (cause) (ALERTS{alertname="LasthopRejecting", alertstate="firing"})
         exp_samples: [{labels: '{cause="malformed"}', value: 1}]
 
+  - name: a damaged log pages at once
+    interval: 1m
+    input_series:
+      - {series: 'lasthop_store_damaged{instance="a"}', values: 0x4 1x9}
+    alert_rule_test:
+      - {alertname: LasthopStoreDamaged, eval_time: 4m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (instance) (ALERTS{alertname="LasthopStoreDamaged", alertstate="firing"})
+        exp_samples: [{labels: '{instance="a"}', value: 1}]
+
   - name: skipped records page for an hour
     interval: 1m
     input_series:

@@ -1,4 +1,4 @@
-//! The routes with which an operator deals with rejects and warnings.
+//! The routes with which an operator deals with rejects and warnings, and asks for a rebuild.
 
 use std::sync::Arc;
 
@@ -34,6 +34,7 @@ impl Administration {
             .route("/v1/rejects/replay", post(replay))
             .route("/v1/rejects/discard", post(discard))
             .route("/v1/warnings/clear", post(clear_warnings))
+            .route("/v1/rebuild", post(rebuild))
             .with_state(self)
     }
 
@@ -84,4 +85,12 @@ async fn discard(State(admin): State<Administration>, body: Body) -> Result<Resp
 
 async fn clear_warnings(State(admin): State<Administration>) -> Result<Response, ApiError> {
     admin.change(|admin| Ok(json!({ "cleared": admin.store.clear_warnings()? }))).await
+}
+
+async fn rebuild(State(admin): State<Administration>) -> Result<Response, ApiError> {
+    if let Some(damage) = admin.store.reader.status().damage {
+        return Err(ApiError::new(StatusCode::CONFLICT, damage));
+    }
+    admin.store.ask_for_rebuild();
+    respond::json(StatusCode::ACCEPTED, &json!({}))
 }

@@ -199,7 +199,7 @@ impl Auditor {
         let lagging =
             || (!is_projected).then(|| "some verdicts lack their newest events".to_owned());
         let halted = store.rebuild.as_ref().filter(|_| store.is_halted).map(ToString::to_string);
-        let behind = store.damage.clone().or(halted).or(behind).or_else(lagging);
+        let behind = halted.or(behind).or_else(lagging);
         Health { store, behind, lag_records }
     }
 
@@ -232,11 +232,11 @@ impl Auditor {
                 wait_for(&|| upstream.covers(&committed(), began)).await
             };
         }
-        let Status { log, damage, .. } = reader.status();
+        let log = reader.status().log;
         let projected = reader.wait_for(log.end(), reads);
         let projected = tokio::time::timeout_at((began + READ_TIMEOUT).into(), projected).await;
         let counted = || self.health().caught_up() || self.0.count_failure.lock().is_some();
-        let is_whole = stored && projected == Ok(true) && damage.is_none();
+        let is_whole = stored && projected == Ok(true);
         (is_whole && wait_for(&counted).await && self.health().caught_up()).then_some(log)
     }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use axum::response::Response;
 use lasthop_events::{Cause, EventType, Timestamp};
 use lasthop_notifier::{Notifier, ReceiverStats};
-use lasthop_store::{Counts, LogState, SurfaceCounts};
+use lasthop_store::{Counts, LogState, Rebuild, SurfaceCounts};
 use lasthop_verdict::{DueTimes, Finding, Reason};
 use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 
@@ -230,8 +230,12 @@ fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>
     gauge("caught_up", help, Some(f64::from(u8::from(now.caught_up()))));
     let help = "Records in Kafka that are not yet committed here.";
     gauge("consumer_lag_records", help, now.lag_records.map(|lag| lag as f64));
-    let help = "Very large jobs whose newest events are not yet counted.";
+    let help = "At most this many jobs have stored events that are not yet counted.";
     gauge("stale_jobs", help, Some(then.store.stale_jobs() as f64));
+    let help = "How much of the log a rebuild has projected; absent unless one is under way.";
+    gauge("rebuild_progress_ratio", help, now.store.rebuild.as_ref().map(Rebuild::share_done));
+    let help = "1 when a part of the stored log cannot be read.";
+    gauge("store_damaged", help, Some(f64::from(u8::from(now.store.damage.is_some()))));
     let help = "When the latest event was received, receipts aside; 0 if none was.";
     gauge("last_event_timestamp_seconds", help, Some(last_event_at));
     let help = "When the counts were computed.";
@@ -257,7 +261,7 @@ fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>
         Some(inner.reader.bytes_on_disk() as f64),
     );
 
-    out.family(COUNTER, "commits_total", [], "The writer's transactions.")
+    out.family(COUNTER, "commits_total", [], "The transactions that wrote to the log.")
         .set([], now.store.commits as f64);
     out.family(COUNTER, "commit_seconds_total", [], "The time that those transactions took.")
         .set([], now.store.commit_time.as_secs_f64());

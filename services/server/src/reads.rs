@@ -166,6 +166,7 @@ pub(crate) async fn status(State(auditor): State<Auditor>) -> Result<Response, A
         "lag_records": health.lag_records,
         "stale_jobs": health.store.stale_jobs(),
         "rebuild": health.store.rebuild,
+        "damage": health.store.damage,
         "events": log.events.values().sum::<u64>(),
         "rejected": log.rejects_kept,
         "skipped_records": log.oddities.skipped_records,

@@ -11,6 +11,8 @@ use crate::respond::{ApiError, SMALL_BODY_BYTES};
 
 pub(crate) const MAX_BODY_BYTES: usize = 16 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+/// Large bodies get their shares in the order of asking, and wait this long for one.
+const TURN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The bytes of large bodies that are being received or stored. Small ones need no share, so slow
 /// uploads cannot shut them out.
@@ -49,8 +51,10 @@ pub(crate) async fn receive_within(
                 return Err(too_large());
             }
             if bytes.len() + data.len() > SMALL_BODY_BYTES && room.is_none() {
-                let busy = |_| ApiError::unavailable("too many large requests are under way");
-                room = Some(memory.try_acquire_many(size as u32).map_err(busy)?);
+                let busy = || ApiError::unavailable("too many large requests are under way");
+                let share =
+                    tokio::time::timeout(TURN_TIMEOUT, memory.acquire_many(size as u32)).await;
+                room = Some(share.ok().and_then(Result::ok).ok_or_else(busy)?);
                 bytes.reserve_exact(size - bytes.len());
             }
             bytes.extend_from_slice(&data);

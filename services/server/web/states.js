@@ -12,7 +12,7 @@ const SILENCE_SECONDS = 26 * 3600;
 
 /** Why the numbers may be incomplete. @param {Status} status @returns {Child[]} */
 export function doubts(status) {
-  const { caught_up, behind, lag_records, rejected, skipped_records, warnings } = status;
+  const { caught_up, behind, lag_records, rejected, skipped_records, damage, warnings } = status;
   const silence = (now() - Date.parse(status.last_event_at ?? "")) / 1000;
   const lag = lag_records ? ` by ${count(lag_records, "record")}` : "";
   const reasons = [
@@ -20,6 +20,12 @@ export function doubts(status) {
       h("strong", {}, `Lasthop is behind${lag}.`),
       " Orphans may be missing from this page, or delivered already. Do not resend yet.",
       behind && [" The cause: ", theirs(behind), "."],
+    ],
+    damage && [
+      h("strong", {}, "The store is damaged."),
+      " Its verdicts could not be derived again. The cause: ",
+      theirs(damage),
+      ".",
     ],
     rejected > 0 && [
       h("strong", {}, `${count(rejected, "input was", "inputs were")} rejected.`),

@@ -16,6 +16,7 @@ interface Status {
   events: number;
   rejected: number;
   skipped_records: number;
+  damage: string | null;
   complete_since: Time | null;
   unjudged_handoffs: number | null;
   warnings: { message: string; events: number; job_id: string }[];

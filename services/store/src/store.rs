@@ -26,7 +26,7 @@ const FEW_EVENTS: u64 = if cfg!(test) { 50 } else { 20_000 };
 pub struct StoreOptions {
     /// Whether to make the store if there is none.
     pub create: bool,
-    /// Whether to go on with a store that has lost commits.
+    /// Whether to go on with a store that has lost commits, or cannot read some of its events.
     pub accept_loss: bool,
     /// `None` keeps those that the store was last opened with.
     pub settings: Option<Settings>,
@@ -76,6 +76,9 @@ impl Store {
         let projection = Arc::new(Projection::open(db, Arc::clone(&log), settings.clone())?);
         let store = Self { log, projection };
         store.projection.configure(settings, Timestamp::now())?;
+        if options.accept_loss {
+            store.admin().drop_damaged_events()?;
+        }
         if options.rebuild {
             store.admin().ask_for_rebuild();
         }

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result};
 use lasthop_events::Timestamp;
-use lasthop_store::WarningCount;
+use lasthop_store::{Status, WarningCount};
 use serde::Deserialize;
 
 use crate::arguments::source::Source;
@@ -17,6 +17,7 @@ pub struct Doubts {
     events: u64,
     rejected: u64,
     skipped_records: u64,
+    damage: Option<String>,
     pub unjudged_handoffs: Option<u64>,
     pub warnings: Vec<WarningCount>,
 }
@@ -31,7 +32,7 @@ impl Doubts {
                 Ok(Self { caught_up: own.caught_up && !client.was_behind(), ..own })
             }
             Source::Store(reader) => {
-                let log = reader.status().log;
+                let Status { log, damage, .. } = reader.status();
                 let unjudged = || source.query("unjudged_handoffs", &[], None);
                 Ok(Self {
                     unjudged_handoffs: log
@@ -44,6 +45,7 @@ impl Doubts {
                     events: log.events.values().sum(),
                     rejected: log.rejects_kept,
                     skipped_records: log.oddities.skipped_records,
+                    damage,
                     warnings: log.warnings.standing(Timestamp::now()).cloned().collect(),
                 })
             }
@@ -78,7 +80,7 @@ impl Doubts {
                 let example = subject(job_id);
                 printable(&format!("{events} {look} mistaken, as in {example}: {message}"), false)
             });
-        rejected.into_iter().chain(skipped).chain(warnings).collect()
+        self.damage.clone().into_iter().chain(rejected).chain(skipped).chain(warnings).collect()
     }
 
     pub fn warn_of_gaps(&self) {

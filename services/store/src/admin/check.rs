@@ -1,12 +1,14 @@
 //! Reads all that is stored, a little at a time, to find damage before someone needs what it hides.
 
+use std::ops::Range;
+
 use duckdb::Connection;
+use lasthop_events::Timestamp;
 
 use crate::admin::Admin;
 use crate::db::columns::ROW_GROUP;
 use crate::error::{Doing, Error, Result};
 use crate::projection::checkpoint::TABLES;
-use crate::read::query::Limits;
 
 const STATE_BYTES_AT_ONCE: u64 = if cfg!(test) { 1 << 10 } else { 16 << 20 };
 
@@ -15,8 +17,9 @@ impl Admin {
     /// `go_on` between its parts, and stops if that returns false.
     pub(crate) fn check(&self, go_on: &mut dyn FnMut() -> bool) -> Result<()> {
         let published = &self.reader.published;
-        for table in self.reader.watched(Limits::NONE, tables)? {
-            if let Some(what) = self.check_table(&table, go_on)? {
+        for table in tables(&self.reader.db.connect()?)? {
+            if let Some(rows) = self.find_damage(&table, 0, go_on)? {
+                let what = self.describe(&table, &rows);
                 match TABLES.contains(&table.as_str()) {
                     true => published.mend(Error::Damaged(format!("{what} cannot be read"))),
                     false => self.reader.log.note_damage(&what),
@@ -31,37 +34,62 @@ impl Admin {
         Ok(())
     }
 
-    /// Says which rows cannot be read, if any.
-    fn check_table(&self, table: &str, go_on: &mut dyn FnMut() -> bool) -> Result<Option<String>> {
-        let number = |query: String| {
-            let read =
-                |db: &Connection| db.query_row(&query, [], |row| row.get::<_, Option<i64>>(0));
-            let number = self.reader.watched(Limits::NONE, |db| read(db).doing("check the store"));
-            number.map_err(Error::blame_bad_block)
-        };
-        let Some(last) = number(format!("SELECT max(rowid) FROM {table}"))? else {
-            return Ok(None);
-        };
-        for first in (0..=last).step_by(ROW_GROUP as usize).take_while(|_| go_on()) {
-            let rows =
-                format!("FROM {table} WHERE rowid >= {first} AND rowid < {}", first + ROW_GROUP);
-            match number(format!("SELECT max(hash(*COLUMNS(*)) >> 1)::BIGINT {rows}")) {
-                Err(Error::Damaged(_)) => {}
-                other => {
-                    other?;
-                    continue;
-                }
-            }
-            let seqs = ["min", "max"].map(|end| number(format!("SELECT {end}(seq) {rows}")));
-            return Ok(Some(match (table, seqs) {
-                ("event_log", [Ok(Some(from)), Ok(Some(to))]) => {
-                    format!("some of the events from seq {from} to {to}")
-                }
-                _ => format!("some rows of the table {table}"),
-            }));
+    /// Deletes the events that cannot be read, and with them the others of their row groups.
+    pub(crate) fn drop_damaged_events(&self) -> Result<()> {
+        let mut from = 0;
+        while let Some(rows) = self.find_damage("event_log", from, &mut || true)? {
+            tracing::warn!("going on without {}", self.describe("event_log", &rows));
+            self.reader.log.change(|db, state| {
+                state.completeness.note_lost_records(Timestamp::now());
+                let delete = format!("DELETE {}", rows_of("event_log", &rows));
+                db.execute_batch(&delete).doing("delete the damaged events")
+            })?;
+            self.reader.published.ask_for_rebuild("damaged events were deleted");
+            from = rows.end;
+        }
+        Ok(())
+    }
+
+    /// The first rows from this one on that cannot be read.
+    fn find_damage(
+        &self,
+        table: &str,
+        from: i64,
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> Result<Option<Range<i64>>> {
+        let last = self.number(&format!("SELECT max(rowid) FROM {table}"))?.unwrap_or(-1);
+        for first in (from..=last).step_by(ROW_GROUP as usize).take_while(|_| go_on()) {
+            let rows = first..first + ROW_GROUP;
+            let all =
+                format!("SELECT max(hash(*COLUMNS(*)) >> 1)::BIGINT {}", rows_of(table, &rows));
+            match self.number(&all) {
+                Err(Error::Damaged(_)) => return Ok(Some(rows)),
+                other => other?,
+            };
         }
         Ok(None)
     }
+
+    fn describe(&self, table: &str, rows: &Range<i64>) -> String {
+        let seq = |end| self.number(&format!("SELECT {end}(seq) {}", rows_of(table, rows)));
+        match (table, ["min", "max"].map(seq)) {
+            ("event_log", [Ok(Some(from)), Ok(Some(to))]) => {
+                format!("the events from seq {from} to {to}")
+            }
+            _ => format!("some rows of the table {table}"),
+        }
+    }
+
+    fn number(&self, query: &str) -> Result<Option<i64>> {
+        let read =
+            |db: &Connection| db.query_row(query, [], |row| row.get(0)).doing("check the store");
+        let _memory = self.reader.db.memory.reserve();
+        read(&self.reader.db.connect()?).map_err(Error::blame_bad_block)
+    }
+}
+
+fn rows_of(table: &str, Range { start, end }: &Range<i64>) -> String {
+    format!("FROM {table} WHERE rowid >= {start} AND rowid < {end}")
 }
 
 /// Those of a rebuild are left out, since they may go at any time.

@@ -199,7 +199,7 @@ pub(crate) fn open(
         .threads(threads.into())?
         .with("checkpoint_threshold", NEVER)?
         // Blocks come from one mapping that is used again, which spares a page fault for each.
-        .with("block_allocator_memory", std::env::var("BLK").unwrap_or("192MiB".into()))?
+        .with("block_allocator_memory", "192MiB")?
         .with("max_temp_directory_size", "8GiB")?;
     let db = Connection::open_with_flags(dir.join(DATABASE_FILE), config)?;
     let staging = literal(&staging.to_string_lossy());

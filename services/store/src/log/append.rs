@@ -112,8 +112,8 @@ impl Log {
     pub(crate) fn note_damage(&self, what: &str) -> Error {
         let damage = self.damage.get_or_init(|| {
             let damage = format!(
-                "{} is damaged, so that {what} cannot be read: restore a backup, or with Kafka \
-                 start on an empty directory",
+                "{} is damaged, so that {what} cannot be read: restore a backup, or run \
+                 `lasthop serve --accept-loss` once to go on without them",
                 self.db.place.dir.join(DATABASE_FILE).display()
             );
             tracing::error!("{damage}");

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use duckdb::Connection;
 use duckdb::arrow::array::{
-    ArrayRef, BinaryBuilder, BooleanArray, BooleanBuilder, Int64Array, TimestampMicrosecondBuilder,
-    UInt64Builder,
+    ArrayRef, BinaryBuilder, BooleanArray, BooleanBuilder, Int64Array, StringArray,
+    TimestampMicrosecondArray, TimestampMicrosecondBuilder, UInt64Builder,
 };
+use duckdb::arrow::compute::FilterBuilder;
 use foldhash::HashMap;
 use lasthop_events::{Timestamp, comparable_thread};
 use lasthop_verdict::{Facts, Finding, Handoff, Reason, Stage};
@@ -43,18 +44,28 @@ pub(super) struct Sighting {
     pub(super) last_seq: i64,
 }
 
+/// The columns of a new row that a later step may change before it is appended.
+struct Narrow {
+    number: i64,
+    last_seq: i64,
+    stage: Stage,
+    seen_at: Option<Timestamp>,
+    handoff: Handoff,
+    is_obsolete: bool,
+}
+
 /// Rows to append, rows to delete, and narrow columns to update.
 #[derive(Default)]
 pub(super) struct RowChanges {
     obsolete: Vec<i64>,
     handoffs: HashMap<i64, Handoff>,
     sightings: HashMap<i64, Sighting>,
-    /// The new rows' numbers, `last_seq` and handoffs.
-    added: Vec<(i64, i64, Handoff)>,
+    /// In the order of their numbers.
+    added: Vec<Narrow>,
     job_ids: JobIds,
-    /// In the order of the table.
-    texts: [BinaryBuilder; 13],
-    times: [TimestampMicrosecondBuilder; 8],
+    /// In the order of the table, less the narrow columns.
+    texts: [BinaryBuilder; 12],
+    times: [TimestampMicrosecondBuilder; 7],
     traits: [BooleanBuilder; 7],
     owed_to_parent: BooleanBuilder,
     confirmed_by: BinaryBuilder,
@@ -70,21 +81,41 @@ pub(super) struct RowChanges {
 }
 
 impl RowChanges {
+    /// A row that is yet to be appended. Changing it here spares DuckDB a change to rows that it has
+    /// just been given, after which it would write them all twice.
+    fn unwritten(&mut self, number: i64) -> Option<&mut Narrow> {
+        let place = usize::try_from(number - self.added.first()?.number).ok()?;
+        self.added.get_mut(place).filter(|row| row.number == number)
+    }
+
     pub(super) fn remove(&mut self, number: Option<i64>) {
-        self.obsolete.extend(number);
+        match number.and_then(|number| self.unwritten(number)) {
+            Some(row) => row.is_obsolete = true,
+            None => self.obsolete.extend(number),
+        }
     }
 
     pub(super) fn set_handoff(&mut self, number: i64, handoff: Handoff) {
-        self.handoffs.insert(number, handoff);
+        match self.unwritten(number) {
+            Some(row) => row.handoff = handoff,
+            None => drop(self.handoffs.insert(number, handoff)),
+        }
     }
 
     pub(super) fn set_seen(&mut self, number: i64, sighting: Sighting) {
-        self.sightings.insert(number, sighting);
+        match self.unwritten(number) {
+            Some(row) => {
+                (row.stage, row.seen_at) = (Stage::Seen, Some(sighting.seen_at));
+                row.last_seq = sighting.last_seq;
+            }
+            None => drop(self.sightings.insert(number, sighting)),
+        }
     }
 
     pub(super) fn add(&mut self, row: Row<'_>, facts: &Facts<'_>) -> Result<()> {
         let Row { number, last_seq, key, job_id, handoff } = row;
-        self.added.push((number, last_seq, handoff));
+        let (stage, seen_at) = (facts.stage, facts.seen_at);
+        self.added.push(Narrow { number, last_seq, stage, seen_at, handoff, is_obsolete: false });
         self.job_ids.push(job_id)?;
         let names = || facts.findings.iter().map(Finding::name).collect::<Vec<_>>().join(",");
         let findings = (!facts.findings.is_empty()).then(names);
@@ -98,7 +129,6 @@ impl RowChanges {
             .try_for_each(|it| serde_json::to_writer(&mut *labels, it))
             .doing("encode labels")?;
         let texts = [
-            Some(facts.stage.name().as_bytes()),
             facts.reason.map(Reason::name).map(str::as_bytes),
             facts.outcome.map(str::as_bytes),
             findings.as_deref().map(str::as_bytes),
@@ -116,7 +146,6 @@ impl RowChanges {
             facts.started_at,
             facts.finished_at,
             facts.delivered_at,
-            facts.seen_at,
             facts.dismissed_at,
             facts.last_heard_at,
             facts.leased_at,
@@ -165,32 +194,33 @@ impl RowChanges {
 
     /// How many rows it appends.
     pub(super) fn len(&self) -> usize {
-        self.added.len()
+        self.added.iter().filter(|row| !row.is_obsolete).count()
     }
 
     pub(super) fn finish(mut self) -> Result<FinishedRows> {
-        for (number, _, handoff) in &mut self.added {
-            *handoff = self.handoffs.remove(number).unwrap_or(*handoff);
-        }
         for number in &self.obsolete {
             self.handoffs.remove(number);
             self.sightings.remove(number);
         }
-        let added = || self.added.iter().copied();
-        let last_seqs = Int64Array::from_iter_values(added().map(|(_, last_seq, _)| last_seq));
+        let added = || self.added.iter();
+        let last_seqs = Int64Array::from_iter_values(added().map(|row| row.last_seq));
         let mut rows: Vec<ArrayRef> = vec![Arc::new(last_seqs)];
         rows.extend(self.job_ids.finish());
+        rows.push(Arc::new(StringArray::from_iter_values(added().map(|row| row.stage.name()))));
         for column in self.texts {
             rows.push(columns::as_text(column)?);
         }
-        rows.extend(self.times.map(columns::in_utc));
+        let seen: TimestampMicrosecondArray = added().map(|row| Some(row.seen_at?.0)).collect();
+        let [started, finished_at, delivered, later @ ..] = self.times.map(columns::in_utc);
+        rows.extend([started, finished_at, delivered, Arc::new(seen.with_timezone_utc())]);
+        rows.extend(later);
         rows.extend(self.traits.map(finished));
         for column in 0..HANDOFF_COLUMNS.len() {
-            let values = added().map(|(.., handoff)| Some(flags(handoff)[column]));
+            let values = added().map(|row| Some(flags(row.handoff)[column]));
             rows.push(Arc::new(values.collect::<BooleanArray>()));
         }
         rows.extend([
-            Arc::new(Int64Array::from_iter_values(added().map(|(number, ..)| number))),
+            Arc::new(Int64Array::from_iter_values(added().map(|row| row.number))),
             finished(self.owed_to_parent),
             columns::as_text(self.confirmed_by)?,
         ]);
@@ -198,6 +228,13 @@ impl RowChanges {
         rows.push(columns::as_text(self.other_threads)?);
         rows.extend(self.gap_times.map(columns::in_utc));
         rows.push(finished(self.lossy_reporting));
+        if added().any(|row| row.is_obsolete) {
+            let kept: BooleanArray = added().map(|row| Some(!row.is_obsolete)).collect();
+            let kept = FilterBuilder::new(&kept).optimize().build();
+            for column in &mut rows {
+                *column = kept.filter(column).doing("leave out obsolete rows")?;
+            }
+        }
         let mut handoffs = BTreeMap::<Handoff, Vec<i64>>::new();
         self.handoffs.into_iter().for_each(|(row, to)| handoffs.entry(to).or_default().push(row));
         Ok(FinishedRows { obsolete: self.obsolete, rows, handoffs, sightings: self.sightings })
@@ -222,7 +259,6 @@ impl FinishedRows {
         columns::append(db, &generation.table("job_rows"), self.rows.clone())
     }
 
-    /// Call it after appending, since a later step may have changed an earlier one's rows.
     pub(super) fn change(&self, db: &Connection, generation: Generation) -> Result<()> {
         let table = generation.table("job_rows");
         let change = |statement: String, numbers: &[i64]| {

@@ -23,9 +23,16 @@ pub struct Rebuild {
     pub events_total: u64,
 }
 
+impl Rebuild {
+    /// From 0 to 1.
+    pub fn share_done(&self) -> f64 {
+        self.events_done as f64 / self.events_total.max(1) as f64
+    }
+}
+
 impl std::fmt::Display for Rebuild {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let percent = self.events_done * 100 / self.events_total.max(1);
+        let percent = (self.share_done() * 100.0).floor();
         write!(f, "the verdicts are being rebuilt ({percent}% done), because {}", self.cause)
     }
 }

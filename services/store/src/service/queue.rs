@@ -19,6 +19,9 @@ const CLIENT_LINGER: Duration = Duration::from_millis(4);
 /// write-ahead log and no remainder to be merged later.
 const FULL_RECORDS: usize = ROW_GROUP as usize;
 const FULL_BYTES: usize = 48 << 20;
+/// A client cannot be made to wait as a source can, and one that is turned away loses its place. So it
+/// is refused only at this many times as much.
+const CLIENT_ALLOWANCE: usize = 3;
 
 /// Why a batch was not queued.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -45,7 +48,11 @@ pub(crate) struct Pending {
 
 impl Pending {
     fn is_full(&self) -> bool {
-        self.records >= FULL_RECORDS || self.bytes >= FULL_BYTES
+        self.holds(1)
+    }
+
+    fn holds(&self, times_full: usize) -> bool {
+        self.records >= times_full * FULL_RECORDS || self.bytes >= times_full * FULL_BYTES
     }
 
     fn expects_more(&self) -> bool {
@@ -83,7 +90,7 @@ impl Queue {
         if pending.closed {
             return Err(Refused::Closed);
         }
-        if pending.is_full() {
+        if pending.holds(CLIENT_ALLOWANCE) {
             return Err(Refused::Full);
         }
         pending.in_backlog = stored.is_none() && batch.records() >= STREAMING_RECORDS;
@@ -150,11 +157,12 @@ mod tests {
     #[test]
     fn a_full_queue_turns_a_client_away_and_makes_a_source_wait() {
         let queue = Queue::default();
-        queue.add(batch(FULL_RECORDS), Box::new(|| {})).unwrap();
+        (0..CLIENT_ALLOWANCE)
+            .for_each(|_| queue.add(batch(FULL_RECORDS), Box::new(|| {})).unwrap());
         assert_eq!(queue.add(batch(1), Box::new(|| {})), Err(Refused::Full));
         std::thread::scope(|scope| {
             scope.spawn(|| queue.add_when_there_is_room(batch(2)).unwrap());
-            for records in [FULL_RECORDS, 2] {
+            for records in [CLIENT_ALLOWANCE * FULL_RECORDS, 2] {
                 assert_eq!(queue.take(Duration::from_secs(600)).records, records);
             }
         });

@@ -134,7 +134,7 @@ fn a_damaged_log_is_named_and_no_rebuild_destroys_the_last_good_copy() {
     assert_eq!(scratch.store.reader().status().damage, None);
     check(&scratch);
     let damage = scratch.store.reader().status().damage.unwrap();
-    assert!(damage.contains("some of the events from seq 0 to"), "{damage}");
+    assert!(damage.contains("the events from seq 0 to"), "{damage}");
 
     let scratch = reopened(scratch, |dir| {
         let refusal = Store::open(dir, &StoreOptions { rebuild: true, ..StoreOptions::default() });
@@ -142,6 +142,19 @@ fn a_damaged_log_is_named_and_no_rebuild_destroys_the_last_good_copy() {
     });
     assert_eq!(scratch.store.reader().status().rebuild, None);
     assert_eq!(assert_agrees_with_the_views(&scratch.store.reader(), "kept"), before);
+}
+
+#[test]
+fn once_the_loss_is_accepted_the_store_goes_on_without_the_damaged_events() {
+    let mut scratch = with_a_bad_block(wordy(), "event_log", "details");
+    scratch.options.accept_loss = true;
+    let mut scratch = reopened(scratch, |_| {});
+    scratch.commit(&[json!({"type": "job_finished", "job_id": "later"})]);
+    let mut scratch = reopened(scratch, |_| {});
+    check(&scratch);
+    let status = scratch.store.reader().status();
+    assert!(status.damage.is_none() && status.log.completeness.records_lost_at.is_some());
+    assert_eq!(scratch.sql("SELECT id FROM jobs"), [json!({"id": "later"})]);
 }
 
 #[test]
