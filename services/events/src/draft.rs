@@ -177,6 +177,7 @@ impl Draft {
             event_type: self.event_type,
             job_id: self.job_id.unwrap_or_else(JobId::new),
             occurred_at: self.occurred_at.unwrap_or(arrival.default_time),
+            stated: self.fields.iter().fold(0, |bits, (field, _)| bits | 1 << *field as u8),
             fields: self.fields,
         };
         check_subject(&event)?;

@@ -128,7 +128,11 @@ pub struct Event {
     pub(crate) event_type: EventType,
     pub(crate) job_id: JobId,
     pub(crate) fields: Fields,
+    /// A bit for each of those fields. The rules mostly ask for fields that are absent.
+    pub(crate) stated: u64,
 }
+
+const _: () = assert!(Field::ALL.len() <= u64::BITS as usize);
 
 pub(crate) type JobId = smallstr::SmallString<[u8; 36]>;
 /// Sorted by field.
@@ -164,6 +168,9 @@ impl Event {
 
     #[inline]
     pub fn get(&self, field: Field) -> Option<&Value> {
+        if self.stated & (1 << field as u8) == 0 {
+            return None;
+        }
         self.fields.iter().find(|(stated, _)| *stated == field).map(|(_, value)| value)
     }
 

@@ -76,6 +76,7 @@ impl<'a> PackedField<'a> {
         })
     }
 
+    #[inline]
     fn unpack(self) -> Option<Value> {
         let bytes = self.value;
         Some(match self.field.shape() {
@@ -126,12 +127,13 @@ impl Event {
     /// An event whose fields are yet to be unpacked.
     #[inline]
     pub fn bare(job_id: &str, event_type: EventType, occurred_at: Timestamp) -> Self {
-        Self { occurred_at, event_type, job_id: job_id.into(), fields: Fields::new() }
+        Self { occurred_at, event_type, job_id: job_id.into(), fields: Fields::new(), stated: 0 }
     }
 
     /// Adds the next of the fields that were packed. No reading rule is applied again.
     #[inline]
     pub fn unpack_field(&mut self, packed: PackedField<'_>) -> Option<()> {
+        self.stated |= 1 << packed.field as u8;
         packed.unpack().map(|value| self.fields.push((packed.field, value)))
     }
 }

@@ -15,23 +15,39 @@ use crate::client::{Client, Token};
 use crate::printing::doubts::Doubts;
 use crate::printing::output::FormatArgs;
 
-/// Derive a stopped store's projections again from its own events
+/// Derive every verdict again from the store's own events
 ///
-/// If this is interrupted, the next command that opens the store finishes it first.
+/// The old verdicts are kept until the new ones are whole. If this is interrupted, the next command
+/// that opens the store goes on with it.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  lasthop rebuild --data /var/lib/lasthop")]
+#[command(after_help = "\
+Examples:
+  lasthop rebuild --data /var/lib/lasthop
+  lasthop rebuild --url http://127.0.0.1:19470")]
 pub struct Rebuild {
     /// The stopped store's directory
     #[arg(long, env = "LASTHOP_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
     data: PathBuf,
+    /// Ask this running service instead, which goes on answering meanwhile. No variable sets this
+    #[arg(long, value_name = "URL")]
+    url: Option<String>,
+    /// The service's write token
+    #[arg(long, env = "LASTHOP_WRITE_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    write_token: Option<String>,
     #[command(flatten)]
     engine: EngineArgs,
 }
 
 impl Rebuild {
     pub fn run(self) -> Result<()> {
-        self.engine.rebuild(&self.data)?;
-        eprintln!("Rebuilt the projections.");
+        let Some(url) = &self.url else {
+            self.engine.rebuild(&self.data)?;
+            eprintln!("Rebuilt the projections.");
+            return Ok(());
+        };
+        anyhow::ensure!(!is_typed("--data"), "give --url or --data, but not both");
+        Client::new(url, Token::Write(self.write_token))?.change::<Value>("rebuild", "")?;
+        eprintln!("The service is rebuilding. /v1/status gives its progress.");
         Ok(())
     }
 }

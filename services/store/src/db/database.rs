@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use duckdb::{AccessMode, Config, Connection};
 use parking_lot::{Mutex, RwLock};
@@ -39,7 +39,7 @@ pub(crate) struct Place {
 }
 
 /// What a transaction writes.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Writing {
     Log,
     /// Drops tables, whose room only a checkpoint gives back. So it ends in one if it can.
@@ -106,7 +106,7 @@ impl Database {
             .then(|| self.gate.write());
         let _shared = alone.is_none().then(|| self.gate.read());
         self.check_writable()?;
-        let memory = self.memory.reserve();
+        let (began, memory) = (Instant::now(), self.memory.reserve());
         // DuckDB's own checkpoint waits for readers that need old versions, where CHECKPOINT would not.
         let checkpoint_at = |size: &str| {
             let set = |_| db.execute_batch(&format!("SET checkpoint_threshold = '{size}'"));
@@ -137,6 +137,7 @@ impl Database {
         if let Err(error @ Error::Failed { .. }) = outcome {
             outcome = Err(self.note_failure(error));
         }
+        tracing::debug!(?writing, checkpoint = alone.is_some(), took = ?began.elapsed(), "a transaction ended");
         // If this fails, checkpoints are only too frequent until the next one that is due.
         checkpoint_at(NEVER).unwrap_or_default();
         outcome

@@ -237,7 +237,9 @@ impl RowChanges {
         }
         let mut handoffs = BTreeMap::<Handoff, Vec<i64>>::new();
         self.handoffs.into_iter().for_each(|(row, to)| handoffs.entry(to).or_default().push(row));
-        Ok(FinishedRows { obsolete: self.obsolete, rows, handoffs, sightings: self.sightings })
+        let mut sightings = Vec::from_iter(self.sightings);
+        sightings.sort_unstable_by_key(|(number, _)| *number);
+        Ok(FinishedRows { obsolete: self.obsolete, rows, handoffs, sightings })
     }
 }
 
@@ -251,7 +253,8 @@ pub(super) struct FinishedRows {
     obsolete: Vec<i64>,
     rows: Vec<ArrayRef>,
     handoffs: BTreeMap<Handoff, Vec<i64>>,
-    sightings: HashMap<i64, Sighting>,
+    /// In the order of the table. DuckDB may update in this order, and takes ten times as long in another.
+    sightings: Vec<(i64, Sighting)>,
 }
 
 impl FinishedRows {
@@ -275,14 +278,16 @@ impl FinishedRows {
 
     /// Says how many rows it changed.
     fn set_seen(&self, db: &Connection, table: &str) -> Result<usize> {
-        let numbers = || self.sightings.keys().copied();
-        let Some((first, last)) = numbers().min().zip(numbers().max()) else { return Ok(0) };
+        let numbers = || self.sightings.iter().map(|(number, _)| *number);
+        let Some((first, last)) = numbers().next().zip(numbers().next_back()) else { return Ok(0) };
         let create = "CREATE OR REPLACE TEMP TABLE sightings (number BIGINT, new_time TIMESTAMPTZ, new_seq BIGINT)";
         db.execute_batch(create).doing("note that jobs were seen")?;
         let rows: Vec<ArrayRef> = vec![
             Arc::new(Int64Array::from_iter_values(numbers())),
-            columns::times(self.sightings.values().map(|it| it.seen_at.0)),
-            Arc::new(Int64Array::from_iter_values(self.sightings.values().map(|it| it.last_seq))),
+            columns::times(self.sightings.iter().map(|(_, it)| it.seen_at.0)),
+            Arc::new(Int64Array::from_iter_values(
+                self.sightings.iter().map(|(_, it)| it.last_seq),
+            )),
         ];
         columns::append(db, "temp.sightings", rows)?;
         let update = format!(

@@ -12,7 +12,7 @@ use crate::error::{Doing, Result};
 use crate::key::Key;
 use crate::log::append::Log;
 use crate::log::erasures;
-use crate::log::packed::{PackedEvent, PackedEvents};
+use crate::log::packed::{PackedEvent, PackedEvents, by_job};
 use crate::log::state::LogOffset;
 use crate::projection::checkpoint::{Checkpoint, Generation};
 use crate::projection::feed::Backlog;
@@ -108,7 +108,13 @@ impl Projector {
         let from = self.checkpoint.offset.next_seq;
         if from < backlog.end.next_seq {
             let all = backlog.appends.iter().flat_map(PackedEvents::iter);
-            let events: Vec<_> = all.filter(|event| event.stamp.seq >= from).collect();
+            let mut events =
+                Vec::with_capacity(backlog.appends.iter().map(PackedEvents::len).sum());
+            events.extend(all.filter(|event| event.stamp.seq >= from));
+            // One append has each job's events together already.
+            if backlog.appends.len() > 1 {
+                events = by_job(&events, |event| event.job_id);
+            }
             self.project(&events, backlog.end.next_seq)?;
         }
         while self.checkpoint.offset.next_erasure < backlog.end.next_erasure {
@@ -124,7 +130,7 @@ impl Projector {
         let (seqs, bytes) =
             (self.checkpoint.offset.next_seq..end_seq, STEP_BYTES.max(self.largest_job));
         let (events, next_seq) = self.around.log.read(seqs, "true", bytes)?;
-        self.project(&events.iter().collect::<Vec<_>>(), next_seq)
+        self.project(&by_job(&events.iter().collect::<Vec<_>>(), |event| event.job_id), next_seq)
     }
 
     fn project(&mut self, events: &[PackedEvent<'_>], next_seq: i64) -> Result<()> {

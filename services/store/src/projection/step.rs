@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use std::mem::take;
 
 use foldhash::{HashMap, HashSet};
-use lasthop_events::{Erasure, Event, Field, Text, Timestamp};
+use lasthop_events::{Erasure, Event, EventType, Field, Text, Timestamp};
 use lasthop_verdict::{Case, Facts, Links, Stage, fold};
 
 use crate::aggregates::updating::Change;
 use crate::error::Result;
 use crate::key::Key;
-use crate::log::packed::{PackedEvent, by_job};
+use crate::log::packed::PackedEvent;
 use crate::projection::checkpoint::Checkpoint;
 use crate::projection::flush::Unflushed;
 use crate::projection::job_rows::{RECENT_ROWS, Row, Sighting};
@@ -132,18 +132,17 @@ impl<'a> Step<'a> {
         Ok((self.checkpoint, self.largest_job))
     }
 
-    /// Folds in the events that follow the checkpoint.
+    /// Folds in the events that follow the checkpoint. Receipts come first, and each job's are together.
     pub(super) fn project(&mut self, events: &[PackedEvent<'_>]) -> Result<()> {
         self.unflushed.events += events.len();
-        let events = by_job(events, |event| event.job_id);
         let (receipts, events) = events.split_at(events.partition_point(|it| it.job_id.is_empty()));
         for receipt in receipts {
             let senders =
                 self.matcher.receive(&mut self.tail, &mut self.unflushed.unmatched, *receipt)?;
             self.dirty.extend(senders.into_iter().map(|job_id| (Key::of_job(&job_id), job_id)));
         }
-        let parents =
-            events.iter().flat_map(|it| it.fields()).filter(|it| it.field == Field::ParentId);
+        let parents = events.iter().filter(|it| it.stamp.event_type == EventType::JobStarted);
+        let parents = parents.flat_map(|it| it.fields()).filter(|it| it.field == Field::ParentId);
         let parents: HashSet<&[u8]> = parents.map(|parent| parent.value).collect();
         let jobs = events.chunk_by(|a, b| a.job_id == b.job_id);
         let jobs: Vec<_> = jobs.map(|own| (Key::of_job(own[0].job_id), own)).collect();
