@@ -90,7 +90,7 @@ pub struct LastRecord {
 /// Counts of what leaves no row behind.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Oddities {
+pub struct Anomalies {
     /// Records that Kafka deleted before they were read.
     pub skipped_records: u64,
     /// Events that were not on the partition of their `job_id`, or in the topic for their kind.
@@ -99,7 +99,7 @@ pub struct Oddities {
     pub unknown_fields: BTreeMap<String, u64>,
 }
 
-impl Oddities {
+impl Anomalies {
     /// Names beyond this many are counted as `other`, since each becomes a metric label.
     pub const MAX_FIELD_NAMES: usize = 50;
 
@@ -156,7 +156,7 @@ pub struct Batch {
     warnings: Vec<(usize, Warning)>,
     event_bytes: usize,
     other_bytes: usize,
-    pub oddities: Oddities,
+    pub anomalies: Anomalies,
     /// The fingerprints of receipts whose jobs another shard has found.
     pub matched_elsewhere: Vec<u64>,
     pub erasure: Erasure,
@@ -174,7 +174,7 @@ impl Batch {
     pub fn accept(&mut self, reading: Reading, received_at: Timestamp, position: Option<Position>) {
         let (event, place) = (reading.event, self.events.len());
         for name in &reading.unknown_fields {
-            self.oddities.count_unknown_field(name, 1);
+            self.anomalies.count_unknown_field(name, 1);
             self.warn(place, Warning::unknown_field(name));
         }
         Warning::check_times(&event, received_at, |warning| self.warn(place, warning));

@@ -22,7 +22,7 @@ pub struct CloudContext {
     /// `occurred_at`.
     pub time: Option<String>,
     /// An attribute whose header is not UTF-8. It is kept so that a replay refuses the event too.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub garbled: Option<String>,
 }
 

@@ -21,7 +21,7 @@ mod time;
 mod warning;
 
 pub use batch::{
-    Accepted, Batch, ErasedJob, Erasure, FollowedTopic, Following, LastRecord, Oddities, Position,
+    Accepted, Anomalies, Batch, ErasedJob, Erasure, FollowedTopic, Following, LastRecord, Position,
 };
 pub use cloud::CloudContext;
 pub use draft::{Arrival, Draft, Reading};

@@ -74,7 +74,7 @@ pub(crate) fn decode(
     if let Some(rejected) = refusal.and_then(carried) {
         batch.reject(rejected);
     } else if message.payload().is_none() && cloud.is_none() {
-        batch.oddities.tombstones += 1;
+        batch.anomalies.tombstones += 1;
     } else {
         let default_time = match message.milliseconds() {
             ..0 => received_at,
@@ -89,7 +89,7 @@ pub(crate) fn decode(
                     let misplaced = event.is_receipt() != origin.is_for_receipts
                         || !event.is_receipt()
                             && partition_of(event.job_id(), count) != partition.unsigned_abs();
-                    batch.oddities.wrong_partition_records += u64::from(misplaced);
+                    batch.anomalies.wrong_partition_records += u64::from(misplaced);
                 }
                 if let Some(header) = unknown_fields {
                     reading.unknown_fields.extend(headers::read_unknown_fields(header));

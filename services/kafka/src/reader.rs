@@ -130,7 +130,7 @@ impl<'a, S: Sink> Reader<'a, S> {
                 {
                     return false;
                 }
-                self.batch.oddities.skipped_records += gap;
+                self.batch.anomalies.skipped_records += gap;
                 (offset + 1, Some(record))
             }
             // Markers and aborted records are never delivered, so only this moves us past them.
@@ -307,7 +307,7 @@ impl<'a, S: Sink> Reader<'a, S> {
                         "Kafka deleted {missed} records of {name}/{partition} before they were \
                          read, so verdicts may be wrong: raise the topic's retention"
                     );
-                    self.batch.oddities.skipped_records += missed;
+                    self.batch.anomalies.skipped_records += missed;
                 }
                 Err(Diverged) => {
                     let followed = self.following.topics.entry(name.to_owned()).or_default();

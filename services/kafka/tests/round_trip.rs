@@ -122,7 +122,7 @@ fn what_is_produced_is_followed_exactly_once_across_a_restart() {
     let [rejected] = rejects[..] else { panic!("{} rejects", rejects.len()) };
     assert_eq!(rejected.rejection, Cause::TooLarge.because("too large"));
     assert_eq!((rejected.source.as_str(), rejected.payload.len()), ("http item 7", 256 * 1024));
-    let misspelt = batches.iter().filter_map(|batch| batch.oddities.unknown_fields.get("surfce"));
+    let misspelt = batches.iter().filter_map(|batch| batch.anomalies.unknown_fields.get("surfce"));
     assert_eq!(misspelt.sum::<u64>(), 3);
     let warned = batches
         .iter()

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -94,12 +93,11 @@ pub(crate) struct Turns {
     pub(crate) snapshots: Arc<Semaphore>,
 }
 
-pub(crate) struct Inner {
-    pub(crate) reader: Reader,
-    pub(crate) options: AuditorOptions,
-    pub(crate) turns: Turns,
-    /// In microseconds; 0 before the first.
-    pub(crate) snapshot_at: AtomicI64,
+struct Inner {
+    reader: Reader,
+    options: AuditorOptions,
+    turns: Turns,
+    snapshot_at: Mutex<Option<Timestamp>>,
     refreshed: Mutex<Option<Arc<Refreshed>>>,
     /// Why the latest count failed, if it did.
     count_failure: Mutex<Option<String>>,
@@ -108,7 +106,7 @@ pub(crate) struct Inner {
 }
 
 #[derive(Clone)]
-pub struct Auditor(pub(crate) Arc<Inner>);
+pub struct Auditor(Arc<Inner>);
 
 /// The threads that refresh the counts and take snapshots.
 pub struct Background(Vec<JoinHandle<lasthop_store::Result<()>>>);
@@ -140,7 +138,7 @@ impl Auditor {
             },
             reader,
             options,
-            snapshot_at: AtomicI64::new(0),
+            snapshot_at: Mutex::new(None),
             refreshed: Mutex::new(None),
             count_failure: Mutex::new(None),
             behind_at: Mutex::new(Instant::now()),
@@ -162,6 +160,27 @@ impl Auditor {
             thread::sleep(TICK / 10);
         }
         (auditor, Background(threads))
+    }
+
+    pub(crate) fn reader(&self) -> &Reader {
+        &self.0.reader
+    }
+
+    pub(crate) fn options(&self) -> &AuditorOptions {
+        &self.0.options
+    }
+
+    pub(crate) fn turns(&self) -> &Turns {
+        &self.0.turns
+    }
+
+    /// When the last periodic snapshot was published.
+    pub(crate) fn snapshot_at(&self) -> Option<Timestamp> {
+        *self.0.snapshot_at.lock()
+    }
+
+    pub(crate) fn note_snapshot(&self) {
+        *self.0.snapshot_at.lock() = Some(Timestamp::now());
     }
 
     pub(crate) fn mode(&self) -> &'static str {

@@ -90,17 +90,17 @@ fn grant(Claimable { row, .. }: &Claimable, attempt: &Event) -> Result<Response,
     let granted = json!({
         "job_id": attempt.job_id(),
         "attempt_id": attempt.text(Field::AttemptId),
-        "surface": attempt.text(Field::Surface).or(row["surface"].as_str()),
+        "surface": attempt.text(Field::Surface).or(Some(&row.surface)),
         "thread": attempt.text(Field::Thread),
-        "outcome": row["outcome"],
-        "result_ref": row["result_ref"],
+        "outcome": row.outcome,
+        "result_ref": row.result_ref,
     });
     respond::json(StatusCode::CREATED, &granted)
 }
 
 /// Why a claim is refused, as a clause.
 pub(crate) fn cause(Claimable { row, reject, .. }: &Claimable, refusal: Refusal) -> String {
-    let [state, reason] = ["state", "reason"].map(|it| row[it].as_str().unwrap_or_default());
+    let [state, reason] = [row.state, row.reason.unwrap_or_default()];
     match (refusal, state, reason) {
         (Refusal::Gap(Gap::Reject), ..) => {
             format!("reject {} names the job, and may be its delivery", reject.unwrap_or_default())
@@ -110,7 +110,7 @@ pub(crate) fn cause(Claimable { row, reject, .. }: &Claimable, refusal: Refusal)
         }
         (Refusal::Accepted, ..) => "a provider has already taken this attempt's message".into(),
         (Refusal::ReusedId, ..) => "an earlier send had this attempt_id, so give a new one".into(),
-        _ if !row["dismissed_at"].is_null() => "the job is dismissed".into(),
+        _ if row.dismissed_at.is_some() => "the job is dismissed".into(),
         (_, "never_delivered", "unknown") => "another send has begun, and may have arrived".into(),
         (_, "never_delivered", _) => format!("the job needs a person to decide ({reason})"),
         _ => format!("the job is {state}"),
@@ -121,8 +121,8 @@ pub(crate) fn cause(Claimable { row, reject, .. }: &Claimable, refusal: Refusal)
 pub(crate) fn denial(Claimable { row, .. }: &Claimable, error: &str) -> Value {
     json!({
         "error": error,
-        "state": row["state"],
-        "reason": row["reason"],
-        "next_action": row["next_action"],
+        "state": row.state,
+        "reason": row.reason,
+        "next_action": row.next_action,
     })
 }

@@ -66,8 +66,8 @@ async fn erase(
     if !auditor.catch_up(Reads::Rows).await {
         return Err(ApiError::unavailable("Lasthop is behind, and would miss some jobs"));
     }
-    let find = move |it: &Auditor| Ok(it.0.reader.erasure_of(&selection)?);
-    let Erasure { jobs, receipts } = auditor.in_turn(&auditor.0.turns.named_queries, find).await?;
+    let find = move |it: &Auditor| Ok(it.reader().erasure_of(&selection)?);
+    let Erasure { jobs, receipts } = auditor.in_turn(&auditor.turns().named_queries, find).await?;
     // The receipts go first, since they cannot be found again once their jobs are gone.
     let of_receipts = |some: &[u64]| Erasure { receipts: some.to_vec(), jobs: Vec::new() };
     let of_jobs = |some: &[ErasedJob]| Erasure { jobs: some.to_vec(), receipts: Vec::new() };
@@ -77,7 +77,7 @@ async fn erase(
         let (mut batch, began) = (Batch::default(), Instant::now());
         batch.erasure = erasure.clone();
         ingest.store(batch).await?;
-        while !auditor.0.reader.has_erased(&erasure) {
+        while !auditor.reader().has_erased(&erasure) {
             if began.elapsed() > TIMEOUT {
                 return Err(ApiError::unavailable("the erasure is only partly carried out"));
             }

@@ -4,79 +4,46 @@ mod advice;
 mod findings;
 
 use lasthop_events::Timestamp;
-use lasthop_store::FoundJob;
+use lasthop_store::{FoundJob, JobRow};
 use lasthop_verdict::{Doubt, Gap};
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use self::findings::finding;
 
-/// What the words depend on, of a job's row.
-#[derive(Deserialize)]
-struct Job {
-    job_id: String,
-    kind: String,
-    surface: String,
-    thread: Option<String>,
-    work_surface: Option<String>,
-    outcome: Option<String>,
-    state: String,
-    reason: Option<String>,
-    next_action: String,
-    overdue: bool,
-    due_at: Option<String>,
-    dismissed_at: Option<String>,
-    findings: Vec<String>,
-    rejects: Vec<Reject>,
-    confirmed_by: Option<String>,
-    #[serde(skip)]
-    doubt: Option<Doubt>,
-    #[serde(skip)]
-    gap: Option<Gap>,
-    /// Set while a send may be under way, to when that ends.
-    #[serde(skip)]
-    look_from: Option<Timestamp>,
-    #[serde(skip)]
-    fallback_surface: Option<String>,
-    #[serde(skip)]
-    stray: [Option<String>; 2],
-    #[serde(skip)]
-    failed_for_good: bool,
+/// A job, to be put in words.
+struct Job<'a> {
+    row: &'a JobRow,
+    found: &'a FoundJob,
 }
 
-#[derive(Deserialize)]
-struct Reject {
-    id: i64,
-    error: String,
-}
-
-/// The job's row with `caught_up` and its `explanation`, which gives no step to take without that.
+/// The job's row with its rejects, its events, `caught_up` and its `explanation`, which gives no step
+/// to take without that.
 pub fn explained(found: FoundJob, caught_up: bool) -> serde_json::Result<Map<String, Value>> {
-    let FoundJob { mut row, judged_at, may_look_at, .. } = found;
-    let job = Job {
-        doubt: found.doubt,
-        gap: found.gap,
-        look_from: may_look_at.filter(|at| *at > judged_at),
-        fallback_surface: found.fallback_surface,
-        stray: found.stray,
-        failed_for_good: found.failed_for_good,
-        ..Job::deserialize(&row)?
-    };
-    let next_step = match caught_up || !job.rejects.is_empty() {
+    let job = Job { row: &found.row, found: &found };
+    let next_step = match caught_up || !found.rejects.is_empty() {
         true => job.advice(),
         false => "Do not act yet: Lasthop is behind, so events of this job may be missing.".into(),
     };
     let verdict = [job.ending(), Some(job.verdict()), job.witness(), job.timing()];
     let verdict = verdict.into_iter().flatten().collect::<Vec<_>>().join(" ");
     let findings: Map<String, Value> =
-        job.findings.iter().map(|name| (name.clone(), finding(name).0.into())).collect();
-    let explanation = json!({ "verdict": verdict, "next_step": next_step, "findings": findings });
-    row.insert("explanation".to_owned(), explanation);
-    row.insert("judged_at".to_owned(), json!(judged_at));
-    row.insert("may_look_at".to_owned(), json!(may_look_at));
-    // Programs act on `next_action` whenever this is true, and a reject may be the delivery.
-    row.insert("caught_up".to_owned(), (caught_up && job.rejects.is_empty()).into());
-    Ok(row)
+        job.row.findings.iter().map(|name| ((*name).to_owned(), finding(name).0.into())).collect();
+    let more = [
+        ("rejects", json!(found.rejects)),
+        ("events_total", found.events_total.into()),
+        ("events", found.events),
+        (
+            "explanation",
+            json!({ "verdict": verdict, "next_step": next_step, "findings": findings }),
+        ),
+        ("judged_at", json!(found.judged_at)),
+        ("may_look_at", json!(found.may_look_at)),
+        // Programs act on `next_action` whenever this is true, and a reject may be the delivery.
+        ("caught_up", (caught_up && found.rejects.is_empty()).into()),
+    ];
+    let mut answer: Map<String, Value> = serde_json::from_value(json!(found.row))?;
+    answer.extend(more.map(|(name, value)| (name.to_owned(), value)));
+    Ok(answer)
 }
 
 /// Drops the fraction of an RFC 3339 time in UTC, which is noise in a sentence.
@@ -104,21 +71,21 @@ fn place(surface: &str, thread: &Option<String>) -> String {
     thread.as_ref().map_or(surface.to_owned(), |thread| format!("{surface} (thread {thread})"))
 }
 
-impl Job {
+impl Job<'_> {
     fn address(&self) -> String {
-        match (self.surface.as_str(), &self.thread) {
+        match (self.row.surface.as_str(), &self.row.thread) {
             ("unknown", None) => "its recipient".to_owned(),
             (surface, thread) => place(surface, thread),
         }
     }
 
     fn is_question(&self) -> bool {
-        self.kind == "question"
+        self.row.kind == "question"
     }
 
     /// Says how the job ended, if that was badly.
     fn ending(&self) -> Option<String> {
-        match self.outcome.as_deref()? {
+        match self.row.outcome.as_deref()? {
             "failed" => Some("The job failed.".to_owned()),
             "incomplete" => Some("The job ended incomplete.".to_owned()),
             _ => None,
@@ -127,7 +94,7 @@ impl Job {
 
     /// What the recipient is owed.
     fn debt(&self) -> &'static str {
-        match self.outcome.as_deref() {
+        match self.row.outcome.as_deref() {
             Some("failed" | "incomplete") => "notice of that",
             _ if self.is_question() => "answer",
             _ => "result",
@@ -136,7 +103,7 @@ impl Job {
 
     fn verdict(&self) -> String {
         let (address, debt) = (self.address(), self.debt());
-        match (self.state.as_str(), self.reason.as_deref().unwrap_or_default()) {
+        match (self.row.state, self.row.reason.unwrap_or_default()) {
             ("unmatched", _) => {
                 "There are events about this id, but no start, heartbeat or finish.".into()
             }
@@ -151,13 +118,13 @@ impl Job {
             }
             (_, "dry_run") => "This was a dry run, so nothing is owed.".into(),
             (_, "private") => format!("The {debt} is meant to stay private, so nothing is owed."),
-            (_, "no_news") if self.outcome.as_deref() == Some("no_op") => {
+            (_, "no_news") if self.row.outcome.as_deref() == Some("no_op") => {
                 "The job reports only news and found none, so nothing is owed.".into()
             }
             (_, "no_news") => {
                 "The job reports only failures and had none, so nothing is owed.".into()
             }
-            (_, "unknown") => match self.doubt {
+            (_, "unknown") => match self.found.doubt {
                 Some(Doubt::NoReceipt) => {
                     format!("A provider took the message for {address}, and no receipt has come.")
                 }
@@ -185,17 +152,19 @@ impl Job {
             }
             (_, "wrong_content") => format!("What reached {address} is not what the job produced."),
             (_, "misrouted") => {
-                let [surface, thread] = &self.stray;
-                let stray = place(surface.as_ref().unwrap_or(&self.surface), thread);
+                let [surface, thread] = &self.found.stray;
+                let stray = place(surface.as_ref().unwrap_or(&self.row.surface), thread);
                 format!("The {debt} is owed to {address}, but went to {stray}.")
             }
-            (_, "send_failed") if self.failed_for_good => {
+            (_, "send_failed") if self.found.failed_for_good => {
                 format!("The send to {address} failed for good.")
             }
             (_, "send_failed") => {
                 format!("The send to {address} failed, or the message is not there.")
             }
-            _ if self.gap.is_some() => format!("No send of the {debt} to {address} is on record."),
+            _ if self.found.gap.is_some() => {
+                format!("No send of the {debt} to {address} is on record.")
+            }
             _ if self.ending().is_some() => format!("Nothing tried to tell {address} so."),
             _ if self.is_question() => {
                 format!("It was answered, but nothing tried to send the answer to {address}.")
@@ -206,24 +175,27 @@ impl Job {
 
     /// Whose word a delivery rests on.
     fn witness(&self) -> Option<String> {
-        let delivered = ["seen", "delivered_not_seen"].contains(&self.state.as_str());
-        delivered.then(|| match &self.confirmed_by {
+        let delivered = ["seen", "delivered_not_seen"].contains(&self.row.state);
+        delivered.then(|| match &self.row.confirmed_by {
             Some(witness) => format!("The delivery is confirmed by {witness}."),
             None => "There is only the sender's word for the delivery.".to_owned(),
         })
     }
 
     fn timing(&self) -> Option<String> {
-        if let Some(dismissed_at) = &self.dismissed_at {
-            return Some(format!("It was dismissed at {}.", to_the_second(dismissed_at)));
+        if let Some(dismissed_at) = &self.row.dismissed_at {
+            return Some(format!(
+                "It was dismissed at {}.",
+                to_the_second(&dismissed_at.to_string())
+            ));
         }
-        let what = match self.state.as_str() {
+        let what = match self.row.state {
             "never_delivered" => "Delivery",
             "delivered_not_seen" => "A look at it",
             _ if self.is_question() => "An answer",
             _ => "A heartbeat or a finish",
         };
-        let is = if self.overdue { "was" } else { "is" };
-        Some(format!("{what} {is} due by {}.", to_the_second(self.due_at.as_ref()?)))
+        let is = if self.row.overdue { "was" } else { "is" };
+        Some(format!("{what} {is} due by {}.", to_the_second(&self.row.due_at?.to_string())))
     }
 }

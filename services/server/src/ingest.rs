@@ -206,6 +206,6 @@ fn read(body: &[u8], cloud: Option<CloudContext>) -> Result<(Batch, Stored), Api
         }
     }
     answer.accepted = batch.events().len();
-    answer.unknown_fields = batch.oddities.unknown_fields.keys().cloned().collect();
+    answer.unknown_fields = batch.anomalies.unknown_fields.keys().cloned().collect();
     Ok((batch, answer))
 }

@@ -195,9 +195,9 @@ fn intake(out: &mut Exposition, log: &LogState) {
     for name in Cause::ALL.map(Cause::name) {
         rejected.set([name], log.rejects.get(name).map_or(0.0, |count| *count as f64));
     }
-    let odd = &log.oddities;
+    let anomalies = &log.anomalies;
     let mut unknown = out.family(COUNTER, "unknown_fields_total", ["field"], "Ignored fields.");
-    odd.unknown_fields.iter().for_each(|(name, count)| unknown.set([name], *count as f64));
+    anomalies.unknown_fields.iter().for_each(|(name, count)| unknown.set([name], *count as f64));
     let help = "Accepted events that look mistaken, for as long as the warning stands.";
     let mut warnings = out.family(GAUGE, "warnings", ["kind", "field"], help);
     for warning in log.warnings.standing(Timestamp::now()) {
@@ -205,23 +205,23 @@ fn intake(out: &mut Exposition, log: &LogState) {
     }
     let mut total =
         |name, help, count: u64| out.family(COUNTER, name, [], help).set([], count as f64);
-    total("skipped_records_total", "Records that Kafka deleted unread.", odd.skipped_records);
+    total("skipped_records_total", "Records that Kafka deleted unread.", anomalies.skipped_records);
     let help = "Events that a shard found off their job's partition, or in the wrong topic.";
-    total("wrong_partition_records_total", help, odd.wrong_partition_records);
+    total("wrong_partition_records_total", help, anomalies.wrong_partition_records);
     let help = "Events and rejects that were dropped because their job had been erased.";
     total("after_erasure_total", help, log.after_erasure);
-    total("tombstones_total", "Kafka records with no value.", odd.tombstones);
+    total("tombstones_total", "Kafka records with no value.", anomalies.tombstones);
 }
 
 /// Until a large store has its first counts, this is all that is exported.
 fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>) {
-    let (now, inner) = (auditor.health_of(refreshed), &auditor.0);
+    let now = auditor.health_of(refreshed);
     let then = refreshed.map_or(&now, |refreshed| &refreshed.health);
     intake(out, &then.store.log);
     let counts = refreshed.map(|refreshed| &refreshed.counts);
     let seconds = |micros: i64| Timestamp(micros).seconds();
     let last_event_at = then.store.log.last_event_at.map_or(0.0, seconds);
-    let snapshot_at = seconds(inner.snapshot_at.load(Ordering::Relaxed));
+    let snapshot_at = auditor.snapshot_at().map_or(0.0, Timestamp::seconds);
 
     let mut gauge = |name, help, value: Option<f64>| {
         value.into_iter().for_each(|value| out.family(GAUGE, name, [], help).set([], value));
@@ -248,7 +248,7 @@ fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>
     gauge(
         "snapshot_timestamp_seconds",
         help,
-        inner.options.snapshots.as_ref().map(|_| snapshot_at),
+        auditor.options().snapshots.as_ref().map(|_| snapshot_at),
     );
     gauge(
         "window_seconds",
@@ -258,7 +258,7 @@ fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>
     gauge(
         "store_bytes",
         "The size of the store's files.",
-        Some(inner.reader.bytes_on_disk() as f64),
+        Some(auditor.reader().bytes_on_disk() as f64),
     );
 
     out.family(COUNTER, "commits_total", [], "The transactions that wrote to the log.")
@@ -266,5 +266,5 @@ fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>
     out.family(COUNTER, "commit_seconds_total", [], "The time that those transactions took.")
         .set([], now.store.commit_time.as_secs_f64());
     out.family(GAUGE, "info", ["version", "mode", "shard"], "What this service is; always 1.")
-        .set([env!("CARGO_PKG_VERSION"), auditor.mode(), &inner.options.shard], 1.0);
+        .set([env!("CARGO_PKG_VERSION"), auditor.mode(), &auditor.options().shard], 1.0);
 }

@@ -50,8 +50,8 @@ pub(crate) async fn job_by_parameter(
 async fn job(auditor: Auditor, id: String) -> Result<Response, ApiError> {
     let caught_up = auditor.catch_up(Reads::State).await;
     let read = move |auditor: &Auditor| {
-        let (reader, id) = (&auditor.0.reader, id.trim());
-        let found = reader.job(id, auditor.0.options.limits)?;
+        let (reader, id) = (auditor.reader(), id.trim());
+        let found = reader.job(id, auditor.options().limits)?;
         let Some(found) = found else {
             let missing =
                 json!({ "error": format!("there is no job {id:?}"), "caught_up": caught_up });
@@ -59,7 +59,7 @@ async fn job(auditor: Auditor, id: String) -> Result<Response, ApiError> {
         };
         respond::json(StatusCode::OK, &explained(found, caught_up).map_err(io::Error::from)?)
     };
-    auditor.in_turn(&auditor.0.turns.jobs, read).await
+    auditor.in_turn(&auditor.turns().jobs, read).await
 }
 
 pub(crate) async fn named_query(
@@ -169,17 +169,17 @@ pub(crate) async fn status(State(auditor): State<Auditor>) -> Result<Response, A
         "damage": health.store.damage,
         "events": log.events.values().sum::<u64>(),
         "rejected": log.rejects_kept,
-        "skipped_records": log.oddities.skipped_records,
+        "skipped_records": log.anomalies.skipped_records,
         "complete_since": log.completeness.complete_since(),
         "unjudged_handoffs": auditor.refreshed().map(|it| it.counts.unjudged_handoffs),
         "warnings": log.warnings.standing(Timestamp::now()).collect::<Vec<_>>(),
-        "writes_need_token": auditor.0.options.writes_need_token,
+        "writes_need_token": auditor.options().writes_need_token,
         "last_event_at": log.last_event_at.map(Timestamp),
     });
     respond::json(StatusCode::OK, &status)
 }
 
 pub(crate) async fn ready(State(auditor): State<Auditor>) -> Result<&'static str, ApiError> {
-    let ping = |auditor: &Auditor| auditor.0.reader.ping().map_err(ApiError::unavailable);
-    auditor.in_turn(&auditor.0.turns.jobs, ping).await.map(|()| "ready\n")
+    let ping = |auditor: &Auditor| auditor.reader().ping().map_err(ApiError::unavailable);
+    auditor.in_turn(&auditor.turns().jobs, ping).await.map(|()| "ready\n")
 }

@@ -45,10 +45,10 @@ async fn reconcile(State(sequencer): State<Sequencer>, body: Body) -> Result<Res
 pub fn reconciled(job: &Claimable) -> Value {
     let (row, refusal) = (&job.row, job.refusal());
     let message = match refusal {
-        _ if row["state"] == "seen" => "The job counts as delivered and seen.".to_owned(),
-        _ if row["state"] == "delivered_not_seen" => "The job counts as delivered.".to_owned(),
+        _ if row.state == "seen" => "The job counts as delivered and seen.".to_owned(),
+        _ if row.state == "delivered_not_seen" => "The job counts as delivered.".to_owned(),
         None => "The job may be sent. One claim will be granted.".to_owned(),
-        Some(Refusal::Verdict) if row["reason"] == "unknown" => {
+        Some(Refusal::Verdict) if row.reason == Some("unknown") => {
             "No claim will be granted: a send elsewhere is still in doubt. Look there too, and name \
              its surface and thread."
                 .to_owned()
@@ -56,10 +56,10 @@ pub fn reconciled(job: &Claimable) -> Value {
         Some(refusal) => format!("No claim will be granted: {}.", cause(job, refusal)),
     };
     json!({
-        "job_id": row["job_id"],
-        "state": row["state"],
-        "reason": row["reason"],
-        "next_action": row["next_action"],
+        "job_id": row.job_id,
+        "state": row.state,
+        "reason": row.reason,
+        "next_action": row.next_action,
         "may_send": refusal.is_none(),
         "message": message,
     })

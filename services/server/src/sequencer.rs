@@ -120,10 +120,10 @@ impl Sequencer {
             }
             _ => {
                 let decide = Arc::clone(decide);
-                let find = move |it: &Auditor| decide(&it.0.reader, it.0.options.limits);
+                let find = move |it: &Auditor| decide(it.reader(), it.options().limits);
                 let missing =
                     || ApiError::new(StatusCode::NOT_FOUND, format!("there is no job {job_id:?}"));
-                auditor.in_turn(&auditor.0.turns.jobs, find).await?.ok_or_else(missing)?
+                auditor.in_turn(&auditor.turns().jobs, find).await?.ok_or_else(missing)?
             }
         };
         Ok(Decision { next, read, partition })

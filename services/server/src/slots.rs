@@ -40,11 +40,11 @@ pub struct QueryRunner {
 impl Auditor {
     /// Runs analysts' own statements, whichever protocol brings them.
     pub fn sql_runner(&self) -> QueryRunner {
-        QueryRunner { auditor: self.clone(), slots: Arc::clone(&self.0.turns.sql) }
+        QueryRunner { auditor: self.clone(), slots: Arc::clone(&self.turns().sql) }
     }
 
     pub(crate) fn named_query_runner(&self) -> QueryRunner {
-        QueryRunner { auditor: self.clone(), slots: Arc::clone(&self.0.turns.named_queries) }
+        QueryRunner { auditor: self.clone(), slots: Arc::clone(&self.turns().named_queries) }
     }
 
     /// Runs a read once it has one of `turns`. It keeps that until it ends, even if the client goes.
@@ -60,7 +60,7 @@ impl Auditor {
 
 impl QueryRunner {
     pub fn limits(&self) -> Limits {
-        self.auditor.0.options.limits
+        self.auditor.options().limits
     }
 
     /// Waits briefly until the rows include all that was acknowledged. False means they may not.
@@ -73,7 +73,7 @@ impl QueryRunner {
         &self,
         query: impl FnOnce(&Reader, IsCancelled<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Result<Result<T, Error>, Busy> {
-        let (slot, reader) = (take(&self.slots).await?, self.auditor.0.reader.clone());
+        let (slot, reader) = (take(&self.slots).await?, self.auditor.reader().clone());
         let cancelled = CancellationToken::new();
         let _cancels_when_dropped = cancelled.clone().drop_guard();
         // The slot goes with the thread, so queries that will not stop can never outnumber the slots.

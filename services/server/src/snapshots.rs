@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
@@ -11,7 +10,6 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use lasthop_events::Timestamp;
 use lasthop_store::{SnapshotFormat, StagedSnapshot};
 use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
@@ -36,11 +34,11 @@ impl PeriodicSnapshot {
         while !stop.is_cancelled() {
             if Instant::now() >= due
                 && auditor.health().caught_up()
-                && let Ok(_turn) = auditor.0.turns.snapshots.try_acquire()
+                && let Ok(_turn) = auditor.turns().snapshots.try_acquire()
             {
-                let staged = auditor.0.reader.snapshot(SnapshotFormat::of(&self.path));
+                let staged = auditor.reader().snapshot(SnapshotFormat::of(&self.path));
                 match staged.and_then(|staged| staged.publish(&self.path)) {
-                    Ok(()) => auditor.0.snapshot_at.store(Timestamp::now().0, Ordering::Relaxed),
+                    Ok(()) => auditor.note_snapshot(),
                     Err(error) => tracing::error!(%error, "the scheduled snapshot failed"),
                 }
                 due = Instant::now() + self.every;
@@ -61,8 +59,8 @@ pub(crate) async fn download(
 ) -> Result<Response, ApiError> {
     let format = wanted?.format.unwrap_or(SnapshotFormat::Duckdb);
     auditor.catch_up(Reads::Rows).await;
-    let stage = move |auditor: &Auditor| Ok(one_file(&auditor.0.reader.snapshot(format)?)?);
-    let file = auditor.in_turn(&auditor.0.turns.snapshots, stage).await?;
+    let stage = move |auditor: &Auditor| Ok(one_file(&auditor.reader().snapshot(format)?)?);
+    let file = auditor.in_turn(&auditor.turns().snapshots, stage).await?;
     let media_type = match format {
         SnapshotFormat::Duckdb => "application/octet-stream",
         SnapshotFormat::Parquet => "application/x-tar",

@@ -114,7 +114,7 @@ fn recall_completeness(db: &Connection, state: &LogState) -> Result<Completeness
     let named = params![EventType::JobFinished as u8, EVENTS_LOST];
     let last_drop = db.query_row(last_drop, named, |row| row.get(0));
     Ok(Completeness {
-        records_lost_at: (state.oddities.skipped_records > 0).then(Timestamp::now),
+        records_lost_at: (state.anomalies.skipped_records > 0).then(Timestamp::now),
         dropped_until: Option::map(last_drop.doing("find dropped events")?, Timestamp),
         nameless_reject_at: rejects::latest_nameless(db)?,
     })

@@ -1,7 +1,7 @@
 //! The one rule across jobs, put so that a job is judged without reading another.
 //!
 //! Two jobs are linked when one names the other, in `depends_on` or as its parent. Each then holds
-//! a [`Note`] from the other, which is sent again whenever it changes.
+//! a [`LinkState`] from the other, which is sent again whenever it changes.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +28,7 @@ pub struct Handoff {
 
 /// What a job that has events tells one that it is linked to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Note {
+pub struct LinkState {
     lists_you: bool,
     is_your_child: bool,
     /// It is sent only to a job that may need this one, since each change makes that job be judged again.
@@ -89,32 +89,33 @@ impl<K: Copy + Ord> Links<K> {
         self.listed.iter().flatten().copied().chain(self.parent)
     }
 
-    /// The note for a job that last sent `theirs`; `None` if the two are not linked.
-    pub fn note_for(&self, other: K, theirs: Option<&Note>) -> Option<Note> {
+    /// The link state for a job that last sent `theirs`; `None` if the two are not linked.
+    pub fn state_for(&self, other: K, theirs: Option<&LinkState>) -> Option<LinkState> {
         let lists_you = self.listed.as_ref().is_some_and(|all| all.binary_search(&other).is_ok());
         let is_your_child = self.parent == Some(other);
-        let needed = is_your_child || theirs.is_some_and(|note| note.lists_you);
-        let linked = lists_you || needed || theirs.is_some_and(|note| note.is_your_child);
-        linked.then_some(Note {
+        let needed = is_your_child || theirs.is_some_and(|state| state.lists_you);
+        let linked = lists_you || needed || theirs.is_some_and(|state| state.is_your_child);
+        linked.then_some(LinkState {
             lists_you,
             is_your_child,
             sound_at: needed.then_some(self.sound_at),
         })
     }
 
-    /// `notes` are the latest from each linked job.
-    pub fn handoff(&self, notes: &BTreeMap<K, Note>) -> Handoff {
-        let parent_missing = self.parent.is_some_and(|parent| !notes.contains_key(&parent));
+    /// `link_states` are the latest from each linked job.
+    pub fn handoff(&self, link_states: &BTreeMap<K, LinkState>) -> Handoff {
+        let parent_missing = self.parent.is_some_and(|parent| !link_states.contains_key(&parent));
         let Some(vouched_at) = self.vouched_at else {
             return Handoff { parent_missing, ..Handoff::default() };
         };
-        let unsound = |note: &Note| note.sound_at > Some(vouched_at.0);
+        let unsound = |state: &LinkState| state.sound_at > Some(vouched_at.0);
         let (needs_unsound, needs_missing) = match &self.listed {
             Some(listed) => (
-                self.lists_too_many || listed.iter().filter_map(|it| notes.get(it)).any(unsound),
-                listed.iter().any(|it| !notes.contains_key(it)),
+                self.lists_too_many
+                    || listed.iter().filter_map(|it| link_states.get(it)).any(unsound),
+                listed.iter().any(|it| !link_states.contains_key(it)),
             ),
-            None => (notes.values().filter(|note| note.is_your_child).any(unsound), false),
+            None => (link_states.values().filter(|state| state.is_your_child).any(unsound), false),
         };
         Handoff { needs_unsound, needs_missing, parent_missing }
     }

@@ -56,14 +56,14 @@ pub use completeness::{Completeness, Gap};
 pub use deadlines::{DeadlineTable, Deadlines, MAX_NAME_BYTES, Overrides};
 pub use facts::{Doubt, Facts, Finding, Findings, Reason, Stage};
 pub use fold::{drop_old_heartbeats, fold};
-pub use handoff::{Handoff, Links, Note};
+pub use handoff::{Handoff, LinkState, Links};
 pub use receipts::Message;
 pub use reconcile::{Reconciliation, Step, is_from_a_producer};
 pub use schedule::{Rhythm, Schedule};
 pub use timetable::{Counting, DueTimes, Timetable};
 
-/// Raise this when the same events give other facts or notes, or are packed differently: stores
-/// then rebuild on opening.
+/// Raise this when the same events give other facts or link states. Stores then rebuild
+/// their projections.
 pub const FOLD_VERSION: u32 = 5;
 
 use lasthop_events::{Event, EventType};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use lasthop_events::{Batch, Cause, Draft, EventType, Field, Oddities};
+use lasthop_events::{Anomalies, Batch, Cause, Draft, EventType, Field};
 use lasthop_import::{DateOrder, Encoding, Import, Purpose, Zone};
 
 use crate::printing::output::printable;
@@ -96,7 +96,7 @@ impl Inputs {
         mut take: impl FnMut(Batch) -> Result<()>,
     ) -> Result<Totals> {
         let import = self.import(purpose)?;
-        let (mut totals, mut oddities) = (Totals::default(), Oddities::default());
+        let (mut totals, mut anomalies) = (Totals::default(), Anomalies::default());
         let mut foreign = false;
         // Draws only on a terminal.
         let bar = ProgressBar::no_length();
@@ -112,7 +112,7 @@ impl Inputs {
                 }
             }
             totals.events += batch.events().len() as u64;
-            oddities.add(&batch.oddities);
+            anomalies.add(&batch.anomalies);
             take(batch)?;
             bar.set_style(if progress.total.is_some() { sized.clone() } else { endless.clone() });
             bar.update(|state| {
@@ -132,8 +132,8 @@ impl Inputs {
         for note in &remarks.notes {
             say(&format!("note: {note}"));
         }
-        if !oddities.unknown_fields.is_empty() {
-            let fields = oddities.unknown_fields.iter().map(|(name, n)| format!("{name:?} ({n})"));
+        if !anomalies.unknown_fields.is_empty() {
+            let fields = anomalies.unknown_fields.iter().map(|(name, n)| format!("{name:?} ({n})"));
             let fields = fields.collect::<Vec<_>>().join(", ");
             eprintln!("note: unknown fields were ignored; check their spelling: {fields}");
         }

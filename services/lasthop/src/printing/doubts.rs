@@ -44,7 +44,7 @@ impl Doubts {
                     behind: Some("it is stopped, and Kafka may hold events that it lacks".into()),
                     events: log.events.values().sum(),
                     rejected: log.rejects_kept,
-                    skipped_records: log.oddities.skipped_records,
+                    skipped_records: log.anomalies.skipped_records,
                     damage,
                     warnings: log.warnings.standing(Timestamp::now()).cloned().collect(),
                 })

@@ -50,12 +50,12 @@ impl Log for KafkaLog {
     }
 }
 
-pub struct KafkaClaims {
+pub struct KafkaSharedLog {
     pub producer: KafkaProducer,
     pub topic: String,
 }
 
-impl SharedLog for KafkaClaims {
+impl SharedLog for KafkaSharedLog {
     fn partition(&self, job_id: &str, read: &Following) -> Option<i32> {
         let count = u32::try_from(read.topics.get(&self.topic)?.next_offsets.len()).ok()?;
         (count > 0).then(|| partition_of(job_id, count).cast_signed())

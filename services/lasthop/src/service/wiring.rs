@@ -23,7 +23,7 @@ use crate::arguments::config::{Config, EngineArgs};
 use crate::arguments::kafka;
 use crate::commands::seen_token::SeenArgs;
 use crate::service::following::{
-    ConsumerThread, KafkaClaims, KafkaLog, KafkaUpstream, StoreSink, tell_of_matches,
+    ConsumerThread, KafkaLog, KafkaSharedLog, KafkaUpstream, StoreSink, tell_of_matches,
 };
 use crate::service::listening::{ListenArgs, Listening, Offers, bind, given};
 use crate::service::postgres::{self, SqlDatabase};
@@ -139,7 +139,7 @@ impl Service<'_> {
         let (admin, mut telling) = (store.admin(), None);
         let (writer, writing) = Writer::start(store, stop.clone().drop_guard())?;
         let shared_log = kafka.as_ref().map(|it| {
-            Arc::new(KafkaClaims { producer: it.producer.clone(), topic: it.topic.clone() }) as _
+            Arc::new(KafkaSharedLog { producer: it.producer.clone(), topic: it.topic.clone() }) as _
         });
         let (ingest, following) = match kafka {
             Some(Kafka { producer, consumer, tells_of_matches, .. }) => {

@@ -1,22 +1,25 @@
 //! What a person should do about a job.
 
+use lasthop_store::Reject;
 use lasthop_verdict::Doubt;
 
-use super::{Job, Reject, finding, gap_in_words, rounded_up};
+use super::{Job, finding, gap_in_words, rounded_up};
 
-impl Job {
+impl Job<'_> {
     pub(super) fn advice(&self) -> String {
         let mut steps = Vec::new();
-        match self.rejects.first() {
-            Some(Reject { id, error }) => steps.push(format!(
+        match self.found.rejects.first() {
+            Some(Reject { id, error, .. }) => steps.push(format!(
                 "Do not resend or rerun yet: check reject {id} first, which names this job and may \
                  be its delivery or other news ({error}). `lasthop rejects` lists it. Send that \
                  event again mended, then `lasthop discard {id}`."
             )),
             None => steps.extend(self.step()),
         }
-        if self.dismissed_at.is_none() {
-            steps.extend(self.findings.iter().filter_map(|name| Some(finding(name).1?.to_owned())));
+        if self.row.dismissed_at.is_none() {
+            steps.extend(
+                self.row.findings.iter().filter_map(|name| Some(finding(name).1?.to_owned())),
+            );
         }
         if steps.is_empty() { "Nothing needs doing.".to_owned() } else { steps.join(" ") }
     }
@@ -24,16 +27,17 @@ impl Job {
     /// What `next_action` asks of a person.
     fn step(&self) -> Option<String> {
         let (address, debt) = (self.address(), self.debt());
-        let reason = self.reason.as_deref().unwrap_or_default();
-        Some(match (self.next_action.as_str(), reason) {
+        let reason = self.row.reason.unwrap_or_default();
+        Some(match (self.row.next_action, reason) {
             ("wait", _) => "Wait: nothing is overdue yet.".into(),
-            ("inspect", _) if self.state == "unmatched" => {
+            ("inspect", _) if self.row.state == "unmatched" => {
                 "Check that the worker reports its jobs, and under this same id.".into()
             }
             ("inspect", _) if self.is_question() => format!(
                 "Check that the question appeared {}, and remind whoever should answer it. Do not \
                  ask again under a new id, or answer for them.",
-                self.work_surface
+                self.row
+                    .work_surface
                     .as_ref()
                     .map_or("where it was put".into(), |on| format!("on {on}"))
             ),
@@ -46,12 +50,16 @@ impl Job {
             ("deliver", _) if self.ending().is_some() => format!(
                 "Tell {address} that the job {}. Before running it again, find out how much of the \
                  work it did.",
-                if self.outcome.as_deref() == Some("failed") { "failed" } else { "is incomplete" }
+                if self.row.outcome.as_deref() == Some("failed") {
+                    "failed"
+                } else {
+                    "is incomplete"
+                }
             ),
             ("deliver", _) if self.is_question() => {
                 format!("Send the existing answer to {address}. Do not ask again.")
             }
-            ("deliver", _) if self.outcome.as_deref() == Some("no_op") => {
+            ("deliver", _) if self.row.outcome.as_deref() == Some("no_op") => {
                 format!("Tell {address} that the job found nothing to do. Do not rerun it.")
             }
             ("deliver", _) => {
@@ -69,7 +77,7 @@ impl Job {
                 "Have someone compare the message with what the job produced, and correct it."
                     .into()
             }
-            ("escalate", _) if self.failed_for_good => format!(
+            ("escalate", _) if self.found.failed_for_good => format!(
                 "Have someone reach the recipient another way: sending it again cannot work, or is \
                  not known to. Once the cause is mended, {}",
                 self.how_to_allow_a_resend()
@@ -84,9 +92,9 @@ impl Job {
     }
 
     fn how_to_look(&self) -> String {
-        let why = self.gap.map_or(String::new(), |gap| format!(": {}", gap_in_words(gap)));
+        let why = self.found.gap.map_or(String::new(), |gap| format!(": {}", gap_in_words(gap)));
         let (address, debt, command) = (self.address(), self.debt(), self.reconcile_command());
-        let what = match self.doubt {
+        let what = match self.found.doubt {
             Some(Doubt::OldCopy) => format!("this {debt}, and not the earlier try's message,"),
             _ => "the message".to_owned(),
         };
@@ -96,7 +104,7 @@ impl Job {
              one more try.",
             self.when_to_look()
         );
-        if let Some(fallback) = &self.fallback_surface {
+        if let Some(fallback) = &self.found.fallback_surface {
             steps += &format!(
                 " It may also have gone to {fallback}: look there too, and name that with `--surface`."
             );
@@ -114,13 +122,17 @@ impl Job {
     }
 
     fn when_to_look(&self) -> String {
-        self.look_from.map_or(String::new(), |at| format!(" after {}", rounded_up(at)))
+        self.found
+            .may_look_at
+            .filter(|at| *at > self.found.judged_at)
+            .map_or(String::new(), |at| format!(" after {}", rounded_up(at)))
     }
 
     /// People paste this into a shell, so it has the job's id only if no shell would act on that.
     fn reconcile_command(&self) -> String {
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_./:@".contains(letter);
-        let id = Some(&self.job_id).filter(|id| id.chars().all(is_plain) && !id.starts_with('-'));
+        let id =
+            Some(&self.row.job_id).filter(|id| id.chars().all(is_plain) && !id.starts_with('-'));
         format!("lasthop reconcile {}", id.map_or("JOB", String::as_str))
     }
 }

@@ -62,6 +62,8 @@ impl Admin {
 
     /// Deletes these rejects, or with `None` all, and says how many they were.
     pub fn discard(&self, ids: Option<Vec<i64>>) -> Result<u64> {
+        // An event that was sent again in a reject's place must be in the verdicts before that goes.
+        self.projection.when_caught_up(|_| Ok(()))?;
         let Some(ids) = ids else { return self.drop_rejects("true", None) };
         self.reader.log.change(|db, state| {
             let mut found = rejects::ids(db, &among("id", &ids))?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use duckdb::{Connection, params};
-use lasthop_events::{EVENTS_LOST, EventType, Following, Oddities, Timestamp};
+use lasthop_events::{Anomalies, EVENTS_LOST, EventType, Following, Timestamp};
 use lasthop_verdict::{Completeness, is_from_a_producer};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,7 +54,8 @@ pub struct LogState {
     pub rejects_kept: u64,
     /// Events and rejects that came after their job or receipt was erased, and were dropped.
     pub after_erasure: u64,
-    pub oddities: Oddities,
+    #[serde(rename = "oddities")]
+    pub anomalies: Anomalies,
     pub warnings: Warnings,
     #[serde(skip)]
     pub completeness: Completeness,
@@ -161,13 +162,13 @@ impl LogState {
             self.warnings.count(warning, event.job_id, event.stamp.received_at);
         }
         self.next_reject_id += batch.rejects().len() as i64;
-        self.oddities.add(&batch.oddities);
+        self.anomalies.add(&batch.anomalies);
         if batch.follows.is_some() {
             assert_eq!(batch.follows, self.following, "no batch is left out or stored twice");
         }
         let positions = batch.following.as_ref().zip(self.following.as_ref());
         let is_new_log = positions.is_some_and(|(now, before)| !now.continues(before));
-        if is_new_log || batch.oddities.skipped_records > 0 {
+        if is_new_log || batch.anomalies.skipped_records > 0 {
             self.completeness.note_lost_records(Timestamp::now());
         }
         if batch.following.is_some() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use lasthop_events::{Oddities, Timestamp, Warning, WarningKind};
+use lasthop_events::{Anomalies, Timestamp, Warning, WarningKind};
 use serde::{Deserialize, Serialize};
 
 /// The events that look mistaken in one way.
@@ -57,7 +57,7 @@ impl Warnings {
         let find =
             |field: &str| self.counts.iter().position(|c| c.field == field && c.kind == kind);
         // Each name becomes a metric label.
-        let crowded = unknown && self.counts.len() >= Oddities::MAX_FIELD_NAMES;
+        let crowded = unknown && self.counts.len() >= Anomalies::MAX_FIELD_NAMES;
         let known = find(&warning.field).or_else(|| find("other").filter(|_| crowded));
         let place = known.unwrap_or_else(|| {
             let (field, message) = match crowded {

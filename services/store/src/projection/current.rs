@@ -191,7 +191,8 @@ impl Projection {
                 other => return other,
             }
             // A rebuild may have ended meanwhile.
-            if let None = *self.projector.lock() {
+            let projector = self.projector.lock();
+            if projector.is_none() {
                 return apply(false);
             }
         }

@@ -119,7 +119,7 @@ fn append_from_state(
             let key = Key::of_job(job_id);
             let job = StoredJob::read(&state.records(), key)?.expect("the job has an event");
             let facts = job.facts();
-            let handoff = Links::of(key, &facts, Key::of_job).handoff(job.notes());
+            let handoff = Links::of(key, &facts, Key::of_job).handoff(job.link_states());
             rows.add(
                 Row { number: job.row, last_seq: job.last_seq(), key, job_id, handoff },
                 &facts,

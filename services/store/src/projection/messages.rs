@@ -1,62 +1,62 @@
 //! Messages between jobs, which are the only way in which one job's events affect another.
 //!
-//! Two jobs are linked when one names the other, as its parent or in `depends_on`. Each then holds a
-//! small note from the other, and a message is sent whenever that note changes.
+//! Two jobs are linked when one names the other, as its parent or in `depends_on`. Each then holds the
+//! other's link state, such as from when it was sound, and gets a message whenever that changes.
 
-use lasthop_verdict::{Links, Note};
+use lasthop_verdict::{LinkState, Links};
 
 use crate::key::Key;
-use crate::state::job::Notes;
+use crate::state::job::LinkStates;
 
 const MAX_MESSAGES: usize = if cfg!(test) { 50 } else { 200_000 };
 
 pub(super) struct Message {
     pub(super) to: Key,
     pub(super) from: Key,
-    /// `None` takes the sender's last note back.
-    pub(super) note: Option<Note>,
+    /// `None` takes the sender's last link state back.
+    pub(super) state: Option<LinkState>,
 }
 
 #[derive(Default)]
 pub(super) struct Outbox(Vec<Message>);
 
 impl Outbox {
-    /// Sends each linked job the note that has changed, as a job's side of its links goes from the
-    /// first to the second. `notes` are those that it holds.
+    /// Sends each linked job what has changed for it, as a job's links go from the first of the pair
+    /// to the second. `link_states` are those that the job holds.
     pub(super) fn send_changes(
         &mut self,
         from: Key,
         links: [Option<&Links<Key>>; 2],
-        notes: &Notes,
+        link_states: &LinkStates,
     ) {
         if links[0] == links[1] {
             return;
         }
         let named = links.into_iter().flatten().flat_map(Links::named);
-        let mut linked: Vec<Key> = named.chain(notes.keys().copied()).collect();
+        let mut linked: Vec<Key> = named.chain(link_states.keys().copied()).collect();
         linked.sort_unstable();
         linked.dedup();
         for to in linked {
-            let [told, note] = links.map(|links| links?.note_for(to, notes.get(&to)));
-            self.0.extend((note != told).then_some(Message { to, from, note }));
+            let [told, state] = links.map(|links| links?.state_for(to, link_states.get(&to)));
+            self.0.extend((state != told).then_some(Message { to, from, state }));
         }
     }
 
-    /// Puts a message's note among those that its reader holds, and answers if that changes the
-    /// reader's own note for the sender.
+    /// Takes a message into the link states that its reader holds, and answers if that changes the
+    /// reader's side of the link.
     pub(super) fn receive(
         &mut self,
         message: &Message,
         links: Option<&Links<Key>>,
-        notes: &mut Notes,
+        link_states: &mut LinkStates,
     ) {
-        let Message { to, from, note } = *message;
-        let old = match note {
-            Some(note) => notes.insert(from, note),
-            None => notes.remove(&from),
+        let Message { to, from, state } = *message;
+        let old = match state {
+            Some(state) => link_states.insert(from, state),
+            None => link_states.remove(&from),
         };
-        let [told, note] = [old, note].map(|theirs| links?.note_for(from, theirs.as_ref()));
-        self.0.extend((note != told).then_some(Message { to: from, from: to, note }));
+        let [told, state] = [old, state].map(|theirs| links?.state_for(from, theirs.as_ref()));
+        self.0.extend((state != told).then_some(Message { to: from, from: to, state }));
     }
 
     pub(super) fn len(&self) -> usize {

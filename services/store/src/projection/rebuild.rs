@@ -94,15 +94,29 @@ impl Projection {
         Ok(projector.expect("an empty state store goes with the first checkpoint"))
     }
 
-    /// A crash between the commit and the renaming costs another rebuild, and nothing else.
     fn swap(&self, mut next: Projector) -> Result<()> {
         let Surroundings { db, log, published } = &self.around;
         let mut current = self.projector.lock();
         next.follow(Backlog::in_the_log(log.state().end())).and_then(|()| next.flush())?;
         drop(current.take());
-        published.view.send_modify(|view| view.is_halted = true);
+        let halt = |_: &_| published.view.send_modify(|view| view.is_halted = true);
+        let schedules = self.rename_next().inspect_err(halt)?;
+        next.promote();
+        let (state, offset) = (Some(next.state()), next.checkpoint().offset);
+        *current = Some(next);
+        published.view.send_modify(|view| {
+            (view.state, view.projected, view.flushed) = (state, offset, offset);
+            (view.has_rows, view.is_halted, view.rebuild) = (true, false, None);
+            view.schedules = schedules;
+        });
+        OLD_FILES.iter().try_for_each(|name| saved::remove(&db.place.dir.join(name)))
+    }
 
-        let view = published.view();
+    /// Gives the next projection's tables and file the names of the current one's. A crash between the
+    /// two costs another rebuild, and nothing else.
+    fn rename_next(&self) -> Result<Schedules> {
+        let Surroundings { db, published, .. } = &self.around;
+        let (view, dir) = (published.view(), &db.place.dir);
         let write = |db: &Connection| {
             each_table(db, |table| {
                 format!("DROP TABLE {table}; ALTER TABLE next_{table} RENAME TO {table}")
@@ -113,19 +127,8 @@ impl Projection {
             published.aggregates.commit(None, commit)
         })?;
         db.faults.after("commit a rebuild").map_err(|error| db.note_failure(error))?;
-        let dir = &db.place.dir;
         file::replace(&Generation::Current.state_file(dir), &Generation::Next.state_file(dir))?;
-        next.promote();
-        let (state, offset) = (Some(next.state()), next.checkpoint().offset);
-        *current = Some(next);
-        published.view.send_modify(|view| {
-            (view.state, view.projected, view.flushed) = (state, offset, offset);
-            (view.has_rows, view.is_halted, view.rebuild) = (true, false, None);
-            view.schedules = schedules;
-        });
-        drop(current);
-        self.feed.wake();
-        OLD_FILES.iter().try_for_each(|name| saved::remove(&dir.join(name)))
+        Ok(schedules)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Brings receipts and the jobs that sent their messages together, whichever comes first.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 use lasthop_events::{Event, Text};
 use lasthop_verdict::Message;
@@ -33,12 +35,15 @@ impl Matcher {
         let is_repeat = sets.add_receipt(tail, packed, fingerprint)?;
         let (mut jobs, mut is_matched) = (Vec::new(), false);
         for threads in sets.thread.agreeing() {
-            if !self.0.contains_key(&(sets.key(), threads)) {
-                let senders = sets.senders(tail, threads)?;
-                self.0.insert((sets.key(), threads), !senders.is_empty());
-                jobs.extend(senders);
-            }
-            is_matched |= self.0[&(sets.key(), threads)];
+            is_matched |= match self.0.entry((sets.key(), threads)) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(unknown) => {
+                    let senders = sets.senders(tail, threads)?;
+                    let any = *unknown.insert(!senders.is_empty());
+                    jobs.extend(senders);
+                    any
+                }
+            };
         }
         match is_matched {
             true => unmatched.note_match(seq, fingerprint),

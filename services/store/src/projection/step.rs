@@ -21,13 +21,11 @@ use crate::projection::unmatched_rows::Unmatched;
 use crate::settings::Settings;
 use crate::state::entries;
 use crate::state::file::StateStore;
-use crate::state::job::{self, JobState, Notes};
+use crate::state::job::{self, Chain, JobState, LinkStates};
+use crate::state::read_ahead::read_ahead;
 use crate::state::receipts::{ReceiptFinder, Receipts};
 use crate::state::record::{Kind, Record};
 use crate::state::tail::Tail;
-
-/// The index is asked for so many jobs at once, which lets the processor wait for them together.
-const PREFETCH: usize = 64;
 
 /// What a projector keeps of the erasures that it has carried out.
 #[derive(Default)]
@@ -56,10 +54,10 @@ struct Folded {
 }
 
 impl Folded {
-    fn of(key: Key, facts: &Facts<'_>, notes: &Notes) -> Self {
+    fn of(key: Key, facts: &Facts<'_>, link_states: &LinkStates) -> Self {
         let links = Links::of(key, facts, Key::of_job);
         let ran_at = facts.started_at.or(facts.finished_at).filter(|_| !facts.dry_run);
-        Self { case: Case::of(facts, links.handoff(notes)), links, ran_at }
+        Self { case: Case::of(facts, links.handoff(link_states)), links, ran_at }
     }
 
     fn run(&self) -> Option<(&Text, Timestamp)> {
@@ -73,7 +71,7 @@ struct OpenJob {
     /// `None` if it has no events.
     folded: Option<Folded>,
     row: Option<i64>,
-    notes: Notes,
+    link_states: LinkStates,
     /// The offset of its latest record, and the body of its next.
     latest: Option<u64>,
     body: Vec<u8>,
@@ -144,17 +142,19 @@ impl<'a> Step<'a> {
         let parents = events.iter().filter(|it| it.stamp.event_type == EventType::JobStarted);
         let parents = parents.flat_map(|it| it.fields()).filter(|it| it.field == Field::ParentId);
         let parents: HashSet<&[u8]> = parents.map(|parent| parent.value).collect();
-        let jobs = events.chunk_by(|a, b| a.job_id == b.job_id);
-        let jobs: Vec<_> = jobs.map(|own| (Key::of_job(own[0].job_id), own)).collect();
-        for some in jobs.chunks(PREFETCH) {
-            self.tail.prefetch(some.iter().map(|(key, _)| *key));
-            for (key, own) in some {
-                let job_id = own[0].job_id;
-                self.fold_job(*key, job_id, own, parents.contains(job_id.as_bytes()))?;
-            }
-        }
+        let jobs: Vec<_> = events.chunk_by(|a, b| a.job_id == b.job_id).collect();
+        read_ahead(
+            self.tail.before(),
+            &jobs,
+            |own| own[0].job_id,
+            |own, key, records| {
+                let (job_id, job) = (own[0].job_id, self.load(key, Some(records))?);
+                self.fold_job((key, job_id), job, own, parents.contains(job_id.as_bytes()))
+            },
+        )?;
         while let Some((key, job_id)) = self.dirty.pop_first() {
-            self.fold_job(key, &job_id, &[], false)?;
+            let job = self.load(key, None)?;
+            self.fold_job((key, &job_id), job, &[], false)?;
         }
         Ok(())
     }
@@ -174,12 +174,12 @@ impl<'a> Step<'a> {
 
     fn fold_job(
         &mut self,
-        key: Key,
-        job_id: &str,
+        (key, job_id): (Key, &str),
+        mut job: JobState,
         new: &[PackedEvent<'_>],
         is_parent: bool,
     ) -> Result<()> {
-        let (mut job, mut body) = (self.read(key)?, take(&mut self.body));
+        let mut body = take(&mut self.body);
         let known = job.events.len();
         body.clear();
         for event in new {
@@ -197,8 +197,8 @@ impl<'a> Step<'a> {
         let old_receipts = receipts.before(self.checkpoint.offset.next_seq);
         let old_facts = job.row.map(|_| fold(&events[..known], &old_receipts));
         let facts = fold(&events, &receipts.events());
-        let before = old_facts.as_ref().map(|facts| Folded::of(key, facts, &job.notes));
-        let after = Folded::of(key, &facts, &job.notes);
+        let before = old_facts.as_ref().map(|facts| Folded::of(key, facts, &job.link_states));
+        let after = Folded::of(key, &facts, &job.link_states);
 
         let last_seq = receipts.last_seq(job.last_seq);
         let recent_row = job.row.filter(|row| self.checkpoint.next_row - row <= RECENT_ROWS);
@@ -216,11 +216,11 @@ impl<'a> Step<'a> {
             }
         }
         let sent = self.outbox.len();
-        self.change(key, [before.as_ref(), Some(&after)], &job.notes);
+        self.change(key, [before.as_ref(), Some(&after)], &job.link_states);
         let (row, latest) = (job.row, job.latest);
         if is_parent || self.outbox.len() > sent {
-            let (notes, body) = (take(&mut job.notes), body.clone());
-            self.open.insert(key, OpenJob { folded: Some(after), row, notes, latest, body });
+            let (link_states, body) = (take(&mut job.link_states), body.clone());
+            self.open.insert(key, OpenJob { folded: Some(after), row, link_states, latest, body });
         } else if !body.is_empty() {
             self.tail.append(&Record { kind: Kind::Delta, key, previous: latest, body: &body })?;
         }
@@ -245,11 +245,15 @@ impl<'a> Step<'a> {
     }
 
     /// Takes away all of a job's events, and each receipt that `goes` and that no other job has. The
-    /// notes that it holds stay until they are taken back.
+    /// link states that it holds stay until they are taken back.
     pub(super) fn remove_job(&mut self, key: Key, goes: &dyn Fn(u64) -> bool) -> Result<()> {
-        let mut job = self.read(key)?;
+        let mut job = self.load(key, None)?;
         let Some(before) = self.folded(key, &job)? else {
-            self.outbox.send_changes(key, [None, self.tombstones.links.get(&key)], &job.notes);
+            self.outbox.send_changes(
+                key,
+                [None, self.tombstones.links.get(&key)],
+                &job.link_states,
+            );
             return self.deliver_messages_if_many();
         };
         let mut seqs = Vec::new();
@@ -260,7 +264,7 @@ impl<'a> Step<'a> {
         }
         seqs.into_iter().for_each(|seq| self.delete_from_log(seq));
         self.unflushed.rows.remove(job.row.take());
-        self.change(key, [Some(&before), None], &job.notes);
+        self.change(key, [Some(&before), None], &job.link_states);
         job.events.clear();
         self.rewrite(Kind::Reset, key, &mut job)?;
         self.deliver_messages_if_many()
@@ -273,9 +277,13 @@ impl<'a> Step<'a> {
 
     /// Tells the linked jobs, the schedules and the aggregates that a job's events have changed. The
     /// pair is before that, and after.
-    fn change(&mut self, key: Key, folded: [Option<&Folded>; 2], notes: &Notes) {
+    fn change(&mut self, key: Key, folded: [Option<&Folded>; 2], link_states: &LinkStates) {
         let [before, after] = folded.map(|it| it.map(|it| &it.links));
-        self.outbox.send_changes(key, [before, after.or(self.tombstones.links.get(&key))], notes);
+        self.outbox.send_changes(
+            key,
+            [before, after.or(self.tombstones.links.get(&key))],
+            link_states,
+        );
         let runs = folded.map(|folded| folded.and_then(Folded::run));
         match folded[1] {
             Some(_) => self.unflushed.runs.note(self.settings, runs),
@@ -290,9 +298,9 @@ impl<'a> Step<'a> {
     }
 
     fn deliver_messages(&mut self) -> Result<()> {
-        // A note depends on another only for whether its sender names the reader, so an answer is
+        // A link state depends on another only for whether its sender names the reader, so an answer is
         // never answered.
-        for _ in ["notes", "answers"] {
+        for _ in ["changes", "answers"] {
             let messages = self.outbox.take();
             messages.chunk_by(|a, b| a.to == b.to).try_for_each(|own| self.deliver(own))?;
         }
@@ -309,11 +317,11 @@ impl<'a> Step<'a> {
         };
         let links = job.folded.as_ref().map(|it| &it.links).or(self.tombstones.links.get(&key));
         for message in messages {
-            entries::write_note(message.from, message.note, &mut job.body);
-            self.outbox.receive(message, links, &mut job.notes);
+            entries::write_link_state(message.from, message.state, &mut job.body);
+            self.outbox.receive(message, links, &mut job.link_states);
         }
         if let Some((Folded { case, links, .. }, row)) = job.folded.as_mut().zip(job.row)
-            && let handoff = links.handoff(&job.notes)
+            && let handoff = links.handoff(&job.link_states)
             && handoff != case.handoff
         {
             self.unflushed.rows.set_handoff(row, handoff);
@@ -329,15 +337,20 @@ impl<'a> Step<'a> {
     }
 
     fn read_to_open(&mut self, key: Key) -> Result<OpenJob> {
-        let mut job = self.read(key)?;
-        let (folded, notes) = (self.folded(key, &job)?, take(&mut job.notes));
-        let open = OpenJob { folded, row: job.row, notes, latest: job.latest, body: Vec::new() };
+        let mut job = self.load(key, None)?;
+        let (folded, link_states) = (self.folded(key, &job)?, take(&mut job.link_states));
+        let open =
+            OpenJob { folded, row: job.row, link_states, latest: job.latest, body: Vec::new() };
         self.job = job;
         Ok(open)
     }
 
-    fn close(&mut self, key: Key, OpenJob { row, notes, latest, body, .. }: OpenJob) -> Result<()> {
-        let record = match row.is_none() && notes.is_empty() {
+    fn close(
+        &mut self,
+        key: Key,
+        OpenJob { row, link_states, latest, body, .. }: OpenJob,
+    ) -> Result<()> {
+        let record = match row.is_none() && link_states.is_empty() {
             true => Record { kind: Kind::Reset, key, previous: latest, body: &[] },
             false if body.is_empty() => return Ok(()),
             false => Record { kind: Kind::Delta, key, previous: latest, body: &body },
@@ -345,15 +358,19 @@ impl<'a> Step<'a> {
         self.tail.append(&record).map(drop)
     }
 
-    fn read(&mut self, key: Key) -> Result<JobState> {
+    /// `fetched` are the records that it had before the step, if those are at hand.
+    fn load(&mut self, key: Key, fetched: Option<Chain>) -> Result<JobState> {
         if !self.open.is_empty()
             && let Some(open) = self.open.remove(&key)
         {
             self.close(key, open)?;
         }
         let mut job = take(&mut self.job);
-        job.read(&self.tail, key)?;
-        self.largest_job = self.largest_job.max(job.cost());
+        job.load(&match fetched.filter(|_| !self.tail.has(key)) {
+            Some(records) => records,
+            None => Chain::since_snapshot(&self.tail, key, &mut self.body)?,
+        })?;
+        self.largest_job = self.largest_job.max(job.cost);
         if job.wants_snapshot() {
             self.rewrite(Kind::Snapshot, key, &mut job)?;
         }
@@ -380,7 +397,7 @@ impl<'a> Step<'a> {
             false => receipts.events(),
         };
         let facts = fold(&job.events.iter().collect::<Vec<_>>(), &receipts);
-        Ok(Some(Folded::of(key, &facts, &job.notes)))
+        Ok(Some(Folded::of(key, &facts, &job.link_states)))
     }
 
     fn receipts_of(&mut self, job: &JobState) -> Result<Receipts> {

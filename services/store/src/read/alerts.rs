@@ -5,7 +5,8 @@ use lasthop_verdict::AlertKind;
 
 use crate::db::columns;
 use crate::error::{Doing, Result};
-use crate::{Limits, Reader};
+use crate::read::query::Limits;
+use crate::read::reader::Reader;
 
 const ALERTS: &str = include_str!("../../../../queries/internal/alerts.sql");
 

@@ -1,7 +1,7 @@
 //! What PostgreSQL's tools ask for to list tables and columns. It is in memory, and no part of the store.
 
-use crate::Reader;
 use crate::error::{Doing, Result};
+use crate::read::reader::Reader;
 
 /// The name of its database.
 pub const CATALOG: &str = "postgres";

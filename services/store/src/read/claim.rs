@@ -2,17 +2,17 @@
 
 use lasthop_events::{Draft, Event, Field, Rejection, Timestamp};
 use lasthop_verdict::{Reconciliation, Refusal, Standing, Step, claimed_attempt, standing};
-use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 use crate::read::job::LookUp;
-use crate::{Limits, Reader};
+use crate::read::job_row::JobRow;
+use crate::read::query::Limits;
+use crate::read::reader::Reader;
 
 /// How a job stands to one claim.
 pub struct Claimable {
     pub standing: Standing,
-    /// From `jobs`.
-    pub row: Map<String, Value>,
+    pub row: JobRow,
     /// The id of the latest reject that names the job.
     pub reject: Option<i64>,
 }
@@ -23,7 +23,7 @@ impl Claimable {
         Self {
             standing: standing(&events, &receipts, attempt_id, &found.context()),
             row: found.row(job_id, &found.job.facts()).0,
-            reject: found.rejects.first().and_then(|reject| reject["id"].as_i64()),
+            reject: found.rejects.first().map(|reject| reject.id),
         }
     }
 

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use duckdb::Connection;
 use lasthop_events::Timestamp;
-use lasthop_verdict::{
-    AlertKind, Case, Completeness, Context, Doubt, Facts, Finding, Gap, Links, Reason, advise,
-};
-use serde_json::{Map, Value, json};
+use lasthop_verdict::{AlertKind, Case, Completeness, Context, Doubt, Facts, Gap, Links, advise};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::error::{Doing, Result};
 use crate::key::Key;
 use crate::projection::view::StateView;
+use crate::read::job_row::JobRow;
 use crate::read::query::{Limits, fetch};
 use crate::read::reader::Reader;
 use crate::read::story::Story;
@@ -19,9 +19,23 @@ use crate::settings::Settings;
 use crate::state::job::each_event;
 use crate::state::stored::StoredJob;
 
+/// Input that was refused, and that names a job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reject {
+    pub id: i64,
+    pub received_at: String,
+    pub source: String,
+    pub cause: String,
+    pub error: String,
+}
+
 pub struct FoundJob {
-    /// Its row from `jobs`, with `rejects`, `events_total` and `events`.
-    pub row: Map<String, Value>,
+    pub row: JobRow,
+    /// The latest that name it.
+    pub rejects: Vec<Reject>,
+    pub events_total: u64,
+    /// A list of its first and last events, in the order of their times.
+    pub events: Value,
     pub last_seq: i64,
     pub alerts: Vec<AlertKind>,
     pub judged_at: Timestamp,
@@ -41,7 +55,7 @@ pub struct FoundJob {
 pub(crate) struct LookUp {
     pub(crate) job: StoredJob,
     /// The latest that name it.
-    pub(crate) rejects: Vec<Value>,
+    pub(crate) rejects: Vec<Reject>,
     state: StateView,
     settings: Arc<Settings>,
     completeness: Completeness,
@@ -56,15 +70,15 @@ impl Reader {
         let job_id = job_id.trim();
         let Some(found) = self.look_up(job_id, limits)? else { return Ok(None) };
         let (facts, context) = (&found.job.facts(), found.context());
-        let ((mut row, alerts), mut story) = (found.row(job_id, facts), Story::default());
+        let ((row, alerts), mut story) = (found.row(job_id, facts), Story::default());
         each_event(&found.state.records(), Key::of_job(job_id), job_id, |logged| story.add(logged))
             .map_err(|error| self.published.mend(error))?;
         found.job.receipts.iter().for_each(|receipt| story.add(receipt.clone()));
-        row.insert("rejects".to_owned(), found.rejects.clone().into());
-        row.insert("events_total".to_owned(), story.total.into());
-        row.insert("events".to_owned(), story.into_json().doing("encode the job's events")?);
         Ok(Some(FoundJob {
             row,
+            rejects: found.rejects.clone(),
+            events_total: story.total,
+            events: story.into_json().doing("encode the job's events")?,
             last_seq: found.job.last_seq(),
             alerts,
             judged_at: found.now,
@@ -103,50 +117,14 @@ impl LookUp {
         Context { deadlines, completeness: self.completeness, is_rejected, now: self.now }
     }
 
-    /// As the view `jobs` has it, less `last_seq`, and the job's alerts.
-    pub(crate) fn row(
-        &self,
-        job_id: &str,
-        facts: &Facts<'_>,
-    ) -> (Map<String, Value>, Vec<AlertKind>) {
+    /// Its row, and the alerts that it has.
+    pub(crate) fn row(&self, job_id: &str, facts: &Facts<'_>) -> (JobRow, Vec<AlertKind>) {
         let links = Links::of(Key::of_job(job_id), facts, Key::of_job);
-        let case = Case::of(facts, links.handoff(self.job.notes()));
+        let case = Case::of(facts, links.handoff(self.job.link_states()));
         let verdict = case.judge(&self.settings.deadlines, self.is_shard, self.now);
         let in_window = case.dated_at >= self.now - self.settings.window;
-        let Value::Object(row) = json!({
-            "job_id": job_id,
-            "id": job_id,
-            "job_name": facts.job_name,
-            "kind": if facts.is_question { "question" } else { "task" },
-            "summary": facts.summary,
-            "parent_id": facts.parent_id,
-            "surface": facts.surface,
-            "thread": facts.thread,
-            "origin_surface": facts.origin_surface,
-            "work_surface": facts.work_surface,
-            "dry_run": facts.dry_run,
-            "owed": facts.stage.is_owed(),
-            "outcome": facts.outcome,
-            "started_at": facts.started_at,
-            "finished_at": facts.finished_at,
-            "delivered_at": facts.delivered_at,
-            "seen_at": facts.seen_at,
-            "due_at": verdict.due_at,
-            "dismissed_at": facts.dismissed_at,
-            "state": verdict.state,
-            "reason": facts.reason.map(Reason::name),
-            "next_action": advise(facts, &self.context()).next_action,
-            "overdue": verdict.overdue,
-            "findings": verdict.findings.iter().map(Finding::name).collect::<Vec<_>>(),
-            "result_ref": facts.result_ref,
-            "labels": facts.labels,
-            "depends_on": Some(&facts.depends_on).filter(|ids| !ids.is_empty()),
-            "orphan": verdict.orphan,
-            "in_window": in_window,
-            "confirmed_by": facts.confirmed_by,
-        }) else {
-            unreachable!("it is an object")
-        };
+        let next_action = advise(facts, &self.context()).next_action;
+        let row = JobRow::new(job_id, facts, &verdict, next_action, in_window);
         (
             row,
             AlertKind::ALL.into_iter().filter(|it| it.holds(&case, &verdict, in_window)).collect(),
@@ -155,9 +133,10 @@ impl LookUp {
 }
 
 /// The latest rejects that name the job.
-fn rejects(db: &Connection, job_id: &str, limits: Limits) -> Result<Vec<Value>> {
+fn rejects(db: &Connection, job_id: &str, limits: Limits) -> Result<Vec<Reject>> {
     let naming = "SELECT id, received_at, source, cause, error FROM rejected
                   WHERE id IN (SELECT unnest(max(reject_id, 20)) FROM rejected_jobs WHERE job_id = ?)
                   ORDER BY id DESC";
-    Ok(fetch(db, naming, [job_id], limits)?.objects().map(Value::Object).collect())
+    let rows = fetch(db, naming, [job_id], limits)?;
+    rows.objects().map(|row| Reject::deserialize(row).doing("read the rejects")).collect()
 }

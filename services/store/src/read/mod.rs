@@ -5,6 +5,7 @@ pub(crate) mod catalog;
 pub(crate) mod claim;
 pub(crate) mod erasable;
 pub(crate) mod job;
+pub(crate) mod job_row;
 pub(crate) mod named;
 pub(crate) mod query;
 pub(crate) mod reader;

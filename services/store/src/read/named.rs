@@ -7,8 +7,11 @@ use lasthop_events::{Cause, Timestamp};
 use lasthop_verdict::{Finding, Reason};
 
 use crate::error::{Doing, Error, Result};
+use crate::read::query::IsCancelled;
+use crate::read::query::Limits;
 use crate::read::query::{fetch, read_only};
-use crate::{IsCancelled, Limits, Reader, Rows};
+use crate::read::reader::Reader;
+use crate::read::result::Rows;
 
 /// A query that pages itself has these two, at the start and the end of its last CTE.
 const KEPT_PAGE: &str = "page AS MATERIALIZED";

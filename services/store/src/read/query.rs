@@ -11,8 +11,9 @@ use lasthop_allocator::Budget;
 
 use crate::db::columns;
 use crate::error::{Doing, Error, Result};
+use crate::read::reader::Reader;
+use crate::read::result::Rows;
 use crate::read::result::fits;
-use crate::{Reader, Rows};
 
 const CHECK_EVERY: Duration = Duration::from_millis(10);
 /// How long a query may ignore an interrupt before it is aborted.

@@ -16,8 +16,11 @@ use serde_json::Value;
 
 use crate::db::columns::literal;
 use crate::error::{Doing, Error, Result};
+use crate::read::query::IsCancelled;
+use crate::read::query::Limits;
 use crate::read::query::{each_row, read_only};
-use crate::{IsCancelled, Limits, Reader, Rows};
+use crate::read::reader::Reader;
+use crate::read::result::Rows;
 
 const MAX_STATEMENT_BYTES: usize = 64 * 1024;
 /// `error()` makes a message of any length.

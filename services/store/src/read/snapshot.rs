@@ -12,7 +12,8 @@ use tempfile::TempDir;
 use crate::db::columns::literal;
 use crate::db::database::{DATABASE_FILE, LOCK_FILE};
 use crate::error::{Doing, Error, Result};
-use crate::{Limits, Reader};
+use crate::read::query::Limits;
+use crate::read::reader::Reader;
 
 /// What a Parquet snapshot has a file of: all that the named queries read.
 const RELATIONS: [&str; 11] = [

@@ -21,6 +21,9 @@ const FLUSH_POLL: Duration = Duration::from_millis(2);
 /// in memory, but one very large job must not hold up everyone's writes.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+/// What one of the threads does.
+type Work = Box<dyn FnOnce(&Admin, &Queue) -> Result<()> + Send>;
+
 /// Hands batches to the appender, which stores them in the order given.
 #[derive(Clone)]
 pub struct Writer(Arc<Queue>);
@@ -30,10 +33,12 @@ impl Writer {
     /// do by themselves after a write that could not be made.
     pub fn start(store: Store, stopped: impl Send + 'static) -> Result<(Self, WriterThreads)> {
         let queue = Arc::<Queue>::default();
-        let spawn = |name: &str, run: Box<dyn FnOnce(&Admin, &Queue) -> Result<()> + Send>| {
+        let spawn = |name: &str, run: Work| {
             let (admin, closer) = (store.admin(), Closer(Arc::clone(&queue)));
             let thread = thread::Builder::new().name(name.to_owned());
-            thread.spawn(move || run(&admin, &{ closer }.0)).doing("start the store's threads")
+            thread
+                .spawn(move || closer.after(|queue| run(&admin, queue)))
+                .doing("start the store's threads")
         };
         let appender = move |admin: &Admin, queue: &Queue| {
             let _stopped = stopped;
@@ -88,6 +93,12 @@ fn project(admin: &Admin, queue: &Queue) -> Result<()> {
 
 /// Stops the other threads when one ends, even by a panic.
 struct Closer(Arc<Queue>);
+
+impl Closer {
+    fn after<T>(self, work: impl FnOnce(&Queue) -> T) -> T {
+        work(&self.0)
+    }
+}
 
 impl Drop for Closer {
     fn drop(&mut self) {

@@ -5,7 +5,7 @@
 
 use lasthop_events::packed::{PackedField, put_bytes, take_bytes};
 use lasthop_events::{Event, EventType, Field, Timestamp};
-use lasthop_verdict::Note;
+use lasthop_verdict::LinkState;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -31,8 +31,8 @@ pub(crate) enum Entry {
     Event(Logged),
     /// The job has a new row, with this number.
     Row(i64),
-    /// `None` takes the sender's last note back.
-    Note(Key, Option<Note>),
+    /// `None` takes the sender's last link state back.
+    LinkState(Key, Option<LinkState>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,7 +40,7 @@ enum Head {
     /// Its type, and how far its `seq` and its two times are from the last event's. Its fields follow.
     Event(u8, [i64; 3]),
     Row(i64),
-    Note(Key, Option<Note>),
+    LinkState(Key, Option<LinkState>),
 }
 
 fn write(head: &Head, out: &mut Vec<u8>) {
@@ -51,8 +51,8 @@ pub(crate) fn write_row(number: i64, out: &mut Vec<u8>) {
     write(&Head::Row(number), out);
 }
 
-pub(crate) fn write_note(from: Key, note: Option<Note>, out: &mut Vec<u8>) {
-    write(&Head::Note(from, note), out);
+pub(crate) fn write_link_state(from: Key, state: Option<LinkState>, out: &mut Vec<u8>) {
+    write(&Head::LinkState(from, state), out);
 }
 
 /// What the events so far have left for the next one to refer to. Writing and reading both add to it.
@@ -124,7 +124,7 @@ impl Dictionary {
         let (event_type, steps) = match head {
             Head::Event(number, steps) => (*EventType::ALL.get(usize::from(number))?, steps),
             Head::Row(number) => return Some(Entry::Row(number)),
-            Head::Note(from, note) => return Some(Entry::Note(from, note)),
+            Head::LinkState(from, state) => return Some(Entry::LinkState(from, state)),
         };
         self.last = [0, 1, 2].map(|at| self.last[at] + steps[at]);
         let [seq, occurred_at, received_at] = self.last;

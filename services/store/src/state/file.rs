@@ -1,7 +1,7 @@
 //! Opens the state store, and reads its records.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -95,9 +95,9 @@ impl StateStore {
         Range { start: mut offset, end }: Range<u64>,
         mut each: impl FnMut(u64, &Record<'_>) -> bool,
     ) -> Result<u64> {
-        let (mut reader, mut bytes) = (BufReader::with_capacity(1 << 20, &self.file), Vec::new());
+        let mut reader = BufReader::with_capacity(1 << 20, ReadFrom { file: &self.file, offset });
+        let mut bytes = Vec::new();
         let end = end.min(self.file.metadata().doing("read the state store")?.len());
-        reader.seek(SeekFrom::Start(offset)).doing("read the state store")?;
         while offset + HEADER_BYTES as u64 <= end {
             bytes.resize(HEADER_BYTES, 0);
             reader.read_exact(&mut bytes).doing("read the state store")?;
@@ -111,6 +111,18 @@ impl StateStore {
             }
         }
         Ok(offset)
+    }
+}
+
+/// Reads on from an offset, and leaves the file's own position alone, which threads would share.
+struct ReadFrom<'a> {
+    file: &'a File,
+    offset: u64,
+}
+
+impl Read for ReadFrom<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(buffer, self.offset).inspect(|read| self.offset += *read as u64)
     }
 }
 

@@ -1,9 +1,9 @@
-//! One job's state: its events, the notes that it holds, and the number of its row.
+//! One job's state: its events, the link states that it holds, and the number of its row.
 
 use std::collections::BTreeMap;
 
 use lasthop_events::{Event, Timestamp};
-use lasthop_verdict::{Note, drop_old_heartbeats};
+use lasthop_verdict::{LinkState, drop_old_heartbeats};
 
 use crate::error::Result;
 use crate::key::Key;
@@ -14,19 +14,19 @@ use crate::state::record::Kind;
 
 /// Fetching a record takes about as long as unpacking this much.
 const RECORD_COST_BYTES: usize = 1024;
-const NOTE_BYTES: usize = 32;
+const LINK_STATE_BYTES: usize = 32;
 /// A job that is cheaper than this to read never gets a snapshot.
 const CHEAP_BYTES: usize = if cfg!(test) { 1 << 10 } else { 16 << 10 };
 
 /// The latest from each linked job.
-pub(crate) type Notes = BTreeMap<Key, Note>;
+pub(crate) type LinkStates = BTreeMap<Key, LinkState>;
 
 /// It can be read into again and again, which saves allocating for each job.
 #[derive(Default)]
 pub(crate) struct JobState {
     /// Less the old heartbeats. They have no `job_id`, which no rule reads.
     pub(crate) events: Vec<Event>,
-    pub(crate) notes: Notes,
+    pub(crate) link_states: LinkStates,
     /// The number of its row. `None` if it has no events, and so no row.
     pub(crate) row: Option<i64>,
     /// Of its own events.
@@ -35,42 +35,39 @@ pub(crate) struct JobState {
     pub(crate) latest: Option<u64>,
     /// For writing its next event.
     pub(crate) dictionary: Dictionary,
-    records: Chain,
+    /// About how long it took to read, as a number of bytes.
+    pub(crate) cost: usize,
 }
 
 impl JobState {
-    /// Becomes the state of this job.
-    pub(crate) fn read(&mut self, store: &impl Records, key: Key) -> Result<()> {
+    /// Becomes the state that these records give.
+    pub(crate) fn load(&mut self, records: &Chain) -> Result<()> {
         self.events.clear();
-        self.notes.clear();
+        self.link_states.clear();
         self.dictionary.clear();
         (self.row, self.last_seq) = (None, 0);
-        self.latest = self.records.read(store, key, |kind| kind == Kind::Delta)?;
-        for (_, body) in self.records.oldest_first() {
+        self.latest = records.latest;
+        self.cost = records.bodies.len() + RECORD_COST_BYTES * records.ends.len();
+        for (_, body) in records.oldest_first() {
             self.dictionary.read("", body, |entry| match entry {
                 Entry::Event(Logged { seq, event, .. }) => {
                     self.last_seq = self.last_seq.max(seq);
                     self.events.push(event);
                 }
                 Entry::Row(number) => self.row = Some(number),
-                Entry::Note(from, Some(note)) => drop(self.notes.insert(from, note)),
-                Entry::Note(from, None) => drop(self.notes.remove(&from)),
+                Entry::LinkState(from, Some(state)) => drop(self.link_states.insert(from, state)),
+                Entry::LinkState(from, None) => drop(self.link_states.remove(&from)),
             })?;
         }
         drop_old_heartbeats(&mut self.events);
         Ok(())
     }
 
-    /// About how long it took to read, as a number of bytes.
-    pub(crate) fn cost(&self) -> usize {
-        self.records.bodies.len() + RECORD_COST_BYTES * self.records.ends.len()
-    }
-
     /// Whether one snapshot would be far quicker to read, as after many heartbeats.
     pub(crate) fn wants_snapshot(&self) -> bool {
         let events = || self.events.iter().map(Event::footprint).sum::<usize>();
-        self.cost() > CHEAP_BYTES
-            && self.cost() > CHEAP_BYTES + 2 * (events() + NOTE_BYTES * self.notes.len())
+        self.cost > CHEAP_BYTES
+            && self.cost > CHEAP_BYTES + 2 * (events() + LINK_STATE_BYTES * self.link_states.len())
     }
 
     /// Writes a body that reads back as this, with no record before it.
@@ -81,8 +78,8 @@ impl JobState {
             let stamp = Stamp::of(event, self.last_seq, Timestamp(0));
             self.dictionary.write_unpacked(stamp, event, out);
         }
-        for (from, note) in &self.notes {
-            entries::write_note(*from, Some(*note), out);
+        for (from, state) in &self.link_states {
+            entries::write_link_state(*from, Some(*state), out);
         }
     }
 }
@@ -94,8 +91,8 @@ pub(crate) fn each_event(
     job_id: &str,
     mut each: impl FnMut(Logged),
 ) -> Result<()> {
-    let (mut records, mut dictionary) = (Chain::default(), Dictionary::default());
-    records.read(store, key, |_| true)?;
+    let records = Chain::read(store, key, &mut Vec::new(), |_| true)?;
+    let mut dictionary = Dictionary::default();
     for (kind, body) in records.oldest_first() {
         if kind != Kind::Delta {
             dictionary.clear();
@@ -111,27 +108,37 @@ pub(crate) fn each_event(
 
 /// The bodies of one job's records, latest first.
 #[derive(Default)]
-struct Chain {
+pub(crate) struct Chain {
+    /// The offset of the latest.
+    latest: Option<u64>,
     bodies: Vec<u8>,
     ends: Vec<(Kind, usize)>,
-    buffer: Vec<u8>,
 }
 
 impl Chain {
-    /// Goes back for as long as it may `pass` a record. Gives the offset of the latest.
-    fn read(
-        &mut self,
+    /// All that a fold needs.
+    pub(crate) fn since_snapshot(
         store: &impl Records,
         key: Key,
+        buffer: &mut Vec<u8>,
+    ) -> Result<Self> {
+        Self::read(store, key, buffer, |kind| kind == Kind::Delta)
+    }
+
+    /// Goes back for as long as it may `pass` a record.
+    fn read(
+        store: &impl Records,
+        key: Key,
+        buffer: &mut Vec<u8>,
         pass: impl Fn(Kind) -> bool,
-    ) -> Result<Option<u64>> {
-        self.bodies.clear();
-        self.ends.clear();
-        store.walk(key, &mut self.buffer, |record| {
-            self.bodies.extend_from_slice(record.body);
-            self.ends.push((record.kind, self.bodies.len()));
+    ) -> Result<Self> {
+        let mut chain = Self::default();
+        chain.latest = store.walk(key, buffer, |record| {
+            chain.bodies.extend_from_slice(record.body);
+            chain.ends.push((record.kind, chain.bodies.len()));
             Ok(pass(record.kind))
-        })
+        })?;
+        Ok(chain)
     }
 
     fn oldest_first(&self) -> impl Iterator<Item = (Kind, &[u8])> {

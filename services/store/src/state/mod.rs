@@ -9,6 +9,7 @@ pub(crate) mod entries;
 pub(crate) mod file;
 mod index;
 pub(crate) mod job;
+pub(crate) mod read_ahead;
 pub(crate) mod reading;
 pub(crate) mod receipts;
 pub(crate) mod record;

@@ -5,7 +5,7 @@ use lasthop_verdict::{Facts, fold};
 
 use crate::error::Result;
 use crate::key::Key;
-use crate::state::job::{JobState, Notes};
+use crate::state::job::{Chain, JobState, LinkStates};
 use crate::state::reading::Records;
 use crate::state::receipts::{ReceiptFinder, Receipts};
 
@@ -20,7 +20,7 @@ impl StoredJob {
     /// `None` if the job has no events.
     pub(crate) fn read(store: &impl Records, key: Key) -> Result<Option<Self>> {
         let mut state = JobState::default();
-        state.read(store, key)?;
+        state.load(&Chain::since_snapshot(store, key, &mut Vec::new())?)?;
         let receipts = ReceiptFinder::default().of(store, &state.events)?;
         Ok(state.row.map(|row| Self { row, receipts, state }))
     }
@@ -35,8 +35,8 @@ impl StoredJob {
         fold(&events, &receipts)
     }
 
-    pub(crate) fn notes(&self) -> &Notes {
-        &self.state.notes
+    pub(crate) fn link_states(&self) -> &LinkStates {
+        &self.state.link_states
     }
 
     /// Of its events and receipts.

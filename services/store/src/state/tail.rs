@@ -45,9 +45,14 @@ impl<'a> Tail<'a> {
         Ok(offset)
     }
 
-    /// Brings the index's entries for these keys into the processor's cache.
-    pub(crate) fn prefetch(&self, keys: impl Iterator<Item = Key>) {
-        self.store.index.read().prefetch(keys);
+    /// The store as it was before this tail.
+    pub(crate) fn before(&self) -> &'a StateStore {
+        self.store
+    }
+
+    /// Whether it has added a record with this key.
+    pub(crate) fn has(&self, key: Key) -> bool {
+        self.moved.contains_key(&key)
     }
 
     pub(crate) fn length(&self) -> u64 {

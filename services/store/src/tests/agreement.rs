@@ -113,12 +113,10 @@ pub fn assert_agrees_with_the_views(reader: &Reader, case: &str) -> Vec<Value> {
     }
     for job in &jobs {
         let id = job["id"].as_str().unwrap();
-        let FoundJob { row: mut found, alerts, .. } =
-            reader.job(id, Limits::NONE).unwrap().unwrap();
+        let FoundJob { row: found, alerts, .. } = reader.job(id, Limits::NONE).unwrap().unwrap();
         let has = |alert: &AlertKind| listed.contains(&(id.to_owned(), *alert));
         assert_eq!(alerts, Vec::from_iter(AlertKind::ALL.into_iter().filter(has)), "{case}: {job}");
-        found.retain(|column, _| !["rejects", "events", "events_total"].contains(&column.as_str()));
-        assert_eq!(Value::Object(found).to_string(), job.to_string(), "{case}");
+        assert_eq!(serde_json::json!(found).to_string(), job.to_string(), "{case}");
     }
     jobs
 }

@@ -100,10 +100,7 @@ fn a_damaged_record_is_made_again_whoever_meets_it() {
         assert!(reader.job("kept-private", Limits::NONE).unwrap().is_some());
 
         scratch.store.commit(delivered()).unwrap();
-        assert_eq!(
-            reader.job("j", Limits::NONE).unwrap().unwrap().row["state"],
-            "delivered_not_seen"
-        );
+        assert_eq!(reader.job("j", Limits::NONE).unwrap().unwrap().row.state, "delivered_not_seen");
         assert_agrees_with_the_views(&reader, "mended");
     }
 }

@@ -80,8 +80,8 @@ fn a_long_story_keeps_its_ends_and_its_verdict() {
     let mut scratch = Scratch::new("");
     let beat = |second: u64| json!({"type": "heartbeat", "job_id": "j", "occurred_at": as_of() - Duration::from_secs(second)});
     (0..12_000).map(beat).collect::<Vec<_>>().chunks(5_000).for_each(|beats| scratch.commit(beats));
-    let job = scratch.store.reader().job("j", Limits::NONE).unwrap().unwrap().row;
-    assert_eq!((&job["state"], &job["events_total"]), (&json!("running"), &json!(12_000)));
-    assert_eq!(job["events"][0]["occurred_at"], beat(11_999)["occurred_at"]);
-    assert_eq!(job["events"][9_999]["occurred_at"], beat(0)["occurred_at"]);
+    let job = scratch.store.reader().job("j", Limits::NONE).unwrap().unwrap();
+    assert_eq!((job.row.state, job.events_total), ("running", 12_000));
+    assert_eq!(job.events[0]["occurred_at"], beat(11_999)["occurred_at"]);
+    assert_eq!(job.events[9_999]["occurred_at"], beat(0)["occurred_at"]);
 }

@@ -52,7 +52,7 @@ fn verdicts_are_those_of_the_rules_as_written() {
         assert_same(&actual, &expected, &events, &format!("{known:?}"));
         for job in actual.iter().filter(|job| job["state"] == "never_delivered") {
             let found = scratch.store.reader().job(job["id"].as_str().unwrap(), Limits::NONE);
-            assert_eq!(found.unwrap().unwrap().row["next_action"], job["next_action"], "{job}");
+            assert_eq!(found.unwrap().unwrap().row.next_action, job["next_action"], "{job}");
         }
     }
 
@@ -110,10 +110,10 @@ fn order_repeats_batches_restarts_and_rebuilds_change_no_verdict() {
         assert_agrees_with_the_views(&reader, &format!("seed {seed}"));
         assert_lists_the_unmatched(&reader, &events, &format!("seed {seed}"));
         for job in expected.iter().step_by(40) {
-            let found = reader.job(job["id"].as_str().unwrap(), Limits::NONE).unwrap().unwrap().row;
+            let found = reader.job(job["id"].as_str().unwrap(), Limits::NONE).unwrap().unwrap();
             let own: Vec<_> = events.iter().filter(|event| event["job_id"] == job["id"]).collect();
             let receipts = oracle::receipts_of(&own, events.iter());
-            assert_eq!(found["events_total"], own.len() + receipts.len());
+            assert_eq!(found.events_total as usize, own.len() + receipts.len());
         }
         drop(reader);
         let rebuilt = scratch.rebuilt().sql(EVERYTHING);

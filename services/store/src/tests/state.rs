@@ -71,16 +71,16 @@ fn a_job_of_many_heartbeats_is_folded_from_a_few_records() {
         Ok(record.kind != Kind::Snapshot)
     });
     assert!(until_a_snapshot.unwrap().is_some() && read <= 4, "{read}");
-    let job = scratch.store.reader().job("j", Limits::NONE).unwrap().unwrap().row;
-    assert_eq!((&job["events_total"], &job["events"][59]["worker"]), (&json!(60), &json!("w")));
-    assert_eq!(job["due_at"], json!(as_of() + Duration::from_secs(3600)));
+    let job = scratch.store.reader().job("j", Limits::NONE).unwrap().unwrap();
+    assert_eq!((job.events_total, &job.events[59]["worker"]), (60, &json!("w")));
+    assert_eq!(job.row.due_at, Some(as_of() + Duration::from_secs(3600)));
 }
 
 #[test]
 fn an_event_is_in_the_log_first_then_in_look_ups_and_last_in_the_rows() {
     let mut scratch = Scratch::new("");
     let (reader, projection) = (scratch.store.reader(), scratch.store.admin().projection);
-    let state = || reader.job("j", Limits::NONE).unwrap().map(|mut job| job.row["state"].take());
+    let state = || reader.job("j", Limits::NONE).unwrap().map(|job| job.row.state);
     for (event_type, then) in
         [("job_finished", "never_delivered"), ("delivered", "delivered_not_seen"), ("seen", "seen")]
     {
@@ -89,7 +89,7 @@ fn an_event_is_in_the_log_first_then_in_look_ups_and_last_in_the_rows() {
         scratch.store.append(batch).unwrap();
         assert_eq!(state(), before);
         projection.with(|projector| projector.follow(projection.feed.take())).unwrap();
-        assert_eq!(state(), Some(json!(then)));
+        assert_eq!(state(), Some(then));
     }
     assert!(scratch.sql("FROM jobs").is_empty());
     assert_eq!(scratch.sql("FROM stale_jobs"), [json!({"job_id": "j"})]);
