@@ -42,7 +42,8 @@ pub struct Args {
     #[arg(long, env = "LASTHOP_ACCEPT_NEW_LOG", value_parser = clap::builder::BoolishValueParser::new())]
     accept_new_log: bool,
 
-    /// Go on although the store has lost events that it had acknowledged. No variable sets this
+    /// Go on although the store has lost events that it had acknowledged, or cannot read some.
+    /// No variable sets this
     #[arg(long)]
     accept_loss: bool,
 }
