@@ -9,6 +9,7 @@ use lasthop_events::{Following, Timestamp};
 use lasthop_store::{Counts, Error, Limits, LogState, Reader, Reads, Status, WarningCount};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::PeriodicSnapshot;
@@ -22,8 +23,10 @@ const BEHIND_REST: u32 = 9;
 const LONGEST_REST: Duration = Duration::from_secs(20);
 /// Under load the projector is always a little behind the log. This much still counts as caught up.
 const LAG_GRACE: Duration = Duration::from_secs(5);
-/// How long a read waits to see what was acknowledged before it.
+/// How long a read waits for what Kafka held when it was asked, and for fresh counts.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long it waits for the projector. A burst of posts can leave that seconds behind the log.
+const PROJECTION_TIMEOUT: Duration = Duration::from_secs(20);
 const READ_POLL: Duration = Duration::from_millis(2);
 /// How long the start waits for the first counts. A large store is served before it has them.
 const FIRST_COUNT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -226,8 +229,8 @@ impl Auditor {
         self.0.refreshed.lock().clone()
     }
 
-    /// Waits, briefly, until the verdicts include everything that the log holds now. False if they
-    /// may not, or the service is not caught up.
+    /// Waits until the verdicts include everything that the log holds now. False if they may not,
+    /// or the service is not caught up.
     pub(crate) async fn catch_up(&self, reads: Reads) -> bool {
         self.caught_up_with(reads).await.is_some()
     }
@@ -235,12 +238,13 @@ impl Auditor {
     /// The same, and gives a state of the log that the verdicts include.
     pub(crate) async fn caught_up_with(&self, reads: Reads) -> Option<Arc<LogState>> {
         let (began, reader) = (Instant::now(), &self.0.reader);
-        let wait_for = async |done: &(dyn Fn() -> bool + Sync)| loop {
-            let done = done();
-            if done || began.elapsed() >= READ_TIMEOUT {
-                return done;
-            }
-            tokio::time::sleep(READ_POLL).await;
+        let wait_for = async |done: &(dyn Fn() -> bool + Sync)| {
+            let poll = async {
+                while !done() {
+                    tokio::time::sleep(READ_POLL).await;
+                }
+            };
+            timeout(READ_TIMEOUT, poll).await.is_ok()
         };
         let mut stored = true;
         if let Some(upstream) = &self.0.options.upstream {
@@ -252,8 +256,12 @@ impl Auditor {
             };
         }
         let log = reader.status().log;
-        let projected = reader.wait_for(log.end(), reads);
-        let projected = tokio::time::timeout_at((began + READ_TIMEOUT).into(), projected).await;
+        // An answer that is behind Kafka anyway is not worth a long wait.
+        let limit = match stored {
+            true => PROJECTION_TIMEOUT,
+            false => READ_TIMEOUT.saturating_sub(began.elapsed()),
+        };
+        let projected = timeout(limit, reader.wait_for(log.end(), reads)).await;
         let counted = || self.health().caught_up() || self.0.count_failure.lock().is_some();
         let is_whole = stored && projected == Ok(true);
         (is_whole && wait_for(&counted).await && self.health().caught_up()).then_some(log)

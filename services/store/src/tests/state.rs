@@ -53,7 +53,10 @@ fn what_a_state_store_is_read_by_changes_only_with_its_version() {
     scratch.store.commit(batch).unwrap();
     let mut pinned = fs::read(scratch.state_file()).unwrap();
     pinned.extend(format!("{:?}{:?}", EventType::ALL, Field::ALL).bytes());
-    assert_eq!((STATE_VERSION, xxhash_rust::xxh3::xxh3_64(&pinned)), (1, 2_906_813_042_965_654_616));
+    assert_eq!(
+        (STATE_VERSION, xxhash_rust::xxh3::xxh3_64(&pinned)),
+        (1, 2_906_813_042_965_654_616)
+    );
 }
 
 #[test]
