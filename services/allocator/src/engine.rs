@@ -3,7 +3,7 @@
 //! The library calls its own exported functions through the dynamic linker, which finds the ones
 //! here first. Each does its part and calls the original. The names are those of the release that
 //! `scripts/fetch-duckdb` pins. If another release renames or inlines one, the hook is never
-//! called, and a case in `tests/system/test_readers.py` fails.
+//! called, and a case in `tests/system/store/test_readers.py` fails.
 
 use std::cell::RefCell;
 use std::ffi::{c_char, c_void};

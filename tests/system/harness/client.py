@@ -15,7 +15,12 @@ from stand_in import Slack
 
 from harness.lasthop import ROOT, Service, environment, free_port, wait_for
 
-SOURCES = [ROOT / "clients/python/src", ROOT / "examples/slack_agent", ROOT / "tests/system"]
+SOURCES = [
+    ROOT / "clients/python/src",
+    ROOT / "examples/slack_agent",
+    ROOT / "tests/system",
+    ROOT / "tests/system/clients/python",
+]
 
 
 def python_environment(extra: Mapping[str, str]) -> dict[str, str]:

@@ -19,7 +19,7 @@ from twilio.request_validator import RequestValidator  # type: ignore[import-unt
 
 from harness.lasthop import ROOT, Response, Service, ago, request
 
-SAMPLES = ROOT / "tests/system/samples"
+SAMPLES = ROOT / "tests/system/providers/samples"
 PUBLIC_URL = "https://lasthop.example.com/audit"
 SENDGRID_KEY = ec.derive_private_key(19470, ec.SECP256R1())
 _PUBLIC_KEY = SENDGRID_KEY.public_key().public_bytes(

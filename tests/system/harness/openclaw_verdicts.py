@@ -1,4 +1,4 @@
-"""What Lasthop must say of the scenes in openclaw_gateway.py, whether live or replayed."""
+"""What Lasthop must say of the scenes in real_gateway.py, whether live or replayed."""
 
 from collections import defaultdict
 

@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 from harness.audit import write_lines
 from harness.lasthop import Service, lasthop
-from test_import_tables import database, write_csv, write_json_lines, write_parquet
+from table_files import database, write_csv, write_json_lines, write_parquet
 
 TEN = "2026-09-01T10:00:00Z"
 PACIFIC = "--timezone", "America/Los_Angeles"

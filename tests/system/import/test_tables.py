@@ -2,17 +2,15 @@
 
 import csv
 import gzip
-import io
 import sqlite3
 from contextlib import closing
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
-import pyarrow
-import pyarrow.parquet
 import pytest
-from harness.audit import audit, rows, verdicts, write_lines
+from harness.audit import audit, rows, verdicts
+from table_files import as_csv, database, fill, write_csv, write_json_lines, write_parquet
 
 T0, T1, T2, T3 = (f"2026-09-01 10:0{minute}:00" for minute in range(4))
 JOBS = [
@@ -52,52 +50,12 @@ EXPECTED = {
 }
 
 
-def as_csv(table, **dialect):
-    text = io.StringIO()
-    csv.writer(text, **{"lineterminator": "\n"} | dialect).writerows(table)
-    return text.getvalue()
-
-
-def records(table):
-    return [dict(zip(table[0], row, strict=True)) for row in table[1:]]
-
-
-def write_csv(path, table):
-    path.write_text(as_csv(table))
-
-
-def write_json_lines(path, table):
-    write_lines(path, [{k: v for k, v in row.items() if v is not None} for row in records(table)])
-
-
-def write_parquet(path, table):
-    def typed(name, value):
-        return datetime.fromisoformat(value) if value and name.endswith("_at") else value
-
-    typed_rows = [{k: typed(k, v) for k, v in row.items()} for row in records(table)]
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(typed_rows), path)
-
-
 def pair(folder, write, jobs=JOBS, deliveries=DELIVERIES):
     # Brackets, which DuckDB would take for a pattern.
     paths = folder / "job's [1]", folder / "deliveries"
     write(paths[0], jobs)
     write(paths[1], deliveries)
     return "--jobs", paths[0], "--deliveries", paths[1]
-
-
-def fill(connection, **tables):
-    for name, table in tables.items():
-        connection.execute(f"CREATE TABLE {name} ({', '.join(table[0])})")
-        marks = ", ".join("?" * len(table[0]))
-        connection.executemany(f"INSERT INTO {name} VALUES ({marks})", table[1:])
-    connection.commit()
-
-
-def database(folder, **tables):
-    with closing(sqlite3.connect(folder / "app.sqlite")) as connection:
-        fill(connection, **tables)
-    return folder / "app.sqlite"
 
 
 @pytest.mark.parametrize("write", [write_csv, write_json_lines, write_parquet])
@@ -287,7 +245,7 @@ def test_options_settle_an_unusual_layout():
 
 
 def test_an_outcome_may_be_spelt_as_a_scheduler_writes_it():
-    sample = Path(__file__).parent / "samples/outcome-words.csv"
+    sample = Path(__file__).parent / "outcome-words.csv"
     assert verdicts("--jobs", sample) == {"load-1": "exempt", "load-2": "not_attempted"}
 
 

@@ -1,4 +1,4 @@
-"""The OpenClaw plugin, on the hooks that openclaw_gateway.py recorded from the real gateway."""
+"""The OpenClaw plugin, on the hooks that real_gateway.py recorded from the real gateway."""
 
 import json
 import re

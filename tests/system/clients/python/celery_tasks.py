@@ -1,4 +1,4 @@
-"""The tasks of test_python_celery.py, which its worker imports."""
+"""The tasks of test_celery.py, which its worker imports."""
 
 import os
 import signal

@@ -1,5 +1,5 @@
 """The plugin in OpenClaw's real gateway. Run by `scripts/test --openclaw`; with RECORD=1 it also
-writes the hooks that test_openclaw_plugin.py replays."""
+writes the hooks that test_plugin.py replays."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Receipts over HTTP and on the command line. test_receipts_browser.py has the script's side."""
+"""Receipts over HTTP and on the command line. test_seen_browser.py has the script's side."""
 
 import json
 import re
