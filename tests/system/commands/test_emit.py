@@ -6,18 +6,11 @@ import pty
 import subprocess
 from contextlib import suppress
 
-import pytest
 from harness.audit import EXAMPLES, read_lines, write_lines
 from harness.kafka import topic_name
 from harness.lasthop import BINARY, ROOT, Service, environment, free_port, lasthop, wait_for
 
 VERDICTS = "SELECT id, state, reason, findings, finished_at, delivered_at FROM jobs ORDER BY id"
-
-
-@pytest.fixture
-def service(tmp_path):
-    with Service("serve", "--data", tmp_path / "data") as started:
-        yield started
 
 
 def test_emitting_twice_changes_no_verdict(service, tmp_path):

@@ -11,7 +11,7 @@ MAIL = f"echo mailed && cd / && {BINARY} emit delivered --surface email"
 
 
 @pytest.fixture
-def service(tmp_path):
+def stopped(tmp_path):
     """One that is not running."""
     with Service("serve", "--data", tmp_path / "data") as started:
         started.stop()
@@ -24,8 +24,8 @@ def spool(tmp_path):
 
 
 @pytest.fixture
-def env(service, spool):
-    return {"LASTHOP_URL": service.url, "LASTHOP_SPOOL": str(spool), "LASTHOP_SEND_TIMEOUT": "90s"}
+def env(stopped, spool):
+    return {"LASTHOP_URL": stopped.url, "LASTHOP_SPOOL": str(spool), "LASTHOP_SEND_TIMEOUT": "90s"}
 
 
 def run(job, script, *options, **how):
@@ -37,27 +37,27 @@ def states(service):
     return {job["id"]: job["state"] for job in service.sql("SELECT id, state FROM jobs")}
 
 
-def test_a_mail_that_was_sent_during_an_outage_is_delivered(service, env, spool, monkeypatch):
+def test_a_mail_that_was_sent_during_an_outage_is_delivered(stopped, env, spool, monkeypatch):
     monkeypatch.chdir(spool.parent)
     done = run("down", MAIL, "--spool", spool.name, env=env)
     assert done.stdout == "mailed\n" and "to be sent later" in done.stderr
     run("failed", "exit 5", env=env, code=5)
     assert spool.stat().st_mode & 0o77 == 0
-    service.start()
+    stopped.start()
     assert run("up", MAIL, env=env).stderr == ""
     delivered = dict.fromkeys(["down", "up"], "delivered_not_seen")
-    assert states(service) == delivered | {"failed": "never_delivered"}
-    assert service.job("down")["outcome"] == "complete" and not list(spool.iterdir())
+    assert states(stopped) == delivered | {"failed": "never_delivered"}
+    assert stopped.job("down")["outcome"] == "complete" and not list(spool.iterdir())
 
 
-def test_a_run_sends_its_own_start_once_lasthop_is_back(service, env, spool):
+def test_a_run_sends_its_own_start_once_lasthop_is_back(stopped, env, spool):
     command = [BINARY, "run", "--name", "n", "--job-id", "long", "--heartbeat", "1s", "cat"]
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, env=environment(env), text=True, **pipes) as wrapper:
         assert "cannot reach" in wrapper.stderr.readline()
-        service.start()
+        stopped.start()
         wait_for(lambda: not list(spool.iterdir()), "the spool to be sent")
-        assert service.job("long")["events"][0]["type"] == "job_started"
+        assert stopped.job("long")["events"][0]["type"] == "job_started"
         wrapper.communicate(timeout=90)
 
 
@@ -74,7 +74,7 @@ def test_a_server_that_hangs_holds_nothing_up(spool):
     assert done.stderr.count("did not answer in time") == 3 == len(list(spool.iterdir()))
 
 
-def test_a_large_spool_goes_newest_first(service, env, spool):
+def test_a_large_spool_goes_newest_first(stopped, env, spool):
     times = {"job_finished": "2026-09-01T10:00:00Z", "delivered": "2026-09-01T10:00:01Z"}
     for kind, time in times.items():
         event = {"type": kind, "occurred_at": time, "labels": {"padding": "x" * 200}}
@@ -82,10 +82,10 @@ def test_a_large_spool_goes_newest_first(service, env, spool):
         lasthop("emit", "--spool-after", "90s", stdin=lines, env=env)
     assert max(file.stat().st_size for file in spool.iterdir()) < 300_000
     lasthop("emit", env=env, code=2)
-    service.start()
+    stopped.start()
     lasthop("emit", env=env)
-    assert set(states(service).values()) == {"delivered_not_seen"} and len(states(service)) == 5000
-    ordered = service.sql("SELECT type FROM events ORDER BY received_at, type LIMIT 1")
+    assert set(states(stopped).values()) == {"delivered_not_seen"} and len(states(stopped)) == 5000
+    ordered = stopped.sql("SELECT type FROM events ORDER BY received_at, type LIMIT 1")
     assert ordered == [{"type": "delivered"}]
 
 
@@ -105,25 +105,25 @@ def test_kafka_gets_what_was_spooled(broker, spool, tmp_path):
         wait_for(lambda: states(service) == {"down": "delivered_not_seen"}, "the job")
 
 
-def test_a_full_spool_prints_the_event_and_shows_as_an_orphan(service, env, spool):
+def test_a_full_spool_prints_the_event_and_shows_as_an_orphan(stopped, env, spool):
     spool.mkdir()
     with (filler := spool / "0000000000001-filler.jsonl").open("w") as file:
         file.truncate(64 << 20)
     done = run("dropped", "true", env=env)
     assert "is full" in done.stderr
     filler.unlink()
-    service.start()
+    stopped.start()
     lasthop("emit", stdin=done.stderr.splitlines()[-1], env=env)
-    names = service.sql("SELECT job_name FROM jobs WHERE state = 'never_delivered' ORDER BY 1")
+    names = stopped.sql("SELECT job_name FROM jobs WHERE state = 'never_delivered' ORDER BY 1")
     assert names == [{"job_name": "lasthop-events-lost"}, {"job_name": "report"}]
 
 
-def test_a_damaged_file_is_kept_and_shows_as_an_orphan(service, env, spool):
+def test_a_damaged_file_is_kept_and_shows_as_an_orphan(stopped, env, spool):
     spool.mkdir()
     good = json.dumps({"type": "job_finished", "job_id": "whole"})
     (spool / "0000000000001-a.jsonl").write_text(good + '\n{"type":"deliv')
     (spool / "notes.jsonl").write_text("a user's own")
-    service.start()
+    stopped.start()
     assert "0000000000001-a.damaged" in lasthop("emit", env=env).stderr
-    assert sorted(name[:7] for name in states(service)) == ["lasthop", "whole"]
+    assert sorted(name[:7] for name in states(stopped)) == ["lasthop", "whole"]
     assert {file.name for file in spool.iterdir()} == {"0000000000001-a.damaged", "notes.jsonl"}

@@ -44,7 +44,7 @@ def inside(*keys):
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def with_scenarios(tmp_path_factory):
     env = {
         "LASTHOP_WRITE_TOKEN": TOKENS["writeToken"],
         "LASTHOP_READ_TOKEN": TOKENS["readToken"],
@@ -87,10 +87,10 @@ def refusals(service, events):
     return {item["index"] for item in service.post(events).json()["rejected"]}
 
 
-def test_both_documents_are_well_formed(service):
+def test_both_documents_are_well_formed(with_scenarios):
     Draft202012Validator.check_schema(EVENT)
     validate(API, base_uri=(SCHEMAS / "openapi.json").as_uri())
-    assert API["info"]["version"] == call(service, "GET /v1/status", 200).json()["version"]
+    assert API["info"]["version"] == call(with_scenarios, "GET /v1/status", 200).json()["version"]
 
 
 def test_the_examples_and_scenarios_are_valid():
@@ -136,15 +136,15 @@ def variations():
     yield from [{}, {"type": "seen"}, {"job_id": "a"}, {"type": "seen", "job_id": " "}, "seen"]
 
 
-def test_the_schema_and_the_service_accept_and_reject_the_same_events(service):
+def test_the_schema_and_the_service_accept_and_reject_the_same_events(with_scenarios):
     events = list(variations())
-    rejected = refusals(service, events)
+    rejected = refusals(with_scenarios, events)
     assert 200 < len(rejected) < len(events) - 200
     differ = [e for index, e in enumerate(events) if bool(problems(e)) != (index in rejected)]
     assert [str(event)[:120] for event in differ] == []
 
 
-def test_they_differ_as_the_readme_says(service):
+def test_they_differ_as_the_readme_says(with_scenarios):
     base = {"type": "job_finished", "job_id": "differences"}
     forgiven = [
         {"misspelt": 1},
@@ -164,9 +164,11 @@ def test_they_differ_as_the_readme_says(service):
         {"job_id": 1.0},
     ]
     assert all(problems(base | change) for change in forgiven)
-    assert refusals(service, [base | change for change in forgiven]) == set()
+    assert refusals(with_scenarios, [base | change for change in forgiven]) == set()
     assert not any(problems(base | change) for change in beyond_a_schema)
-    assert len(refusals(service, [base | each for each in beyond_a_schema])) == len(beyond_a_schema)
+    assert len(refusals(with_scenarios, [base | each for each in beyond_a_schema])) == len(
+        beyond_a_schema
+    )
 
 
 def test_the_routes_are_those_of_the_manual():
@@ -176,19 +178,19 @@ def test_the_routes_are_those_of_the_manual():
 
 
 @pytest.mark.parametrize(("method", "path"), OPERATIONS)
-def test_each_route_takes_the_token_that_it_names(service, method, path):
+def test_each_route_takes_the_token_that_it_names(with_scenarios, method, path):
     route, names = f"{method} {path}", dict.fromkeys(re.findall(r"{(\w+)}", path), "report")
     if security := OPERATIONS[method, path].get("security"):
         [other] = [token for name, token in TOKENS.items() if name not in security[0]]
-        call(service, route, 401, token="", **names)
-        call(service, route, 403, token=other, **names)
+        call(with_scenarios, route, 401, token="", **names)
+        call(with_scenarios, route, 403, token=other, **names)
     elif "hooks" in path:
-        call(service, route, 404, **names)
+        call(with_scenarios, route, 404, **names)
     else:
-        call(service, route, 200 if method == "get" else 400)
+        call(with_scenarios, route, 200 if method == "get" else 400)
 
 
-def test_posting_events(service):
+def test_posting_events(with_scenarios):
     route = "POST /v1/events"
     event = {"type": "seen", "job_id": "posted"}
     cloud = {"specversion": "1.0", "id": "1", "source": "/", "type": "a.seen", "subject": "posted"}
@@ -204,75 +206,81 @@ def test_posting_events(service):
         keys = ["paths", "/v1/events", "post", "requestBody", "content", media_type, "schema"]
         assert not problems(body, inside(*keys))
         text = body if isinstance(body, str) else json.dumps(body)
-        call(service, route, 200, text.encode(), {"Content-Type": media_type})
+        call(with_scenarios, route, 200, text.encode(), {"Content-Type": media_type})
     binary = {f"ce-{name}": value for name, value in cloud.items()}
-    assert call(service, route, 200, b'{"typo":1}', binary).json()["unknown_fields"] == ["typo"]
-    call(service, route, 422, json.dumps([event, {}]).encode())
-    call(service, route, 400, b"")
-    call(service, route, 413, b" " * (16 * 2**20 + 1))
-    call(service, route, 415, b"{}", {"Content-Encoding": "gzip"})
+    assert call(with_scenarios, route, 200, b'{"typo":1}', binary).json()["unknown_fields"] == [
+        "typo"
+    ]
+    call(with_scenarios, route, 422, json.dumps([event, {}]).encode())
+    call(with_scenarios, route, 400, b"")
+    call(with_scenarios, route, 413, b" " * (16 * 2**20 + 1))
+    call(with_scenarios, route, 415, b"{}", {"Content-Encoding": "gzip"})
 
 
-def test_reading_jobs(service):
+def test_reading_jobs(with_scenarios):
     documented = API["components"]["schemas"]["Job"]["properties"].keys()
     for job_id in {str(event["job_id"]) for event in SCENARIO_EVENTS if "job_id" in event}:
-        assert call(service, "GET /v1/jobs/{id}", 200, id=job_id).json().keys() == documented
-    call(service, "GET /v1/jobs", 200, id=SCENARIO_EVENTS[0]["job_id"])
-    call(service, "GET /v1/jobs", 400)
+        assert call(with_scenarios, "GET /v1/jobs/{id}", 200, id=job_id).json().keys() == documented
+    call(with_scenarios, "GET /v1/jobs", 200, id=SCENARIO_EVENTS[0]["job_id"])
+    call(with_scenarios, "GET /v1/jobs", 400)
     for route in ("GET /v1/jobs", "GET /v1/jobs/{id}"):
-        call(service, route, 404, id="no/such job")
+        call(with_scenarios, route, 404, id="no/such job")
 
 
-def test_named_queries_and_their_parameters(service):
+def test_named_queries_and_their_parameters(with_scenarios):
     route = "GET /v1/queries/{name}"
     name, _, _, _, *filters = OPERATIONS["get", "/v1/queries/{name}"]["parameters"]
     names = name["schema"]["enum"]
-    assert call(service, route, 404, name="other").json()["error"].endswith(", ".join(names))
+    assert call(with_scenarios, route, 404, name="other").json()["error"].endswith(", ".join(names))
     for query in names:
-        found = call(service, route, 200, name=query).json()
-        assert call(service, route, 200, name=query, total="true").json() == [{"total": len(found)}]
-        call(service, route, 200, headers={"Accept": "text/csv"}, name=query)
+        found = call(with_scenarios, route, 200, name=query).json()
+        assert call(with_scenarios, route, 200, name=query, total="true").json() == [
+            {"total": len(found)}
+        ]
+        call(with_scenarios, route, 200, headers={"Accept": "text/csv"}, name=query)
         for each in filters:
             status = 200 if query in re.findall(r"\w+", each["description"]) else 400
             schema = each["schema"]
             for value in schema.get("enum") or schema.get("examples") or ["panel"]:
-                call(service, route, status, name=query, **{each["name"]: value})
-    assert "Link" in call(service, route, 200, name="findings", limit=1, offset=1).headers
-    call(service, route, 400, name="findings", limit=0)
+                call(with_scenarios, route, status, name=query, **{each["name"]: value})
+    assert "Link" in call(with_scenarios, route, 200, name="findings", limit=1, offset=1).headers
+    call(with_scenarios, route, 400, name="findings", limit=0)
 
 
-def test_sql_snapshots_status_and_metrics(service):
+def test_sql_snapshots_status_and_metrics(with_scenarios):
     example = OPERATIONS["post", "/v1/sql"]["requestBody"]["content"]["text/plain"]["example"]
-    assert call(service, "POST /v1/sql", 200, example.encode()).json()
-    call(service, "POST /v1/sql", 200, example.encode(), {"Accept": "text/csv"})
-    call(service, "POST /v1/sql", 400, b"DELETE FROM events")
-    call(service, "POST /v1/sql", 413, b" " * 70_000)
-    call(service, "POST /v1/sql", 422, b"FROM range(10000000)")
+    assert call(with_scenarios, "POST /v1/sql", 200, example.encode()).json()
+    call(with_scenarios, "POST /v1/sql", 200, example.encode(), {"Accept": "text/csv"})
+    call(with_scenarios, "POST /v1/sql", 400, b"DELETE FROM events")
+    call(with_scenarios, "POST /v1/sql", 413, b" " * 70_000)
+    call(with_scenarios, "POST /v1/sql", 422, b"FROM range(10000000)")
     for format, status in [("duckdb", 200), ("parquet", 200), ("other", 400)]:
-        call(service, "POST /v1/snapshot", status, format=format)
+        call(with_scenarios, "POST /v1/snapshot", status, format=format)
     documented = API["components"]["schemas"]["Status"]["properties"].keys()
-    assert call(service, "GET /v1/status", 200).json().keys() == documented
-    call(service, "GET /metrics", 200)
+    assert call(with_scenarios, "GET /v1/status", 200).json().keys() == documented
+    call(with_scenarios, "GET /metrics", 200)
 
 
-def test_dealing_with_rejects_and_warnings(service):
-    call(service, "POST /v1/events", 422, b'{}{"type":"seen","job_id":"odd","typo":1}')
-    assert call(service, "GET /v1/status", 200).json()["warnings"]
-    call(service, "POST /v1/warnings/clear", 200)
-    call(service, "POST /v1/rejects/replay", 400, discard="perhaps")
-    assert call(service, "POST /v1/rejects/replay", 200).json()["still_rejected"]
+def test_dealing_with_rejects_and_warnings(with_scenarios):
+    call(with_scenarios, "POST /v1/events", 422, b'{}{"type":"seen","job_id":"odd","typo":1}')
+    assert call(with_scenarios, "GET /v1/status", 200).json()["warnings"]
+    call(with_scenarios, "POST /v1/warnings/clear", 200)
+    call(with_scenarios, "POST /v1/rejects/replay", 400, discard="perhaps")
+    assert call(with_scenarios, "POST /v1/rejects/replay", 200).json()["still_rejected"]
     for body, status in [
         ({}, 400),
         ({"all": False}, 400),
         ({"ids": [-1]}, 400),
         ({"ids": []}, 200),
     ]:
-        call(service, "POST /v1/rejects/discard", status, json.dumps(body).encode())
-    assert call(service, "POST /v1/rejects/discard", 200, b'{"all":true}').json()["discarded"]
+        call(with_scenarios, "POST /v1/rejects/discard", status, json.dumps(body).encode())
+    assert call(with_scenarios, "POST /v1/rejects/discard", 200, b'{"all":true}').json()[
+        "discarded"
+    ]
 
 
-def test_claiming_reconciling_and_erasing(service):
-    service.post([{"type": "job_finished", "job_id": "claimed", "origin_surface": "panel"}])
+def test_claiming_reconciling_and_erasing(with_scenarios):
+    with_scenarios.post([{"type": "job_finished", "job_id": "claimed", "origin_surface": "panel"}])
     for job_id, attempt_id, status in [
         ("claimed", "", 400),
         ("claimed", "a", 201),
@@ -280,7 +288,7 @@ def test_claiming_reconciling_and_erasing(service):
         ("other", "a", 404),
     ]:
         body = json.dumps({"job_id": job_id, "attempt_id": attempt_id}).encode()
-        call(service, "POST /v1/claims", status, body)
+        call(with_scenarios, "POST /v1/claims", status, body)
     for look, status in [
         ({}, 400),
         ({"found": False}, 409),
@@ -288,17 +296,20 @@ def test_claiming_reconciling_and_erasing(service):
         ({"found": True}, 200),
     ]:
         body = json.dumps({"job_id": "claimed"} | look).encode()
-        call(service, "POST /v1/reconcile", status, body)
-    call(service, "POST /v1/erase", 400, b"{}")
-    assert call(service, "POST /v1/erase", 200, b'{"jobs":["claimed"]}').json()["jobs"] == 1
+        call(with_scenarios, "POST /v1/reconcile", status, body)
+    call(with_scenarios, "POST /v1/erase", 400, b"{}")
+    assert call(with_scenarios, "POST /v1/erase", 200, b'{"jobs":["claimed"]}').json()["jobs"] == 1
 
 
-def test_seen_tokens(service):
+def test_seen_tokens(with_scenarios):
     def receipt(seconds, secret=SECRET):
         claims = {"job_id": "receipt", "surface": "panel", "exp": int(time.time()) + seconds}
         return jwt.encode(claims, secret, "HS256").encode()
 
-    call(service, "POST /v1/seen", 204, receipt(3600))
-    assert wait_for(lambda: service.job("receipt"), "the sighting")["events"][0]["type"] == "seen"
-    call(service, "POST /v1/seen", 403, receipt(3600, SECRET.upper()))
-    call(service, "POST /v1/seen", 410, receipt(-3600))
+    call(with_scenarios, "POST /v1/seen", 204, receipt(3600))
+    assert (
+        wait_for(lambda: with_scenarios.job("receipt"), "the sighting")["events"][0]["type"]
+        == "seen"
+    )
+    call(with_scenarios, "POST /v1/seen", 403, receipt(3600, SECRET.upper()))
+    call(with_scenarios, "POST /v1/seen", 410, receipt(-3600))

@@ -10,14 +10,14 @@ from harness.prometheus import PROMETHEUS, TOKENS, Monitoring, load, tool
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def scraped(tmp_path_factory):
     with Service("serve", "--data", tmp_path_factory.mktemp("store"), env=TOKENS) as service:
         yield service
 
 
 @pytest.fixture(scope="module")
-def monitoring(service):
-    with Monitoring(service) as monitoring:
+def monitoring(scraped):
+    with Monitoring(scraped) as monitoring:
         yield monitoring
 
 
@@ -55,9 +55,9 @@ def flush(service, monitoring, surface):
     monitoring.notified("resolved", "LasthopNewOrphan", surface=marker)
 
 
-def test_an_orphan_pages_and_its_delivery_resolves_the_page(service, monitoring):
+def test_an_orphan_pages_and_its_delivery_resolves_the_page(scraped, monitoring):
     surface = "help & support"
-    finish(service, "lost", surface, 6)
+    finish(scraped, "lost", surface, 6)
     alert = monitoring.notified("firing", "LasthopNewOrphan", surface=surface)
     assert alert["path"] == "/page"
     assert alert["labels"]["reason"] == "not_attempted"
@@ -67,53 +67,53 @@ def test_an_orphan_pages_and_its_delivery_resolves_the_page(service, monitoring)
     assert filters.pop("order") == "newest"
     assert filters == {"view": "orphans", "surface": surface, "reason": "not_attempted"}
 
-    assert service.post([{"type": "delivered", "job_id": "lost", "surface": surface}]).status == 200
+    assert scraped.post([{"type": "delivered", "job_id": "lost", "surface": surface}]).status == 200
     assert monitoring.notified("resolved", "LasthopNewOrphan", surface=surface)["path"] == "/page"
 
 
-def test_a_dismissal_resolves_the_page(service, monitoring):
-    finish(service, "unwanted", "mail", 6)
+def test_a_dismissal_resolves_the_page(scraped, monitoring):
+    finish(scraped, "unwanted", "mail", 6)
     monitoring.notified("firing", "LasthopNewOrphan", surface="mail")
-    lasthop("dismiss", "unwanted", "--url", service.url, env=TOKENS)
+    lasthop("dismiss", "unwanted", "--url", scraped.url, env=TOKENS)
     monitoring.notified("resolved", "LasthopNewOrphan", surface="mail")
 
 
-def test_an_old_orphan_only_warns(service, monitoring):
-    finish(service, "old", "archive", 3 * 24 * 60)
+def test_an_old_orphan_only_warns(scraped, monitoring):
+    finish(scraped, "old", "archive", 3 * 24 * 60)
     alert = monitoring.notified("firing", "LasthopOrphanBacklog", surface="archive")
     assert alert["path"] == "/warn"
     assert not monitoring.query('ALERTS{surface="archive", severity="critical"}')
 
 
 def test_a_page_from_a_surfaces_first_scrape_outlasts_orphans_with_other_reasons(
-    service, monitoring
+    scraped, monitoring
 ):
     stray = {"job_id": "stray", "occurred_at": ago(minutes=7)}
     events = [
         stray | {"type": "job_finished", "origin_surface": "desk"},
         stray | {"type": "delivered", "surface": "elsewhere"},
     ]
-    assert service.post(events).status == 200
+    assert scraped.post(events).status == 200
     monitoring.notified("firing", "LasthopNewOrphan", surface="desk", reason="misrouted")
 
-    finish(service, "unsent", "desk", 6)
+    finish(scraped, "unsent", "desk", 6)
     monitoring.notified("firing", "LasthopNewOrphan", surface="desk", reason="not_attempted")
-    flush(service, monitoring, "desk")
+    flush(scraped, monitoring, "desk")
     assert {alert["status"] for alert in told(monitoring, "desk", reason="misrouted")} == {"firing"}
 
-    lasthop("dismiss", "stray", "--url", service.url, env=TOKENS)
+    lasthop("dismiss", "stray", "--url", scraped.url, env=TOKENS)
     monitoring.notified("resolved", "LasthopNewOrphan", surface="desk", reason="misrouted")
     monitoring.notified("firing", "LasthopNewOrphan", surface="desk", reason="not_attempted")
 
 
-def test_each_further_loss_pages_and_only_closing_the_last_resolves(service, monitoring):
+def test_each_further_loss_pages_and_only_closing_the_last_resolves(scraped, monitoring):
     # The third comes to light late: it fell due before the other two.
     for count, minutes_ago in enumerate([7, 6, 20], 1):
-        finish(service, f"loss-{count}", "team", minutes_ago)
+        finish(scraped, f"loss-{count}", "team", minutes_ago)
         paged(monitoring, "team", count)
 
-    lasthop("dismiss", "loss-1", "loss-2", "--url", service.url, env=TOKENS)
-    flush(service, monitoring, "team")
+    lasthop("dismiss", "loss-1", "loss-2", "--url", scraped.url, env=TOKENS)
+    flush(scraped, monitoring, "team")
     pages = told(monitoring, "team", severity="critical")
     assert [(page["labels"]["alertname"], page["status"]) for page in pages] == [
         ("LasthopNewOrphan", "firing"),
@@ -121,47 +121,47 @@ def test_each_further_loss_pages_and_only_closing_the_last_resolves(service, mon
         ("LasthopAnotherOrphan", "firing"),
     ]
 
-    lasthop("dismiss", "loss-3", "--url", service.url, env=TOKENS)
+    lasthop("dismiss", "loss-3", "--url", scraped.url, env=TOKENS)
     monitoring.notified("resolved", "LasthopNewOrphan", surface="team")
 
 
-def test_each_further_unanswered_question_warns(service, monitoring):
+def test_each_further_unanswered_question_warns(scraped, monitoring):
     asked = {"type": "job_started", "kind": "question", "origin_surface": "forum"}
     asked |= {"occurred_at": ago(minutes=9), "deadline": ago(minutes=1)}
-    assert service.post([asked | {"job_id": "question-1"}]).status == 200
+    assert scraped.post([asked | {"job_id": "question-1"}]).status == 200
     monitoring.notified("firing", "LasthopQuestionUnanswered", surface="forum")
-    assert service.post([asked | {"job_id": "question-2"}]).status == 200
+    assert scraped.post([asked | {"job_id": "question-2"}]).status == 200
     alert = monitoring.notified("firing", "LasthopAnotherAbandoned", surface="forum")
     assert (alert["path"], alert["labels"]["kind"]) == ("/warn", "question")
 
 
-def test_a_doubtful_event_warns_until_it_is_cleared(service, monitoring):
-    assert service.post([{"type": "job_started", "job_id": "odd", "thread_ts": "1"}]).status == 200
+def test_a_doubtful_event_warns_until_it_is_cleared(scraped, monitoring):
+    assert scraped.post([{"type": "job_started", "job_id": "odd", "thread_ts": "1"}]).status == 200
     labels = {"kind": "unknown_field", "field": "thread_ts"}
     alert = monitoring.notified("firing", "LasthopDoubtfulEvents", **labels)
     assert (alert["path"], alert["labels"]["about"]) == ("/warn", "auditor")
     assert "unknown_field (thread_ts): 1." in alert["annotations"]["description"]
 
-    lasthop("warnings", "--clear", "--url", service.url, env=TOKENS)
+    lasthop("warnings", "--clear", "--url", scraped.url, env=TOKENS)
     monitoring.notified("resolved", "LasthopDoubtfulEvents", **labels)
 
 
-def test_losing_the_auditor_does_not_resolve_the_page(service, monitoring):
-    finish(service, "held", "sms", 6)
+def test_losing_the_auditor_does_not_resolve_the_page(scraped, monitoring):
+    finish(scraped, "held", "sms", 6)
     monitoring.notified("firing", "LasthopNewOrphan", surface="sms")
-    service.kill()
+    scraped.kill()
     try:
         blind = "max_over_time(lasthop:shard:believed[5s]) == 0"
         wait_for(lambda: monitoring.query(blind), "several evaluations without the auditor")
         wait_for(lambda: monitoring.query('ALERTS{alertname="LasthopAbsent"}'), "the health alert")
         assert monitoring.query('ALERTS{alertname="LasthopNewOrphan", surface="sms"}')
     finally:
-        service.start()
+        scraped.start()
     wait_for(lambda: monitoring.query("lasthop:shard:believed == 1"), "the auditor to return")
-    flush(service, monitoring, "sms")
+    flush(scraped, monitoring, "sms")
     assert [alert["status"] for alert in told(monitoring, "sms")] == ["firing"]
 
-    lasthop("dismiss", "held", "--url", service.url, env=TOKENS)
+    lasthop("dismiss", "held", "--url", scraped.url, env=TOKENS)
     monitoring.notified("resolved", "LasthopNewOrphan", surface="sms")
 
 

@@ -11,12 +11,6 @@ pytest_plugins = ["harness.browser"]
 TOKENS = {"LASTHOP_READ_TOKEN": "reader", "LASTHOP_WRITE_TOKEN": "writer"}
 
 
-@pytest.fixture
-def service(tmp_path):
-    with Service("serve", "--data", tmp_path) as it:
-        yield it
-
-
 def dismiss(page, button="Dismiss…"):
     page.get_by_role("button", name=button).click()
     page.get_by_label("Why").fill("told them by phone")

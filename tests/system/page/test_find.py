@@ -44,7 +44,7 @@ def events():
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def searchable(tmp_path_factory):
     directory = tmp_path_factory.mktemp("find")
     (config := directory / "lasthop.toml").write_text('see_within = "1h"')
     with Service("serve", "--data", directory / "data", "--config", config) as it:
@@ -79,21 +79,21 @@ def service(tmp_path_factory):
     ],
     ids=str,
 )
-def test_the_command(service, arguments, found):
-    assert [row["job_id"] for row in rows("find", *arguments, "--url", service.url)] == found
+def test_the_command(searchable, arguments, found):
+    assert [row["job_id"] for row in rows("find", *arguments, "--url", searchable.url)] == found
 
 
-def test_a_filter_that_cannot_match_is_an_error(service):
+def test_a_filter_that_cannot_match_is_an_error(searchable):
     for arguments in [["--label", "team"], ["--state", "lost"], ["--since", "soon"]]:
-        lasthop("find", *arguments, "--url", service.url, code=2)
+        lasthop("find", *arguments, "--url", searchable.url, code=2)
 
 
-def test_the_box_opens_a_job_or_lists_those_that_fit(service, page):
+def test_the_box_opens_a_job_or_lists_those_that_fit(searchable, page):
     def search(text):
         page.get_by_label("Find jobs").fill(text)
         page.keyboard.press("Enter")
 
-    page.goto(service.url)
+    page.goto(searchable.url)
     search("T42")
     expect(job_ids(page)).to_have_text(["busy", "nameless", "moved", "asked"])
     page.get_by_label("State").select_option("Running")
@@ -104,8 +104,8 @@ def test_the_box_opens_a_job_or_lists_those_that_fit(service, page):
     expect(page.locator(".none")).to_contain_text("No jobs match")
 
 
-def test_rejects_and_what_is_unmatched_have_lists(service, page):
-    page.goto(service.url)
+def test_rejects_and_what_is_unmatched_have_lists(searchable, page):
+    page.goto(searchable.url)
     page.get_by_role("link", name="See why").click()
     expect(cells(page, "<b>odd").nth(2)).to_have_text("soon")
     page.get_by_role("link", name="Unmatched jobs").click()
@@ -114,15 +114,15 @@ def test_rejects_and_what_is_unmatched_have_lists(service, page):
     expect(cells(page, "old").first).to_be_visible()
 
 
-def test_a_dry_run_long_ago_keeps_no_surface_alive(service, page):
-    page.goto(f"{service.url}/?view=routes")
+def test_a_dry_run_long_ago_keeps_no_surface_alive(searchable, page):
+    page.goto(f"{searchable.url}/?view=routes")
     cells(page, "retired").get_by_role("link", name="Dead surface").click()
     expect(job_ids(page)).to_have_text(["strayed"])
 
 
 @pytest.mark.parametrize("view", ["", "?surface=sms", "?view=routes"])
-def test_every_count_opens_as_many_jobs_as_it_says(service, page, view):
-    page.goto(f"{service.url}/{view}")
+def test_every_count_opens_as_many_jobs_as_it_says(searchable, page, view):
+    page.goto(f"{searchable.url}/{view}")
     expect(page.locator("main .card").first).to_be_visible()
     every = "(all) => all.map((link) => [link.textContent, link.href])"
     links = page.locator("main a[href*='view=']").evaluate_all(every)

@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 
-import pytest
 from harness.lasthop import Service
 from harness.page import event, headline, healthy, timed_out
 from harness.records import grants, post
@@ -11,12 +10,6 @@ from playwright.sync_api import expect
 pytest_plugins = ["harness.browser"]
 
 RESEND = "It is not there: allow one resend"
-
-
-@pytest.fixture
-def service(tmp_path):
-    with Service("serve", "--data", tmp_path) as it:
-        yield it
 
 
 def press(page, words):

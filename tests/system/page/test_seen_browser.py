@@ -43,18 +43,18 @@ def port():
 
 
 @pytest.fixture
-def service(tmp_path, port):
+def for_panel(tmp_path, port):
     origin = f"http://127.0.0.1:{port}"
     with Service("serve", "--data", tmp_path / "data", "--receipt-origin", origin, env=ENV) as it:
         yield it
 
 
 @pytest.fixture
-def publish(tmp_path, port, service):
+def publish(tmp_path, port, for_panel):
     """Serves a page of the application, and gives its URL."""
 
     def write(body, name="index.html"):
-        script = f'<script src="{service.url}/seen.js" defer></script>'
+        script = f'<script src="{for_panel.url}/seen.js" defer></script>'
         (tmp_path / name).write_text(f'<!doctype html><meta charset="utf-8">{WATCH}{script}{body}')
         return f"http://127.0.0.1:{port}/{name}"
 
@@ -88,13 +88,13 @@ def seen(service):
     return sorted(row["job_id"] for row in rows)
 
 
-def test_the_panel_is_seen_only_when_open_in_the_tab_in_front(service, port, tabs):
-    service.post(delivered("r-1", summary="<i>Sales</i> are up") + delivered("r-2"))
+def test_the_panel_is_seen_only_when_open_in_the_tab_in_front(for_panel, port, tabs):
+    for_panel.post(delivered("r-1", summary="<i>Sales</i> are up") + delivered("r-2"))
 
     def states():
-        return {service.job(job_id)["state"] for job_id in ["r-1", "r-2"]}
+        return {for_panel.job(job_id)["state"] for job_id in ["r-1", "r-2"]}
 
-    with example_panel(service, port) as url:
+    with example_panel(for_panel, port) as url:
         other, panel = tabs.open("about:blank"), tabs.open(url)
         wait_for(lambda: tabs.evaluate(panel, BADGE) == "2 unseen", "the badge")
         assert "<i>Sales</i> are up" in tabs.evaluate(panel, "document.body.textContent")
@@ -110,58 +110,58 @@ def test_the_panel_is_seen_only_when_open_in_the_tab_in_front(service, port, tab
         tabs.bring_to_front(panel)
         wait_for(lambda: tabs.evaluate(panel, BADGE) is None, "the badge to clear")
         assert states() == {"seen"}
-        assert seen(service) == ["r-1", "r-2"]
+        assert seen(for_panel) == ["r-1", "r-2"]
 
 
-def test_the_badge_counts_what_the_panel_has_no_room_for(service, port, tabs):
-    service.post([event for number in range(11) for event in delivered(f"r-{number}")])
-    with example_panel(service, port) as url:
+def test_the_badge_counts_what_the_panel_has_no_room_for(for_panel, port, tabs):
+    for_panel.post([event for number in range(11) for event in delivered(f"r-{number}")])
+    with example_panel(for_panel, port) as url:
         panel = tabs.open(url)
         for before, after in [("11 unseen", "3 unseen"), ("3 unseen", None)]:
             wait_for(lambda n=before: tabs.evaluate(panel, BADGE) == n, before)
             tabs.evaluate(panel, "document.querySelector('details').open = true")
             wait_for(lambda n=after: tabs.evaluate(panel, BADGE) == n, "the badge to fall")
-            wait_for(lambda n=after: len(seen(service)) == (8 if n else 11), "the sightings")
+            wait_for(lambda n=after: len(seen(for_panel)) == (8 if n else 11), "the sightings")
             tabs.navigate(panel, url)
 
 
-def test_a_frame_that_shows_but_has_no_focus_does_not_count(service, publish, tabs):
-    publish(result(service, "framed"), "frame.html")
-    tab = tabs.open(publish(result(service, "outer") + '<iframe src="frame.html"></iframe>'))
-    wait_for(lambda: seen(service), "the outer page's receipt")
+def test_a_frame_that_shows_but_has_no_focus_does_not_count(for_panel, publish, tabs):
+    publish(result(for_panel, "framed"), "frame.html")
+    tab = tabs.open(publish(result(for_panel, "outer") + '<iframe src="frame.html"></iframe>'))
+    wait_for(lambda: seen(for_panel), "the outer page's receipt")
     tabs.evaluate(tab, LONG_ENOUGH)
-    assert seen(service) == ["outer"]
+    assert seen(for_panel) == ["outer"]
     tabs.evaluate(tab, "frames[0].focus()")
-    wait_for(lambda: seen(service) == ["framed", "outer"], "the frame's receipt")
+    wait_for(lambda: seen(for_panel) == ["framed", "outer"], "the frame's receipt")
 
 
-def test_only_what_is_really_on_screen_counts(service, publish, tabs):
+def test_only_what_is_really_on_screen_counts(for_panel, publish, tabs):
     cover = '<p style="position:absolute; inset:0; margin:0; background:white"></p>'
-    sliver = result(service, "sliver", "height:80px")
+    sliver = result(for_panel, "sliver", "height:80px")
     parts = [
-        result(service, "plain"),
-        result(service, "undisplayed", "display:none"),
-        result(service, "invisible", "visibility:hidden"),
-        result(service, "transparent", "opacity:0"),
-        f'<div style="position:relative">{result(service, "covered")}{cover}</div>',
+        result(for_panel, "plain"),
+        result(for_panel, "undisplayed", "display:none"),
+        result(for_panel, "invisible", "visibility:hidden"),
+        result(for_panel, "transparent", "opacity:0"),
+        f'<div style="position:relative">{result(for_panel, "covered")}{cover}</div>',
         f'<div style="height:25px; overflow:hidden">{sliver}</div>',
-        result(service, "tall", "height:5000px"),
-        result(service, "below"),
+        result(for_panel, "tall", "height:5000px"),
+        result(for_panel, "below"),
     ]
     tab = tabs.open(publish("".join(parts)))
-    wait_for(lambda: len(seen(service)) >= 2, "the visible results")
+    wait_for(lambda: len(seen(for_panel)) >= 2, "the visible results")
     tabs.evaluate(tab, LONG_ENOUGH)
-    assert seen(service) == ["plain", "tall"]
+    assert seen(for_panel) == ["plain", "tall"]
 
-    added = json.dumps(result(service, "added"))
+    added = json.dumps(result(for_panel, "added"))
     tabs.evaluate(tab, f"document.body.insertAdjacentHTML('beforeend', {added})")
     tabs.evaluate(tab, "added.scrollIntoView()")
-    wait_for(lambda: seen(service) == ["added", "below", "plain", "tall"], "the rest")
+    wait_for(lambda: seen(for_panel) == ["added", "below", "plain", "tall"], "the rest")
 
 
-def test_a_receipt_is_posted_once_even_across_a_reload(service, publish, tabs):
+def test_a_receipt_is_posted_once_even_across_a_reload(for_panel, publish, tabs):
     listener = "<script>addEventListener('lasthop:seen', (e) => e.target.append(' ✓'))</script>"
-    url = publish(listener + result(service, "once"))
+    url = publish(listener + result(for_panel, "once"))
     tab = tabs.open(url)
     for posts in ["204", ""]:
         wait_for(lambda: tabs.evaluate(tab, "window.once?.textContent") == "result ✓", "the event")
@@ -171,30 +171,30 @@ def test_a_receipt_is_posted_once_even_across_a_reload(service, publish, tabs):
 
 
 @pytest.mark.parametrize("leaves", [False, True], ids=["on the same page", "on the next visit"])
-def test_a_failed_post_is_tried_again(service, publish, tabs, leaves):
-    tab = tabs.open(publish(result(service, "retried", "display:none")))
+def test_a_failed_post_is_tried_again(for_panel, publish, tabs, leaves):
+    tab = tabs.open(publish(result(for_panel, "retried", "display:none")))
     tabs.evaluate(tab, LONG_ENOUGH)
-    service.stop()
+    for_panel.stop()
     tabs.evaluate(tab, "retried.style.display = 'block'")
     wait_for(lambda: tabs.evaluate(tab, "posts[0]") == "failed", "the first try")
     tabs.evaluate(tab, "retried.remove()")
     if leaves:
         tabs.navigate(tab, "about:blank")
-    service.start()
+    for_panel.start()
     if leaves:
-        assert seen(service) == []
+        assert seen(for_panel) == []
         tabs.navigate(tab, publish("<p>Another page</p>", "other.html"))
-    wait_for(lambda: seen(service) == ["retried"], "the second try")
+    wait_for(lambda: seen(for_panel) == ["retried"], "the second try")
 
 
-def test_an_expired_receipt_is_given_up_with_a_warning(service, publish, tabs):
+def test_an_expired_receipt_is_given_up_with_a_warning(for_panel, publish, tabs):
     tab = tabs.open(publish(f'<p data-lasthop-receipt="{receipt("stale", exp=1)}">result</p>'))
     wait_for(lambda: "has expired" in tabs.evaluate(tab, "warnings.join()"), "the warning")
     tabs.evaluate(tab, LONG_ENOUGH)
-    assert (tabs.evaluate(tab, "posts.join()"), seen(service)) == ("410", [])
+    assert (tabs.evaluate(tab, "posts.join()"), seen(for_panel)) == ("410", [])
 
 
-def test_a_page_of_another_origin_cannot_post(service, publish, tabs):
-    tab = tabs.open(publish(result(service, "foreign")).replace("127.0.0.1", "localhost"))
+def test_a_page_of_another_origin_cannot_post(for_panel, publish, tabs):
+    tab = tabs.open(publish(result(for_panel, "foreign")).replace("127.0.0.1", "localhost"))
     wait_for(lambda: tabs.evaluate(tab, "window.foreign && posts[0]") == "failed", "the refusal")
-    assert seen(service) == []
+    assert seen(for_panel) == []

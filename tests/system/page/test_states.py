@@ -2,7 +2,6 @@
 
 import subprocess
 
-import pytest
 from harness.browser import fresh_page
 from harness.lasthop import Service, ago, environment, free_port, lasthop, wait_for
 from harness.page import cells, event, headline, healthy, job_ids, orphan
@@ -21,12 +20,6 @@ CLICK_AND_COUNT_REFRESHES = """(button) => {
     };
     button.click();
 }"""
-
-
-@pytest.fixture
-def service(tmp_path):
-    with Service("serve", "--data", tmp_path) as it:
-        yield it
 
 
 def test_empty_healthy_and_unreachable_differ_and_follow_without_a_reload(page, service):

@@ -42,42 +42,44 @@ def events():
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def with_faults(tmp_path_factory):
     with Service("serve", "--data", tmp_path_factory.mktemp("data")) as it:
         assert it.post(events()).status == 200
         yield it
 
 
 @pytest.fixture
-def page(browser, service):
-    with fresh_page(browser, base_url=service.url) as it:
+def page(browser, with_faults):
+    with fresh_page(browser, base_url=with_faults.url) as it:
         yield it
 
 
-def test_the_overview_gives_the_report_and_loads_nothing_from_elsewhere(page, service):
+def test_the_overview_gives_the_report_and_loads_nothing_from_elsewhere(page, with_faults):
     answers = []
     page.on("response", lambda answer: answers.append((answer.url, answer.status)))
     assert "default-src 'none'" in page.goto("/").headers["content-security-policy"]
     expect(headline(page)).to_have_text("67 results never reached whoever asked")
     expect(page.locator(".concerns li")).to_have_text(["1 abandoned job", "1 finding"])
     expect(page.locator(".tiles strong")).to_have_text(["67", "2", "2"])
-    for row in service.query("report"):
+    for row in with_faults.query("report"):
         shown = cells(page, row["surface"]).all_inner_texts()
         counts = [row[key] for key in ["never_delivered", "delivered_not_seen", "seen", "orphans"]]
         assert [int(shown[column]) for column in [2, 3, 4, 7]] == counts
     bar = page.get_by_role("img", name="Never delivered: 0; Delivered, not seen: 1; Seen: 2")
     unseen, seen = (part.bounding_box()["width"] for part in bar.locator("span").all())
     assert seen / unseen == pytest.approx(2, rel=0.05)
-    assert all(url.startswith(service.url) and status == 200 for url, status in answers), answers
+    assert all(url.startswith(with_faults.url) and status == 200 for url, status in answers), (
+        answers
+    )
 
 
-def test_the_trend_has_every_day_and_follows_the_chosen_surface(page, service):
+def test_the_trend_has_every_day_and_follows_the_chosen_surface(page, with_faults):
     page.goto("/")
     page.get_by_label("Surface").select_option("discord")
     expect(page).to_have_url("/?surface=discord")
     page.get_by_text("Show as a table").click()
     expect(page.locator(".day")).to_have_count(8)
-    days = service.query("daily", surface="discord")
+    days = with_faults.query("daily", surface="discord")
     assert len(days) == 2
     for row in days:
         expect(cells(page, row["day"])).to_have_text([row["day"], "1", "0", "0"])
@@ -131,10 +133,10 @@ def test_the_other_lists(page):
     expect(cells(page, "late_delivery")).to_contain_text(["late", "Delivered late", "email"])
 
 
-def test_a_job_has_its_verdict_in_words_and_its_timeline(page, service):
+def test_a_job_has_its_verdict_in_words_and_its_timeline(page, with_faults):
     page.goto("/?job=failed")
     expect(headline(page)).to_have_text("Never delivered (overdue)")
-    explanation = service.job("failed")["explanation"]
+    explanation = with_faults.job("failed")["explanation"]
     expect(page.locator(".banner p")).to_contain_text(
         [explanation["verdict"].split(" by ")[0], explanation["next_step"]]
     )

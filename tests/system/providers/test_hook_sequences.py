@@ -26,7 +26,7 @@ def serve(directory):
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def reject_free(tmp_path_factory):
     """No test here leaves it a reject, which would by itself hold claims back."""
     with serve(tmp_path_factory.mktemp("hooks")) as running:
         yield running
@@ -44,13 +44,13 @@ def seconds(before):
     return int(time.time()) - before
 
 
-def test_a_failure_that_is_not_known_to_pass_goes_to_a_person(service):
+def test_a_failure_that_is_not_known_to_pass_goes_to_a_person(reject_free):
     sends = {"mail-1": "resend", "wamid.1": "whatsapp", "wamid.2": "whatsapp"}
     for id, surface in sends.items():
-        post(service, accepted(id, surface, id))
-    call(service, hooks.svix((SAMPLES / "bounce-untyped.json").read_bytes()))
-    call(service, hooks.whatsapp((SAMPLES / "whatsapp-withheld.json").read_bytes()))
-    assert [checked_outcome(service, id) for id in sends] == [FOR_GOOD] * 3
+        post(reject_free, accepted(id, surface, id))
+    call(reject_free, hooks.svix((SAMPLES / "bounce-untyped.json").read_bytes()))
+    call(reject_free, hooks.whatsapp((SAMPLES / "whatsapp-withheld.json").read_bytes()))
+    assert [checked_outcome(reject_free, id) for id in sends] == [FOR_GOOD] * 3
 
 
 def resend(id, name, age, bounce=None):
@@ -62,27 +62,27 @@ def resend(id, name, age, bounce=None):
 @pytest.mark.parametrize("reported", [3600, 0], ids=["reported at once", "reported late"])
 @pytest.mark.parametrize("order", [(0, 1), (1, 0), (1,)])
 def test_a_possible_auto_reply_is_neither_green_nor_a_failure(
-    service, order, reported, senders_word
+    reject_free, order, reported, senders_word
 ):
-    id = new_job(service, "resend", senders_word, occurred_at=ago(seconds=reported))
+    id = new_job(reject_free, "resend", senders_word, occurred_at=ago(seconds=reported))
     reply = resend(id, "bounced", 50, {"type": "Transient", "subType": "General"})
     webhooks = [resend(id, "delivered", 60), reply]
     for step, index in enumerate(order * 2):
-        call(service, webhooks[index])
-        assert checked_outcome(service, id) == (UNKNOWN if step or index else GREEN)
+        call(reject_free, webhooks[index])
+        assert checked_outcome(reject_free, id) == (UNKNOWN if step or index else GREEN)
 
 
 @pytest.mark.parametrize("order", list(permutations(range(3))))
-def test_a_hard_bounce_beside_an_auto_reply_is_never_green(service, order):
-    id = new_job(service, "resend")
+def test_a_hard_bounce_beside_an_auto_reply_is_never_green(reject_free, order):
+    id = new_job(reject_free, "resend")
     webhooks = [
         resend(id, "delivered", 60),
         resend(id, "bounced", 50, {"type": "Transient", "subType": "General"}),
         resend(id, "bounced", 40, {"type": "Permanent", "subType": "General"}),
     ]
     for index in order:
-        call(service, webhooks[index])
-    assert checked_outcome(service, id) in (UNKNOWN, FOR_GOOD)
+        call(reject_free, webhooks[index])
+    assert checked_outcome(reject_free, id) in (UNKNOWN, FOR_GOOD)
 
 
 def whatsapp(id, status, at, code=131026):
@@ -102,13 +102,13 @@ def whatsapp(id, status, at, code=131026):
     ],
 )
 def test_a_failure_on_a_second_device_is_no_failure(
-    service, order, expected, code, failed_later_by
+    reject_free, order, expected, code, failed_later_by
 ):
     # WhatsApp's whole seconds are before the time at which the sender reports the send.
-    id, at = new_job(service, "whatsapp", occurred_at=ago()), seconds(2)
+    id, at = new_job(reject_free, "whatsapp", occurred_at=ago()), seconds(2)
     for status in order:
-        call(service, whatsapp(id, status, at + failed_later_by * (status == "failed"), code))
-    assert checked_outcome(service, id) == expected
+        call(reject_free, whatsapp(id, status, at + failed_later_by * (status == "failed"), code))
+    assert checked_outcome(reject_free, id) == expected
 
 
 def mail(id, event, age=60, smtp_id=None, **more):
@@ -124,21 +124,21 @@ def late_bounce(id, **more):
 
 @pytest.mark.parametrize("earlier", ["processed", "delivered"])
 @pytest.mark.parametrize("in_one_batch", [False, True])
-def test_a_late_bounce_finds_its_message_and_only_its_recipient(service, earlier, in_one_batch):
-    id = new_job(service, "sendgrid", "delivered")
-    post(service, accepted(f"{id}-cc", "sendgrid", id, BOB))
+def test_a_late_bounce_finds_its_message_and_only_its_recipient(reject_free, earlier, in_one_batch):
+    id = new_job(reject_free, "sendgrid", "delivered")
+    post(reject_free, accepted(f"{id}-cc", "sendgrid", id, BOB))
     batches = [[mail(id, earlier), mail(id, "delivered", email=BOB)], [late_bounce(id)]]
     for batch in [batches[1] + batches[0]] if in_one_batch else batches:
-        call(service, hooks.sendgrid(batch))
-    assert [checked_outcome(service, it) for it in [id, f"{id}-cc"]] == [FOR_GOOD, GREEN]
+        call(reject_free, hooks.sendgrid(batch))
+    assert [checked_outcome(reject_free, it) for it in [id, f"{id}-cc"]] == [FOR_GOOD, GREEN]
 
 
-def test_a_late_bounce_that_fits_two_sends_puts_both_in_doubt(service):
-    ids = [new_job(service, "sendgrid") for _ in range(2)]
+def test_a_late_bounce_that_fits_two_sends_puts_both_in_doubt(reject_free):
+    ids = [new_job(reject_free, "sendgrid") for _ in range(2)]
     shared = {"smtp_id": f"<{ids[0]}@example.com>"}
-    call(service, hooks.sendgrid([mail(id, "delivered", **shared) for id in ids]))
-    call(service, hooks.sendgrid([late_bounce(None, type="blocked", status="4.0.0", **shared)]))
-    assert [checked_outcome(service, id) for id in ids] == [UNKNOWN] * 2
+    call(reject_free, hooks.sendgrid([mail(id, "delivered", **shared) for id in ids]))
+    call(reject_free, hooks.sendgrid([late_bounce(None, type="blocked", status="4.0.0", **shared)]))
+    assert [checked_outcome(reject_free, id) for id in ids] == [UNKNOWN] * 2
 
 
 def test_a_late_bounce_that_comes_first_is_a_reject_and_still_counts(tmp_path):
@@ -174,13 +174,15 @@ def reading(room, id, age=20):
 
 @pytest.mark.parametrize("named", ["itself", "a later message", "the redaction"])
 @pytest.mark.parametrize(("read_ago", "expected"), [(50, SEEN), (20, FOR_GOOD)])
-def test_a_redacted_message_is_seen_only_if_it_was_read_before(service, named, read_ago, expected):
-    id = room = new_job(service, "matrix", "delivered")
-    call(service, said(room, id, f"after-{id}"))
-    call(service, redaction(room, id, "@mod"))
+def test_a_redacted_message_is_seen_only_if_it_was_read_before(
+    reject_free, named, read_ago, expected
+):
+    id = room = new_job(reject_free, "matrix", "delivered")
+    call(reject_free, said(room, id, f"after-{id}"))
+    call(reject_free, redaction(room, id, "@mod"))
     up_to = {"itself": id, "a later message": f"after-{id}", "the redaction": f"gone-{id}"}[named]
-    call(service, reading(room, up_to, read_ago))
-    assert checked_outcome(service, id) == expected
+    call(reject_free, reading(room, up_to, read_ago))
+    assert checked_outcome(reject_free, id) == expected
 
 
 @pytest.mark.parametrize(
@@ -192,11 +194,11 @@ def test_a_redacted_message_is_seen_only_if_it_was_read_before(service, named, r
         ("@bot", None, FOR_GOOD),
     ],
 )
-def test_no_redaction_is_retried_or_green(service, member, thread, expected):
-    id = room = new_job(service, "matrix", "delivered", thread)
-    call(service, said(room, id))
-    call(service, redaction(room, id, member))
-    assert checked_outcome(service, id) == expected
+def test_no_redaction_is_retried_or_green(reject_free, member, thread, expected):
+    id = room = new_job(reject_free, "matrix", "delivered", thread)
+    call(reject_free, said(room, id))
+    call(reject_free, redaction(room, id, member))
+    assert checked_outcome(reject_free, id) == expected
 
 
 def remembers_between(service, first, then):

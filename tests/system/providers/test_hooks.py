@@ -97,7 +97,7 @@ SUCCESSES = [(it, "delivered") for it in (twilio, whatsapp, sendgrid, resend)] +
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def leak_checked(tmp_path_factory):
     """At the end, neither its files nor its log may hold a secret or a message's text."""
     directory = tmp_path_factory.mktemp("hooks")
     tokens = {
@@ -129,41 +129,43 @@ def records(service):
 
 
 @pytest.mark.parametrize(("provider", "status", "more", "expected"), CASES)
-def test_a_status_and_its_repeat_give_their_verdict(service, provider, status, more, expected):
-    job_id, (_, rejected) = new_job(service, provider), records(service)
+def test_a_status_and_its_repeat_give_their_verdict(leak_checked, provider, status, more, expected):
+    job_id, (_, rejected) = new_job(leak_checked, provider), records(leak_checked)
     signed = provider(job_id, status, **more)
     for _ in range(2):
-        call(service, signed)
-        assert outcome(service, job_id) == expected
+        call(leak_checked, signed)
+        assert outcome(leak_checked, job_id) == expected
     witness = provider.__name__ if expected in (DELIVERED, SEEN) else None
-    job = service.job(job_id)
+    job = leak_checked.job(job_id)
     assert job["confirmed_by"] == witness and set(job["findings"]) <= {"late_delivery"}
-    assert records(service)[1] == rejected
-    unknown = service.samples("lasthop_hook_unknown_statuses_total")
+    assert records(leak_checked)[1] == rejected
+    unknown = leak_checked.samples("lasthop_hook_unknown_statuses_total")
     assert status not in [labels["status"].removeprefix("email.") for labels, _ in unknown]
 
 
 @pytest.mark.parametrize(("provider", "status"), SUCCESSES)
-def test_a_bad_signature_stores_nothing(service, provider, status):
-    job_id, name = new_job(service, provider), provider.__name__
-    (path, body, headers), before = provider(job_id, status), records(service)
+def test_a_bad_signature_stores_nothing(leak_checked, provider, status):
+    job_id, name = new_job(leak_checked, provider), provider.__name__
+    (path, body, headers), before = provider(job_id, status), records(leak_checked)
     changed = {key: value[:-6] + "AAAAA" + value[-1] for key, value in headers.items()}
     forgeries = [(body, {}), (body, changed), (body, {"Authorization": "Bearer writes"})]
     if provider is not matrix:
         forgeries += [(body.replace(job_id.encode(), b"other"), headers), (b"not JSON", headers)]
     for forged in forgeries:
-        call(service, (path, *forged), 403)
-    assert records(service) == before and outcome(service, job_id) == NOTHING
-    assert service.metric("lasthop_hook_requests_total", hook=name, status="403") >= len(forgeries)
+        call(leak_checked, (path, *forged), 403)
+    assert records(leak_checked) == before and outcome(leak_checked, job_id) == NOTHING
+    assert leak_checked.metric("lasthop_hook_requests_total", hook=name, status="403") >= len(
+        forgeries
+    )
 
 
 @pytest.mark.parametrize("provider", [twilio, whatsapp, sendgrid, resend])
-def test_an_unknown_status_is_counted_and_changes_nothing(service, provider):
-    job_id = new_job(service, provider)
-    before = records(service)
-    call(service, provider(job_id, 'new "one"'))
-    assert records(service) == before and outcome(service, job_id) == NOTHING
-    assert service.metric("lasthop_hook_unknown_statuses_total", hook=provider.__name__) == 1
+def test_an_unknown_status_is_counted_and_changes_nothing(leak_checked, provider):
+    job_id = new_job(leak_checked, provider)
+    before = records(leak_checked)
+    call(leak_checked, provider(job_id, 'new "one"'))
+    assert records(leak_checked) == before and outcome(leak_checked, job_id) == NOTHING
+    assert leak_checked.metric("lasthop_hook_unknown_statuses_total", hook=provider.__name__) == 1
 
 
 @pytest.mark.parametrize(
@@ -183,39 +185,39 @@ def test_an_unknown_status_is_counted_and_changes_nothing(service, provider):
         (lambda: hooks.matrix({"body": TEXT}), "events", "body"),
     ],
 )
-def test_what_cannot_be_read_is_kept_without_its_text(service, make, error, left):
-    (events, rejected), signed = records(service), make()
-    call(service, signed)
-    assert records(service) == (events, rejected + 1)
-    [reject] = service.query("rejects", limit=1)
+def test_what_cannot_be_read_is_kept_without_its_text(leak_checked, make, error, left):
+    (events, rejected), signed = records(leak_checked), make()
+    call(leak_checked, signed)
+    assert records(leak_checked) == (events, rejected + 1)
+    [reject] = leak_checked.query("rejects", limit=1)
     assert error in reject["error"] and left in reject["payload"] and not reject["job_ids"]
     assert reject["source"] == "hook " + signed[0].split("?")[0].split("/")[3]
 
 
-def test_a_bad_item_does_not_cost_its_neighbours(service):
-    job_id = new_job(service, sendgrid, "14c5d75ce93.dfd.64b469")
+def test_a_bad_item_does_not_cost_its_neighbours(leak_checked):
+    job_id = new_job(leak_checked, sendgrid, "14c5d75ce93.dfd.64b469")
     event = {"event": "delivered", "email": ANN, "timestamp": int(time.time())}
     old_id = {"sg_message_id": f"{job_id}.filter0001.16648.5515E0B88.0"}
-    call(service, hooks.sendgrid([7, event | old_id, event]))
-    assert outcome(service, job_id) == DELIVERED
+    call(leak_checked, hooks.sendgrid([7, event | old_id, event]))
+    assert outcome(leak_checked, job_id) == DELIVERED
 
 
-def test_twilio_may_sign_with_the_port_or_a_shared_key_but_not_another_address(service):
+def test_twilio_may_sign_with_the_port_or_a_shared_key_but_not_another_address(leak_checked):
     form = {"MessageSid": "SM1", "MessageStatus": "sent"}
-    call(service, hooks.twilio(form, "https://lasthop.example.com:443/audit"))
-    call(service, hooks.twilio(form, algorithm="HMAC_SHA256"))
-    assert "public_url" in call(service, hooks.twilio(form, service.url), 403).text
+    call(leak_checked, hooks.twilio(form, "https://lasthop.example.com:443/audit"))
+    call(leak_checked, hooks.twilio(form, algorithm="HMAC_SHA256"))
+    assert "public_url" in call(leak_checked, hooks.twilio(form, leak_checked.url), 403).text
 
 
-def test_resend_must_have_signed_lately(service):
-    call(service, hooks.svix({"type": "contact.created"}, age=200))
-    assert "clock" in call(service, hooks.svix({"type": "contact.created"}, age=400), 403).text
+def test_resend_must_have_signed_lately(leak_checked):
+    call(leak_checked, hooks.svix({"type": "contact.created"}, age=200))
+    assert "clock" in call(leak_checked, hooks.svix({"type": "contact.created"}, age=400), 403).text
 
 
-def test_whatsapp_checks_the_address_with_a_token(service):
+def test_whatsapp_checks_the_address_with_a_token(leak_checked):
     def check(hook, token):
         query = f"hub.mode=subscribe&hub.verify_token={token}&hub.challenge=%3Cb%3E1"
-        return request(f"{service.url}/v1/hooks/{hook}?{query}")
+        return request(f"{leak_checked.url}/v1/hooks/{hook}?{query}")
 
     answer = check("whatsapp", SECRETS["VERIFY"])
     assert (answer.text, answer.headers.get_content_type()) == ("<b>1", "text/plain")
@@ -223,8 +225,8 @@ def test_whatsapp_checks_the_address_with_a_token(service):
     assert [check(*each).status for each in refused] == [403, 403, 403, 404]
 
 
-def test_a_body_over_the_limit_is_refused(service):
-    call(service, hooks.matrix(b" " * (8 * 2**20 + 1)), 413)
+def test_a_body_over_the_limit_is_refused(leak_checked):
+    call(leak_checked, hooks.matrix(b" " * (8 * 2**20 + 1)), 413)
 
 
 @pytest.mark.parametrize(

@@ -47,23 +47,23 @@ CASES = {
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def with_cases(tmp_path_factory):
     with Service("serve", "--data", tmp_path_factory.mktemp("advice")) as running:
         assert running.post(one for events, *_ in CASES.values() for one in events).status == 200
         yield running
 
 
 @pytest.mark.parametrize("job_id", CASES)
-def test_the_words_fit(service, job_id):
+def test_the_words_fit(with_cases, job_id):
     _, verdict, step = CASES[job_id]
-    explanation = service.job(job_id)["explanation"]
+    explanation = with_cases.job(job_id)["explanation"]
     assert verdict in explanation["verdict"] and step in explanation["next_step"]
     for usual in ["Send the existing result", "Nothing needs doing", "went quiet"]:
         assert (usual in explanation["next_step"]) == (usual == step)
 
 
-def test_a_command_that_fails_is_listed_and_explained_as_a_failure(service):
-    url, job = ["--url", service.url], ["--job-id", "exit-1", "--name", "backup"]
+def test_a_command_that_fails_is_listed_and_explained_as_a_failure(with_cases):
+    url, job = ["--url", with_cases.url], ["--job-id", "exit-1", "--name", "backup"]
     lasthop("run", *url, *job, "--deliver-by", "2020-01-01 00:00:00", "--", "false", code=1)
     [listed] = rows("orphans", "--job-name", "backup", *url)
     assert listed["outcome"] == "failed" and "failed" in lasthop("report", *url).stdout

@@ -13,12 +13,6 @@ from harness.records import Writer, caught_up, insist, names, post, serve
 SCENARIOS = ROOT / "schemas/examples"
 
 
-@pytest.fixture
-def service(tmp_path):
-    with Service("serve", "--data", tmp_path / "data") as it:
-        yield it
-
-
 def attempts(service):
     rows = service.sql("SELECT job_id, attempt_id FROM events WHERE type = 'delivery_attempted'")
     return {(row["job_id"], row["attempt_id"]) for row in rows}

@@ -3,7 +3,6 @@
 import time
 
 import duckdb
-import pytest
 from harness.audit import write_lines
 from harness.lasthop import Service, ago, lasthop, rows, wait_for
 from harness.records import caught_up, finished, names, post
@@ -15,12 +14,6 @@ MISTAKES = [
     (("distant_deadline", "deliver_by"), finished("d", deliver_by=30 * 86_400_000)),
 ]
 KINDS, EVENTS = map(list, zip(*MISTAKES, strict=True))
-
-
-@pytest.fixture
-def service(tmp_path):
-    with Service("serve", "--data", tmp_path / "data") as running:
-        yield running
 
 
 def kinds(warnings):

@@ -4,17 +4,10 @@ import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from harness import scenarios
 from harness.lasthop import Service, ago, lasthop, wait_for
 
 STATES = ("never_delivered", "delivered_not_seen", "seen")
-
-
-@pytest.fixture
-def service(tmp_path):
-    with Service("serve", "--data", tmp_path / "data") as running:
-        yield running
 
 
 def finished(job_id, **fields):

@@ -23,7 +23,7 @@ ENDLESS = "SELECT count(*) FROM range(1000000000000) t(i) WHERE i % 7 = 9"
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def with_postgres(tmp_path_factory):
     limits = ["--sql-max-rows", 1000, "--sql-timeout", "1h", "--sql-concurrency", 1]
     with Postgres("serve", "--data", tmp_path_factory.mktemp("data"), *limits) as it:
         lost = orphan("it's", labels={"team": "billing"}, parent_id="boss")
@@ -32,21 +32,21 @@ def service(tmp_path_factory):
 
 
 @pytest.fixture
-def db(service):
-    with psycopg.connect(service.uri) as it:
+def db(with_postgres):
+    with psycopg.connect(with_postgres.uri) as it:
         yield it
 
 
-def test_psql_lists_tables_and_columns(service):
+def test_psql_lists_tables_and_columns(with_postgres):
     def lines(command):
-        done = service.psql(command)
+        done = with_postgres.psql(command)
         assert (done.returncode, done.stderr) == (0, ""), command
         return [line.split("|") for line in done.stdout.splitlines()]
 
     for command in [r"\dt", r"\d"]:
         assert [line[:3] for line in lines(command)] == [["public", it, "table"] for it in TABLES]
     columns = {name: kind for name, kind, *_ in lines(r"\d jobs")}
-    assert list(columns) == list(service.sql("FROM jobs")[0])
+    assert list(columns) == list(with_postgres.sql("FROM jobs")[0])
     assert (columns["due_at"], columns["findings"]) == ("timestamp with time zone", "text[]")
     assert all(line[-1] for line in lines(r"\d+ public.jobs"))
     assert lines(r"\dn") == [["public", "lasthop"]]
@@ -94,8 +94,8 @@ def test_the_catalogue_has_the_types_that_rows_come_in(db):
         ]
 
 
-def test_sqlalchemy_reflects_and_pandas_reads(service):
-    engine = sqlalchemy.create_engine(service.uri.replace("postgresql", "postgresql+psycopg"))
+def test_sqlalchemy_reflects_and_pandas_reads(with_postgres):
+    engine = sqlalchemy.create_engine(with_postgres.uri.replace("postgresql", "postgresql+psycopg"))
     assert sqlalchemy.inspect(engine).get_table_names() == TABLES
     jobs = sqlalchemy.Table("jobs", sqlalchemy.MetaData(), autoload_with=engine)
     assert jobs.c.finished_at.type.timezone and jobs.c.state.comment
@@ -105,12 +105,12 @@ def test_sqlalchemy_reflects_and_pandas_reads(service):
     [row] = pandas.read_sql(query.limit(5), engine).to_dict("records")
     assert (row["finished_at"], row["orphan"]) == (FINISHED_AT, True)
     assert (row["labels"], row["findings"]) == ({"team": "billing"}, ["undeclared_outcome"])
-    assert len(pandas.read_sql_table("events", engine)) == service.status()["events"]
+    assert len(pandas.read_sql_table("events", engine)) == with_postgres.status()["events"]
     engine.dispose()
 
 
-def test_jdbc_reads_the_metadata_and_prepares(service):
-    url = f"jdbc:postgresql://{service.address}/lasthop?user=a&password={service.password}"
+def test_jdbc_reads_the_metadata_and_prepares(with_postgres):
+    url = f"jdbc:postgresql://{with_postgres.address}/lasthop?user=a&password={with_postgres.password}"
     driver, program = ROOT / ".cache/drivers/*", ROOT / "tests/system/drivers/Metadata.java"
     output = tool("java", "-Duser.timezone=Asia/Tokyo", "-cp", driver, program, url).splitlines()
 
@@ -120,7 +120,7 @@ def test_jdbc_reads_the_metadata_and_prepares(service):
     assert lines("catalog") == [["lasthop"]] and ["public"] in lines("schema")
     assert lines("table") == [[name] for name in TABLES]
     columns = {name: kind for name, kind, comment in lines("column") if comment != "null"}
-    assert list(columns) == list(service.sql("FROM jobs")[0])
+    assert list(columns) == list(with_postgres.sql("FROM jobs")[0])
     assert (columns["due_at"], columns["orphan"]) == ("timestamptz", "bool")
     assert lines("key") == lines("index") == []
     row = [
@@ -135,10 +135,10 @@ def test_jdbc_reads_the_metadata_and_prepares(service):
 
 
 @pytest.mark.parametrize("driver", ["postgres", "pgx"])
-def test_the_go_drivers_of_grafana(service, driver):
+def test_the_go_drivers_of_grafana(with_postgres, driver):
     columns = "job_id, finished_at, orphan, 2::BIGINT AS n, 0.5::DOUBLE AS share, labels"
     where = "WHERE job_id = $1 AND finished_at > $2 AND orphan = $3 LIMIT $4"
-    answer = service.go(
+    answer = with_postgres.go(
         driver, f"SELECT {columns} FROM jobs {where}", "it's", "2026-01-01", True, 5
     )
     assert sorted(answer["types"].values()) == "BOOL FLOAT8 INT8 JSON TEXT TIMESTAMPTZ".split()  # noqa: SIM905
@@ -153,9 +153,9 @@ def test_the_go_drivers_of_grafana(service, driver):
     }
 
 
-def test_rows_are_live(service, db):
+def test_rows_are_live(with_postgres, db):
     for count in [1, 2]:
-        post(service, [event("heartbeat", "live", 0)])
+        post(with_postgres, [event("heartbeat", "live", 0)])
         assert db.execute("SELECT count(*) FROM events WHERE job_id = 'live'").fetchone() == (
             count,
         )
@@ -184,28 +184,30 @@ def test_the_sandbox_and_the_limits_hold_and_the_connection_goes_on(db, statemen
     assert db.execute("SELECT 1").fetchone() == (1,)
 
 
-def test_a_cancelled_statement_gives_up_its_turn(service, db):
+def test_a_cancelled_statement_gives_up_its_turn(with_postgres, db):
     def cancel():
-        wait_for(lambda: service.request("/v1/sql", b"SELECT 1").status == 503, "the one turn")
+        wait_for(
+            lambda: with_postgres.request("/v1/sql", b"SELECT 1").status == 503, "the one turn"
+        )
         db.cancel_safe()
 
     threading.Thread(target=cancel).start()
     with pytest.raises(psycopg.errors.QueryCanceled):
         db.execute(ENDLESS)
-    assert service.sql("SELECT 1 AS one") == [{"one": 1}]
+    assert with_postgres.sql("SELECT 1 AS one") == [{"one": 1}]
 
 
-def test_only_the_read_token_gets_in_and_only_by_scram(service):
-    psycopg.connect(service.uri, require_auth="scram-sha-256").close()
+def test_only_the_read_token_gets_in_and_only_by_scram(with_postgres):
+    psycopg.connect(with_postgres.uri, require_auth="scram-sha-256").close()
     for password in ["token-that-writes", "x"]:
         with pytest.raises(psycopg.OperationalError, match="LASTHOP_READ_TOKEN"):
-            psycopg.connect(service.uri, password=password)
-    assert service.password not in service.log()
+            psycopg.connect(with_postgres.uri, password=password)
+    assert with_postgres.password not in with_postgres.log()
 
 
 @pytest.mark.parametrize("length", [13, 1 << 29], ids=["a query", "a huge one"])
-def test_a_client_that_has_not_logged_in_gets_no_rows(service, length):
-    host, port = service.address.split(":")
+def test_a_client_that_has_not_logged_in_gets_no_rows(with_postgres, length):
+    host, port = with_postgres.address.split(":")
     startup = (196608).to_bytes(4) + b"user\0a\0\0"
     query = b"Q" + length.to_bytes(4) + b"SELECT 1\0".ljust(min(length - 4, 256 << 10))
     with socket.create_connection((host, int(port)), 90) as client:

@@ -14,12 +14,6 @@ from harness.records import caught_up, grants, insist, names, post, serve
 HERE = {"surface": "slack", "thread": "C42"}
 
 
-@pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    with Service("serve", "--data", tmp_path_factory.mktemp("reconcile")) as it:
-        yield it
-
-
 def verdict(service, job_id):
     job = service.job(job_id)
     return job["state"], job["reason"], job["next_action"], job["findings"]
@@ -45,97 +39,97 @@ IN_DOUBT = {
 
 @pytest.mark.parametrize("message_id", [None, "m"])
 @pytest.mark.parametrize("doubt", IN_DOUBT)
-def test_any_doubt_is_settled_either_way(service, doubt, message_id):
+def test_any_doubt_is_settled_either_way(shared, doubt, message_id):
     for found in [True, False]:
         job_id = f"{doubt}-{message_id}-{found}"
-        post(service, timed_out(job_id) + [it | {"job_id": job_id} for it in IN_DOUBT[doubt]])
-        assert verdict(service, job_id)[:3] == ("never_delivered", "unknown", "reconcile")
-        before = service.job(job_id)["events_total"]
-        answer = service.reconcile(job_id, found=found, resend=not found, message_id=message_id)
+        post(shared, timed_out(job_id) + [it | {"job_id": job_id} for it in IN_DOUBT[doubt]])
+        assert verdict(shared, job_id)[:3] == ("never_delivered", "unknown", "reconcile")
+        before = shared.job(job_id)["events_total"]
+        answer = shared.reconcile(job_id, found=found, resend=not found, message_id=message_id)
         assert (answer.status, answer.json()["may_send"]) == (200, not found), answer.text
-        assert service.job(job_id)["events_total"] == before + 1
-        assert len(grants([service], job_id)) == (not found)
-        assert not found or verdict(service, job_id) == DELIVERED
+        assert shared.job(job_id)["events_total"] == before + 1
+        assert len(grants([shared], job_id)) == (not found)
+        assert not found or verdict(shared, job_id) == DELIVERED
 
 
-def test_an_arrival_is_dated_at_its_send_and_a_late_report_of_it_is_no_duplicate(service):
-    post(service, events := timed_out("found") + orphan("never-tried"))
+def test_an_arrival_is_dated_at_its_send_and_a_late_report_of_it_is_no_duplicate(shared):
+    post(shared, events := timed_out("found") + orphan("never-tried"))
     for _ in range(2):
-        service.reconcile("found", found=True, actor="ops", summary="third from the end")
-    [copy] = service.sql("FROM events WHERE job_id = 'found' AND type = 'delivered'")
+        shared.reconcile("found", found=True, actor="ops", summary="third from the end")
+    [copy] = shared.sql("FROM events WHERE job_id = 'found' AND type = 'delivered'")
     assert copy["occurred_at"][:19] == events[1]["occurred_at"][:19]
     assert (copy["surface"], copy["thread"], copy["actor"]) == ("slack", "C42", "ops")
     assert copy["labels"]["summary"] == "third from the end"
-    post(service, [event("delivered", "found", 29, attempt_id="a1", message_id="m", **HERE)])
-    assert verdict(service, "found") == DELIVERED
+    post(shared, [event("delivered", "found", 29, attempt_id="a1", message_id="m", **HERE)])
+    assert verdict(shared, "found") == DELIVERED
 
-    service.reconcile("never-tried", found=True)
-    job = service.job("never-tried")
+    shared.reconcile("never-tried", found=True)
+    job = shared.job("never-tried")
     assert job["delivered_at"] == job["finished_at"]
 
 
-def test_each_answer_can_be_corrected_by_the_other(service):
-    post(service, timed_out("again"))
-    service.reconcile("again", found=True)
-    assert service.reconcile("again", found=False).json()["next_action"] == "escalate"
-    assert service.claim("again", "a2").status == 409
-    assert service.reconcile("again", found=True).json()["state"] == "delivered_not_seen"
+def test_each_answer_can_be_corrected_by_the_other(shared):
+    post(shared, timed_out("again"))
+    shared.reconcile("again", found=True)
+    assert shared.reconcile("again", found=False).json()["next_action"] == "escalate"
+    assert shared.claim("again", "a2").status == 409
+    assert shared.reconcile("again", found=True).json()["state"] == "delivered_not_seen"
 
 
-def test_a_resend_is_allowed_once_and_reopens_a_dismissed_job(service):
+def test_a_resend_is_allowed_once_and_reopens_a_dismissed_job(shared):
     failed = event("delivery_failed", "once", 28, attempt_id="a1", permanent=True)
-    post(service, [*timed_out("once"), failed, event("dismissed", "once", 20)])
-    assert service.reconcile("once", found=False, resend=True).json()["next_action"] == "retry"
-    [granted] = grants([service], "once")
-    post(service, [event("delivery_failed", "once", 0, attempt_id=granted)])
-    assert verdict(service, "once")[2] == "escalate" and service.claim("once", "b").status == 409
+    post(shared, [*timed_out("once"), failed, event("dismissed", "once", 20)])
+    assert shared.reconcile("once", found=False, resend=True).json()["next_action"] == "retry"
+    [granted] = grants([shared], "once")
+    post(shared, [event("delivery_failed", "once", 0, attempt_id=granted)])
+    assert verdict(shared, "once")[2] == "escalate" and shared.claim("once", "b").status == 409
 
 
-def test_not_found_is_refused_while_a_send_may_be_under_way_or_the_view_is_stale(service):
-    post(service, timed_out("fresh", minutes_ago=4) + timed_out("stale", minutes_ago=10))
+def test_not_found_is_refused_while_a_send_may_be_under_way_or_the_view_is_stale(shared):
+    post(shared, timed_out("fresh", minutes_ago=4) + timed_out("stale", minutes_ago=10))
     for job_id, looked_at in [("fresh", None), ("stale", ago(minutes=6))]:
-        answer = service.reconcile(job_id, found=False, resend=True, looked_at=looked_at)
+        answer = shared.reconcile(job_id, found=False, resend=True, looked_at=looked_at)
         assert answer.status == 409 and "Look again after" in answer.json()["error"]
-        job = service.job(job_id)
+        job = shared.job(job_id)
         assert (job["events_total"], job["may_look_at"]) == (2, answer.json()["may_look_at"])
-    assert service.reconcile("stale", found=False, looked_at=ago(minutes=4)).status == 200
-    assert service.reconcile("fresh", found=True).status == 200
+    assert shared.reconcile("stale", found=False, looked_at=ago(minutes=4)).status == 200
+    assert shared.reconcile("fresh", found=True).status == 200
 
 
-def test_an_arrival_is_refused_if_the_message_has_failed_since_the_look(service):
-    post(service, [*timed_out("deleted"), event("delivery_failed", "deleted", 5, **HERE)])
-    answer = service.reconcile("deleted", found=True, looked_at=ago(minutes=6))
+def test_an_arrival_is_refused_if_the_message_has_failed_since_the_look(shared):
+    post(shared, [*timed_out("deleted"), event("delivery_failed", "deleted", 5, **HERE)])
+    answer = shared.reconcile("deleted", found=True, looked_at=ago(minutes=6))
     assert answer.status == 409 and "since you looked" in answer.json()["error"]
-    assert service.reconcile("deleted", found=True, looked_at=ago(minutes=4)).status == 200
-    assert verdict(service, "deleted")[0] == "delivered_not_seen"
+    assert shared.reconcile("deleted", found=True, looked_at=ago(minutes=4)).status == 200
+    assert verdict(shared, "deleted")[0] == "delivered_not_seen"
 
 
-def test_a_send_to_the_fallback_needs_a_look_of_its_own(service):
+def test_a_send_to_the_fallback_needs_a_look_of_its_own(shared):
     mailed = event("delivery_attempted", "two-places", 29, surface="email")
-    post(service, [*timed_out("two-places", fallback_surface="email"), mailed])
-    assert "gone to email" in service.job("two-places")["explanation"]["next_step"]
-    answer = service.reconcile("two-places", found=False, resend=True).json()
+    post(shared, [*timed_out("two-places", fallback_surface="email"), mailed])
+    assert "gone to email" in shared.job("two-places")["explanation"]["next_step"]
+    answer = shared.reconcile("two-places", found=False, resend=True).json()
     assert not answer["may_send"] and "a send elsewhere is still in doubt" in answer["message"]
-    assert service.reconcile("two-places", found=False, surface="email").json()["may_send"]
+    assert shared.reconcile("two-places", found=False, surface="email").json()["may_send"]
 
 
-def test_a_lossy_job_is_its_senders_until_it_is_due_and_then_needs_a_look(service):
-    post(service, orphan("lossy-new", minutes_ago=1, lossy_reporting=True))
-    post(service, orphan("lossy", lossy_reporting=True, fallback_surface="email"))
-    assert service.claim("lossy-new", "a").status == 201
+def test_a_lossy_job_is_its_senders_until_it_is_due_and_then_needs_a_look(shared):
+    post(shared, orphan("lossy-new", minutes_ago=1, lossy_reporting=True))
+    post(shared, orphan("lossy", lossy_reporting=True, fallback_surface="email"))
+    assert shared.claim("lossy-new", "a").status == 201
     for look in [{"looked_at": ago(minutes=28)}, {"surface": "email"}, {}]:
-        refused = service.claim("lossy", "a")
+        refused = shared.claim("lossy", "a")
         assert refused.status == 409 and "without reporting" in refused.json()["error"]
-        assert verdict(service, "lossy")[1:3] == ("not_attempted", "reconcile")
-        service.reconcile("lossy", found=False, **look)
-    assert verdict(service, "lossy")[2] == "deliver" and len(grants([service], "lossy")) == 1
+        assert verdict(shared, "lossy")[1:3] == ("not_attempted", "reconcile")
+        shared.reconcile("lossy", found=False, **look)
+    assert verdict(shared, "lossy")[2] == "deliver" and len(grants([shared], "lossy")) == 1
 
 
-def test_what_is_no_look_stores_nothing(service):
-    post(service, timed_out("bad"))
-    before = service.status()
+def test_what_is_no_look_stores_nothing(shared):
+    post(shared, timed_out("bad"))
+    before = shared.status()
     for body in [b"", b"[]", b'{"found":true}', b'{"job_id":"bad"}', b"\xff"]:
-        assert service.request("/v1/reconcile", body).status == 400, body
+        assert shared.request("/v1/reconcile", body).status == 400, body
     for fields, word in [
         ({"found": "maybe"}, "found"),
         ({"found": True, "resend": True}, "resend"),
@@ -144,17 +138,17 @@ def test_what_is_no_look_stores_nothing(service):
         ({"found": False, "resent": True}, "resent"),
         ({"found": True, "message_id": "m" * 600}, "message_id"),
     ]:
-        answer = service.reconcile("bad", **fields)
+        answer = shared.reconcile("bad", **fields)
         assert answer.status == 400 and word in answer.json()["error"], fields
-    assert service.reconcile("no such job", found=True).status == 404
-    assert service.status() == before
+    assert shared.reconcile("no such job", found=True).status == 404
+    assert shared.status() == before
 
 
-def test_the_advice_names_the_command_and_keeps_an_id_from_the_shell(service):
-    post(service, timed_out("plain/1") + timed_out("a; rm -rf ~"))
-    story = lasthop("explain", "plain/1", "--url", service.url).stdout
+def test_the_advice_names_the_command_and_keeps_an_id_from_the_shell(shared):
+    post(shared, timed_out("plain/1") + timed_out("a; rm -rf ~"))
+    story = lasthop("explain", "plain/1", "--url", shared.url).stdout
     assert "`lasthop reconcile plain/1 --arrived`" in story and "--not-found" in story
-    assert "reconcile JOB --arrived" in service.job("a; rm -rf ~")["explanation"]["next_step"]
+    assert "reconcile JOB --arrived" in shared.job("a; rm -rf ~")["explanation"]["next_step"]
 
 
 def test_a_notification_names_it_too(tmp_path, receiver):
@@ -184,11 +178,11 @@ def test_the_command_goes_through_its_jobs_and_exits_by_the_worst(tmp_path, is_s
         ]
 
 
-def test_the_command_first_sends_an_attempt_that_is_in_the_spool(service, tmp_path):
-    post(service, orphan("spooled"))
+def test_the_command_first_sends_an_attempt_that_is_in_the_spool(shared, tmp_path):
+    post(shared, orphan("spooled"))
     attempt = json.dumps(event("delivery_attempted", "spooled", 0, surface="slack"))
     (tmp_path / "1800000000000-a.jsonl").write_text(f"{attempt}\n")
-    where = ["--url", service.url, "--spool", tmp_path]
+    where = ["--url", shared.url, "--spool", tmp_path]
     lasthop("reconcile", "spooled", "--not-found", *where, code=1)
 
 
@@ -241,10 +235,10 @@ def test_no_act_of_an_operator_is_a_sign_of_life(tmp_path):
         assert service.status()["last_event_at"] != before
 
 
-def test_a_dismissal_covers_a_bounce_from_a_fast_clock_and_no_later_one(service):
+def test_a_dismissal_covers_a_bounce_from_a_fast_clock_and_no_later_one(shared):
     sent = [*orphan("bounced"), event("delivered", "bounced", 29, message_id="m", **HERE)]
-    post(service, [*sent, event("delivery_failed", "bounced", -0.5, message_id="m")])
-    lasthop("dismiss", "bounced", "--url", service.url)
-    assert not service.job("bounced")["overdue"]
-    post(service, [event("delivery_failed", "bounced", -0.6, message_id="m")])
-    assert service.job("bounced")["overdue"]
+    post(shared, [*sent, event("delivery_failed", "bounced", -0.5, message_id="m")])
+    lasthop("dismiss", "bounced", "--url", shared.url)
+    assert not shared.job("bounced")["overdue"]
+    post(shared, [event("delivery_failed", "bounced", -0.6, message_id="m")])
+    assert shared.job("bounced")["overdue"]

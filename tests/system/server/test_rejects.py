@@ -11,7 +11,7 @@ SPOILT = {"type": "delivered", "job_id": "sent", "parts": 1}
 
 
 @pytest.fixture(params=["embedded", "kafka"])
-def service(request, tmp_path):
+def with_results(request, tmp_path):
     log = []
     if request.param == "kafka":
         broker = request.getfixturevalue("broker")
@@ -26,54 +26,56 @@ def run(service, *args, code=0):
     return lasthop(*args, "--url", service.url, env=TOKENS, code=code)
 
 
-def test_a_job_whose_delivery_was_rejected_is_told_to_check_that_first(service):
-    post(service, [SPOILT], 422)
-    job = service.job("sent")
+def test_a_job_whose_delivery_was_rejected_is_told_to_check_that_first(with_results):
+    post(with_results, [SPOILT], 422)
+    job = with_results.job("sent")
     assert not job["caught_up"] and [it["cause"] for it in job["rejects"]] == ["invalid_field"]
-    story = run(service, "explain", "sent").stdout
+    story = run(with_results, "explain", "sent").stdout
     assert "Next: Do not resend or rerun yet: check reject 0" in story and "part: missing" in story
     assert "Send the existing" not in story
-    assert "check its rejects" in run(service, "report").stdout
-    assert {it["job_id"]: it["rejects"] for it in service.query("orphans")} == {
+    assert "check its rejects" in run(with_results, "report").stdout
+    assert {it["job_id"]: it["rejects"] for it in with_results.query("orphans")} == {
         "sent": 1,
         "lost": 0,
     }
-    assert "1 input was rejected" in run(service, "orphans").stderr
-    assert service.job("lost")["explanation"]["next_step"].startswith("Send the existing result")
+    assert "1 input was rejected" in run(with_results, "orphans").stderr
+    assert with_results.job("lost")["explanation"]["next_step"].startswith(
+        "Send the existing result"
+    )
 
-    assert service.request("/v1/events", b"not even JSON").status == 422
-    assert service.job("lost")["explanation"]["next_step"].startswith("Do not resend yet")
+    assert with_results.request("/v1/events", b"not even JSON").status == 422
+    assert with_results.job("lost")["explanation"]["next_step"].startswith("Do not resend yet")
 
-    post(service, [SPOILT | {"part": 1}])
-    run(service, "discard", "--all")
-    job = service.job("sent")
+    post(with_results, [SPOILT | {"part": 1}])
+    run(with_results, "discard", "--all")
+    job = with_results.job("sent")
     assert (job["caught_up"], job["rejects"], job["next_action"]) == (True, [], "none")
 
 
-def test_rejects_are_listed_replayed_and_discarded_while_it_runs(service):
+def test_rejects_are_listed_replayed_and_discarded_while_it_runs(with_results):
     def listed(*filters):
-        found = rows("rejects", *filters, "--url", service.url, env=TOKENS)
+        found = rows("rejects", *filters, "--url", with_results.url, env=TOKENS)
         return [(it["id"], it["cause"], it["job_ids"]) for it in found]
 
-    post(service, [SPOILT], 422)
+    post(with_results, [SPOILT], 422)
     assert listed() == [(0, "invalid_field", ["sent"])]
     # Too far ahead now, and no longer in a few seconds.
-    post(service, [finished("early", occurred_at=ago(days=-1, seconds=-3))], 422)
+    post(with_results, [finished("early", occurred_at=ago(days=-1, seconds=-3))], 422)
     assert listed("--job", "sent") == listed()[1:]
     assert listed("--cause", "future_time") == [(1, "future_time", ["early"])]
-    wait_for(lambda: "Accepted 1;" in run(service, "replay").stderr, "the clock")
-    assert service.job("early")["state"] == "never_delivered"
+    wait_for(lambda: "Accepted 1;" in run(with_results, "replay").stderr, "the clock")
+    assert with_results.job("early")["state"] == "never_delivered"
 
-    assert "no reject 1, so none" in run(service, "discard", 0, 1, code=2).stderr
-    assert "WRITE_TOKEN" in lasthop("discard", 0, "--url", service.url, code=2).stderr
-    assert "Discarded: 1." in run(service, "discard", 0).stderr
-    post(service, [{}], 422)
+    assert "no reject 1, so none" in run(with_results, "discard", 0, 1, code=2).stderr
+    assert "WRITE_TOKEN" in lasthop("discard", 0, "--url", with_results.url, code=2).stderr
+    assert "Discarded: 1." in run(with_results, "discard", 0).stderr
+    post(with_results, [{}], 422)
     assert len(listed()) == 1
-    assert "discarded: 1." in run(service, "replay", "--discard").stderr
-    service.kill()
-    service.start()
-    assert (service.status()["rejected"], listed()) == (0, [])
-    assert service.sql("FROM rejected_jobs") == []
+    assert "discarded: 1." in run(with_results, "replay", "--discard").stderr
+    with_results.kill()
+    with_results.start()
+    assert (with_results.status()["rejected"], listed()) == (0, [])
+    assert with_results.sql("FROM rejected_jobs") == []
 
 
 def test_replay_takes_the_usual_store_if_it_is_stopped_and_else_the_service(tmp_path):

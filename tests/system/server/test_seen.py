@@ -16,7 +16,7 @@ TOKENS = {"LASTHOP_READ_TOKEN": "reader", "LASTHOP_WRITE_TOKEN": "writer"}
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def with_origins(tmp_path_factory):
     # Spelt as a person might copy them from an address bar.
     origins = {"LASTHOP_RECEIPT_ORIGIN": "HTTPS://App.example:443/, http://localhost:3000"}
     with Service("serve", "--data", tmp_path_factory.mktemp("d"), env=ENV | TOKENS | origins) as it:
@@ -31,20 +31,20 @@ def sightings(service, job_id):
     return [event for event in service.job(job_id)["events"] if event["type"] == "seen"]
 
 
-def test_the_command_makes_a_receipt_that_marks_only_its_job_seen(service):
-    service.post(delivered("mine") + delivered("another"))
+def test_the_command_makes_a_receipt_that_marks_only_its_job_seen(with_origins):
+    with_origins.post(delivered("mine") + delivered("another"))
     options = ["--job-id", "mine", "--surface", "Panel", "--thread", "t", "--actor", "u-7"]
     made = lasthop("receipt", *options, "--expires-in", "1h", env=ENV).stdout
     claims = jwt.decode(made.strip(), SECRET, ["HS256"])
     assert time.time() < claims["exp"] <= time.time() + 3600
 
-    answer = post(service, made)
+    answer = post(with_origins, made)
     assert (answer.status, answer.body) == (204, b"")
     assert answer.headers["Access-Control-Allow-Origin"] == ORIGIN
-    (seen,) = sightings(service, "mine")
+    (seen,) = sightings(with_origins, "mine")
     assert (seen["surface"], seen["thread"], seen["actor"]) == ("panel", "t", "u-7")
-    assert service.job("mine")["state"] == "seen"
-    assert service.job("another")["state"] == "delivered_not_seen"
+    assert with_origins.job("mine")["state"] == "seen"
+    assert with_origins.job("another")["state"] == "delivered_not_seen"
 
 
 def test_the_documented_test_vector_is_what_the_command_and_pyjwt_make():
@@ -63,40 +63,43 @@ def test_the_documented_test_vector_is_what_the_command_and_pyjwt_make():
     assert made.stdout.strip() == vector["token"]
 
 
-def test_repeats_do_not_fill_the_log(service):
-    service.post(delivered("again"))
+def test_repeats_do_not_fill_the_log(with_origins):
+    with_origins.post(delivered("again"))
     again = receipt("again")
-    assert {post(service, again).status for _ in range(30)} == {204}
+    assert {post(with_origins, again).status for _ in range(30)} == {204}
     # The memory of recent receipts may be cleared once along the way.
-    assert len(sightings(service, "again")) in (1, 2)
+    assert len(sightings(with_origins, "again")) in (1, 2)
 
 
-def test_other_claims_cannot_change_the_type_or_the_time(service):
-    service.post(delivered("claims"))
+def test_other_claims_cannot_change_the_type_or_the_time(with_origins):
+    with_origins.post(delivered("claims"))
     before = datetime.now(UTC)
-    assert post(service, receipt("claims", type="dismissed", occurred_at=ago(days=1))).status == 204
-    job = service.job("claims")
+    assert (
+        post(with_origins, receipt("claims", type="dismissed", occurred_at=ago(days=1))).status
+        == 204
+    )
+    job = with_origins.job("claims")
     assert job["dismissed_at"] is None
     assert datetime.fromisoformat(job["seen_at"]) >= before
 
 
-def test_long_numeric_ids_keep_their_digits(service):
+def test_long_numeric_ids_keep_their_digits(with_origins):
     number = 2**70 + 1
-    service.post(delivered(str(number), thread=str(number)))
-    assert post(service, receipt(number, thread=number)).status == 204
-    assert service.job(str(number))["state"] == "seen"
+    with_origins.post(delivered(str(number), thread=str(number)))
+    assert post(with_origins, receipt(number, thread=number)).status == 204
+    assert with_origins.job(str(number))["state"] == "seen"
 
 
-def test_a_receipt_for_another_place_does_not_make_the_job_seen(service):
-    service.post(delivered("elsewhere"))
-    assert post(service, receipt("elsewhere", thread="another")).status == 204
-    assert service.job("elsewhere")["state"] == "delivered_not_seen"
+def test_a_receipt_for_another_place_does_not_make_the_job_seen(with_origins):
+    with_origins.post(delivered("elsewhere"))
+    assert post(with_origins, receipt("elsewhere", thread="another")).status == 204
+    assert with_origins.job("elsewhere")["state"] == "delivered_not_seen"
 
 
-def test_bad_receipts_are_refused_with_their_cause_and_store_nothing(service):
+def test_bad_receipts_are_refused_with_their_cause_and_store_nothing(with_origins):
     header, _, signature = receipt("decoy").split(".")
     claims = jwt.decode(receipt("bad"), SECRET, ["HS256"])
-    before = service.request("/v1/status").json()
+    before = with_origins.request("/v1/status").json()
     for body, status, words in [
         ("", 400, "three parts"),
         ("x" * 20_000, 413, "16384 bytes"),
@@ -109,36 +112,36 @@ def test_bad_receipts_are_refused_with_their_cause_and_store_nothing(service):
         (receipt("bad", surface=" "), 400, "surface: missing"),
         (receipt(""), 400, "job_id: missing"),
     ]:
-        answer = post(service, body)
+        answer = post(with_origins, body)
         assert (answer.status, words in answer.json()["error"]) == (status, True), answer.text
         assert answer.headers["Access-Control-Allow-Origin"] == ORIGIN
-    after = service.request("/v1/status").json()
+    after = with_origins.request("/v1/status").json()
     assert (after["events"], after["rejected"]) == (before["events"], before["rejected"])
-    assert SECRET not in service.log()
+    assert SECRET not in with_origins.log()
 
 
-def test_only_the_configured_origins_and_programs_may_post(service):
-    service.post(delivered("origin"))
-    for origin in ["https://app.example.net", "http://app.example", "null", service.url]:
-        answer = post(service, receipt("origin"), origin)
+def test_only_the_configured_origins_and_programs_may_post(with_origins):
+    with_origins.post(delivered("origin"))
+    for origin in ["https://app.example.net", "http://app.example", "null", with_origins.url]:
+        answer = post(with_origins, receipt("origin"), origin)
         assert answer.status == 403
         assert "--receipt-origin" in answer.json()["error"]
         assert "Access-Control-Allow-Origin" not in answer.headers
-    assert sightings(service, "origin") == []
-    assert post(service, receipt("origin"), "http://localhost:3000").status == 204
-    assert post(service, receipt("origin"), origin=None).status == 204
+    assert sightings(with_origins, "origin") == []
+    assert post(with_origins, receipt("origin"), "http://localhost:3000").status == 204
+    assert post(with_origins, receipt("origin"), origin=None).status == 204
 
 
-def test_a_link_preview_never_counts_and_a_receipt_is_not_a_token(service):
-    service.post(delivered("preview"))
+def test_a_link_preview_never_counts_and_a_receipt_is_not_a_token(with_origins):
+    with_origins.post(delivered("preview"))
     made = receipt("preview")
     for method in ["GET", "HEAD"]:
-        url = f"{service.url}/v1/seen?receipt={made}"
+        url = f"{with_origins.url}/v1/seen?receipt={made}"
         assert request(url, made.encode(), method=method).status == 405
     bearer = {"Authorization": f"Bearer {made}"}
-    assert service.request("/v1/jobs/preview", headers=bearer).status == 401
-    assert service.request("/v1/events", b"{}", bearer).status == 401
-    assert sightings(service, "preview") == []
+    assert with_origins.request("/v1/jobs/preview", headers=bearer).status == 401
+    assert with_origins.request("/v1/events", b"{}", bearer).status == 401
+    assert sightings(with_origins, "preview") == []
 
 
 def test_without_a_secret_receipts_are_off(tmp_path):

@@ -47,7 +47,7 @@ def assert_held_back_until_a_look(service):
 
 
 @pytest.fixture
-def service(tmp_path):
+def with_orphan(tmp_path):
     with Service("serve", "--data", tmp_path / "data") as it:
         post(it, orphan("r"))
         assert complete_since(it) is None and advice(it) == "deliver"
@@ -58,40 +58,40 @@ def reject_in_single_quotes(service):
     assert service.request("/v1/events", str(DELIVERY).encode()).status == 422
 
 
-def test_a_reject_that_names_no_job(service):
-    reject_in_single_quotes(service)
-    [reject] = service.query("rejects")
-    assert service.status()["complete_since"] == reject["received_at"]
-    assert_held_back_until_a_look(service)
+def test_a_reject_that_names_no_job(with_orphan):
+    reject_in_single_quotes(with_orphan)
+    [reject] = with_orphan.query("rejects")
+    assert with_orphan.status()["complete_since"] == reject["received_at"]
+    assert_held_back_until_a_look(with_orphan)
 
 
-def test_discarding_the_last_such_reject_closes_the_gap(service):
+def test_discarding_the_last_such_reject_closes_the_gap(with_orphan):
     for _ in range(2):
-        reject_in_single_quotes(service)
-    lasthop("discard", 1, "--url", service.url)
-    assert service.status()["complete_since"] == service.query("rejects")[0]["received_at"]
-    lasthop("discard", 0, "--url", service.url)
-    assert complete_since(service) is None and advice(service) == "deliver"
+        reject_in_single_quotes(with_orphan)
+    lasthop("discard", 1, "--url", with_orphan.url)
+    assert with_orphan.status()["complete_since"] == with_orphan.query("rejects")[0]["received_at"]
+    lasthop("discard", 0, "--url", with_orphan.url)
+    assert complete_since(with_orphan) is None and advice(with_orphan) == "deliver"
 
 
 @pytest.mark.parametrize(("minutes", "action"), [(9, "deliver"), (11, "reconcile")])
-def test_a_look_outlasts_new_rejects_for_ten_minutes(service, minutes, action):
-    service.reconcile("r", found=False, looked_at=ago(minutes=minutes))
-    reject_in_single_quotes(service)
-    assert advice(service) == action
-    assert len(grants([service], "r")) == (action == "deliver")
+def test_a_look_outlasts_new_rejects_for_ten_minutes(with_orphan, minutes, action):
+    with_orphan.reconcile("r", found=False, looked_at=ago(minutes=minutes))
+    reject_in_single_quotes(with_orphan)
+    assert advice(with_orphan) == action
+    assert len(grants([with_orphan], "r")) == (action == "deliver")
 
 
-def test_the_usual_sender_is_not_held_back_by_a_reject(service):
-    post(service, orphan("due-later", minutes_ago=1))
-    reject_in_single_quotes(service)
-    assert service.claim("due-later", "a").status == 201
+def test_the_usual_sender_is_not_held_back_by_a_reject(with_orphan):
+    post(with_orphan, orphan("due-later", minutes_ago=1))
+    reject_in_single_quotes(with_orphan)
+    assert with_orphan.claim("due-later", "a").status == 201
 
 
-def test_a_reject_that_names_the_job_is_advice_to_look_everywhere(service):
-    post(service, [DELIVERY | {"part": "x"}], 422)
-    assert complete_since(service) is None and advice(service) == "reconcile"
-    assert "reject 0" in service.reconcile("r", found=False, resend=True).json()["message"]
+def test_a_reject_that_names_the_job_is_advice_to_look_everywhere(with_orphan):
+    post(with_orphan, [DELIVERY | {"part": "x"}], 422)
+    assert complete_since(with_orphan) is None and advice(with_orphan) == "reconcile"
+    assert "reject 0" in with_orphan.reconcile("r", found=False, resend=True).json()["message"]
 
 
 @pytest.mark.parametrize("dropped", ["reject", "job"])
@@ -113,13 +113,13 @@ def restore(snapshot, directory, *log):
     return Service("serve", "--data", directory, *log)
 
 
-def test_a_snapshot_that_was_restored(service, tmp_path):
-    post(service, orphan("due-later", minutes_ago=1) + orphan("looked-for"))
-    service.reconcile("looked-for", found=False)
-    lasthop("snapshot", tmp_path / "backup.duckdb", "--url", service.url)
+def test_a_snapshot_that_was_restored(with_orphan, tmp_path):
+    post(with_orphan, orphan("due-later", minutes_ago=1) + orphan("looked-for"))
+    with_orphan.reconcile("looked-for", found=False)
+    lasthop("snapshot", tmp_path / "backup.duckdb", "--url", with_orphan.url)
     for job_id in ["r", "due-later", "looked-for"]:
-        assert service.claim(job_id, "lost with the store").status == 201
-    assert complete_since(service) is None
+        assert with_orphan.claim(job_id, "lost with the store").status == 201
+    assert complete_since(with_orphan) is None
 
     began = datetime.now(UTC)
     with restore(tmp_path / "backup.duckdb", tmp_path / "restored") as restored:
@@ -164,18 +164,18 @@ def test_records_that_kafka_deleted_unread(broker, tmp_path):
         assert_held_back_until_a_look(service)
 
 
-def test_events_that_a_full_spool_dropped(service, tmp_path):
+def test_events_that_a_full_spool_dropped(with_orphan, tmp_path):
     (spool := tmp_path / "spool").mkdir()
     with (filler := spool / "0000000000001-filler.jsonl").open("w") as file:
         file.truncate(64 << 20)
-    env = {"LASTHOP_URL": service.url, "LASTHOP_SPOOL": str(spool)}
-    service.stop()
+    env = {"LASTHOP_URL": with_orphan.url, "LASTHOP_SPOOL": str(spool)}
+    with_orphan.stop()
     for _ in range(2):
         last_run = datetime.now(UTC)
         assert "is full" in lasthop("run", "--name", "report", "--", "true", env=env).stderr
     filler.unlink()
     sent = datetime.now(UTC)
-    service.start()
+    with_orphan.start()
     lasthop("emit", env=env)
-    assert last_run < complete_since(service) < sent
-    assert_held_back_until_a_look(service)
+    assert last_run < complete_since(with_orphan) < sent
+    assert_held_back_until_a_look(with_orphan)

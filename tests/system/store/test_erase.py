@@ -63,33 +63,33 @@ def erase(service, *which, code=0):
 
 
 @pytest.fixture
-def service(tmp_path):
+def with_events(tmp_path):
     with Service("serve", "--data", tmp_path / "data") as it:
         post(it, EVENTS, 422)
         yield it
 
 
-def test_they_stay_gone_after_a_repeat_a_kill_and_a_rebuild(service, tmp_path):
+def test_they_stay_gone_after_a_repeat_a_kill_and_a_rebuild(with_events, tmp_path):
     assert "Would erase 2 jobs and 1 receipt." in erase(
-        service, "--label", f"customer={MARK}", "--dry-run"
+        with_events, "--label", f"customer={MARK}", "--dry-run"
     )
-    assert MARK in everything(service)
-    assert "Erased 2 jobs and 1 receipt." in erase(service, "--label", f"customer={MARK}")
-    assert_gone(service)
-    service.kill()
+    assert MARK in everything(with_events)
+    assert "Erased 2 jobs and 1 receipt." in erase(with_events, "--label", f"customer={MARK}")
+    assert_gone(with_events)
+    with_events.kill()
     lasthop("rebuild", "--data", tmp_path / "data")
-    service.start()
-    assert_gone(service)
-    post(service, EVENTS[:-1], 422)
-    assert_gone(service)
-    expect_metric(service, "lasthop_after_erasure_total", 8)
+    with_events.start()
+    assert_gone(with_events)
+    post(with_events, EVENTS[:-1], 422)
+    assert_gone(with_events)
+    expect_metric(with_events, "lasthop_after_erasure_total", 8)
 
 
-def test_a_later_snapshot_has_no_trace_and_nor_has_a_store_restored_from_it(service, tmp_path):
-    erase(service, f"{MARK}-1", f"{MARK}-2")
+def test_a_later_snapshot_has_no_trace_and_nor_has_a_store_restored_from_it(with_events, tmp_path):
+    erase(with_events, f"{MARK}-1", f"{MARK}-2")
     (restored := tmp_path / "restored").mkdir()
     for path in [restored / "lasthop.duckdb", tmp_path / "parquet"]:
-        lasthop("snapshot", path, "--url", service.url)
+        lasthop("snapshot", path, "--url", with_events.url)
     for file in (tmp_path / "parquet").glob("*.parquet"):
         assert MARK not in str(
             duckdb.execute("SELECT t::VARCHAR FROM read_parquet(?) t", [str(file)]).fetchall()
@@ -102,34 +102,37 @@ def test_a_later_snapshot_has_no_trace_and_nor_has_a_store_restored_from_it(serv
     ]
 
 
-def test_a_thread_takes_its_jobs_in_any_role_and_its_unmatched_receipts(service):
+def test_a_thread_takes_its_jobs_in_any_role_and_its_unmatched_receipts(with_events):
     thread = f"+2{MARK}"
-    post(service, [*orphan("owed", final_surface="sms", final_thread=thread), *orphan("strayed")])
     post(
-        service, [event("delivered", "strayed", surface="sms", thread=thread), receipt(thread, "x")]
+        with_events, [*orphan("owed", final_surface="sms", final_thread=thread), *orphan("strayed")]
     )
-    post(service, [*sent("threadless", None, "y"), receipt(thread, "y")])
-    assert "Erased 3 jobs and 2 receipts." in erase(service, "--thread", thread)
-    assert thread not in everything(service) and service.job(f"{MARK}-1")
+    post(
+        with_events,
+        [event("delivered", "strayed", surface="sms", thread=thread), receipt(thread, "x")],
+    )
+    post(with_events, [*sent("threadless", None, "y"), receipt(thread, "y")])
+    assert "Erased 3 jobs and 2 receipts." in erase(with_events, "--thread", thread)
+    assert thread not in everything(with_events) and with_events.job(f"{MARK}-1")
 
 
-def test_a_mistake_erases_nothing(service):
-    before = everything(service).count(MARK)
-    assert "no job" in erase(service, f"{MARK}-1", "misspelt", code=2)
-    assert "nothing matches" in erase(service, "--label", "customer=zebr")
+def test_a_mistake_erases_nothing(with_events):
+    before = everything(with_events).count(MARK)
+    assert "no job" in erase(with_events, f"{MARK}-1", "misspelt", code=2)
+    assert "nothing matches" in erase(with_events, "--label", "customer=zebr")
     for which in [["--thread", " "], ["--label", "customer"], ["--label", "customer="], []]:
-        erase(service, *which, code=2)
-    assert everything(service).count(MARK) == before
+        erase(with_events, *which, code=2)
+    assert everything(with_events).count(MARK) == before
 
 
 @pytest.mark.parametrize(("answer", "code"), [(b"\n", 2), (b"y\n", 0)])
-def test_it_asks_on_a_terminal(service, answer, code):
+def test_it_asks_on_a_terminal(with_events, answer, code):
     ours, theirs = pty.openpty()
     os.write(ours, answer)
-    command = [BINARY, "erase", "kept-too", "--url", service.url]
+    command = [BINARY, "erase", "kept-too", "--url", with_events.url]
     done = subprocess.run(command, stdin=theirs, env=environment(), capture_output=True, text=True)
     assert "Erase 1 job and 0 receipts for good?" in done.stderr and done.returncode == code
-    assert (service.job("kept-too") is None) == (code == 0)
+    assert (with_events.job("kept-too") is None) == (code == 0)
 
 
 def test_a_standby_and_a_store_that_reads_the_topic_again_erase_them_too(broker, tmp_path):

@@ -17,7 +17,7 @@ def topic(request, broker):
 
 
 @pytest.fixture
-def service(broker, topic, tmp_path):
+def either_mode(broker, topic, tmp_path):
     with serve(broker, topic, tmp_path) if topic else Service("serve", "--data", tmp_path) as it:
         yield it
 
@@ -29,35 +29,35 @@ def check(service, load, broker, topic, data):
         check_against_topic(data, broker, topic)
 
 
-def test_kills_lose_and_double_nothing(service, broker, topic, tmp_path):
+def test_kills_lose_and_double_nothing(either_mode, broker, topic, tmp_path):
     chance = random.Random(7)
-    with Load([service.url], seed=7) as load:
+    with Load([either_mode.url], seed=7) as load:
         for number in range(8):
             goal = len(load.acknowledged) + chance.randrange(1, 1500)
             wait_for(lambda goal=goal: len(load.acknowledged) >= goal, "more acknowledgements")
             if number == 3:
-                assert service.stop() == 0
-            service.kill()
-            service.start()
-    check(service, load, broker, topic, tmp_path)
+                assert either_mode.stop() == 0
+            either_mode.kill()
+            either_mode.start()
+    check(either_mode, load, broker, topic, tmp_path)
 
 
-def test_failing_writes_acknowledge_nothing_that_is_lost(service, broker, topic, tmp_path):
-    with Load([service.url], seed=9) as load:
+def test_failing_writes_acknowledge_nothing_that_is_lost(either_mode, broker, topic, tmp_path):
+    with Load([either_mode.url], seed=9) as load:
         wait_for(lambda: len(load.acknowledged) > 300, "some acknowledgements")
         # Python leaves SIGXFSZ at its default in a child, which would make this one more kill.
         # Ignored, it makes writes fail as they do on a full disk.
-        service.kill()
-        service.wrapper = ["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh"]
-        service.start()
+        either_mode.kill()
+        either_mode.wrapper = ["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh"]
+        either_mode.start()
         room = sum(file.stat().st_size for file in tmp_path.glob("*.wal")) + 100_000
-        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (room, room))
-        assert service.process.wait(90) == 2
-        assert "File too large" in service.log()
-        service.start()
+        resource.prlimit(either_mode.process.pid, resource.RLIMIT_FSIZE, (room, room))
+        assert either_mode.process.wait(90) == 2
+        assert "File too large" in either_mode.log()
+        either_mode.start()
         goal = len(load.acknowledged) + 300
         wait_for(lambda: len(load.acknowledged) >= goal, "writes to work again")
-    check(service, load, broker, topic, tmp_path)
+    check(either_mode, load, broker, topic, tmp_path)
 
 
 def test_flow_resumes_by_itself_when_the_broker_returns(tmp_path):

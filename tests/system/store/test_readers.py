@@ -26,7 +26,7 @@ def assert_unharmed(service):
 
 
 @pytest.fixture(scope="module", params=[1, 4], ids=["one thread", "four threads"])
-def service(tmp_path_factory, request):
+def one_slot(tmp_path_factory, request):
     options = ["--threads", request.param, "--sql-timeout", "1h", "--sql-concurrency", 1]
     with Postgres("serve", "--data", tmp_path_factory.mktemp("data"), *options) as running:
         yield running
@@ -61,11 +61,11 @@ def service(tmp_path_factory, request):
     ],
     ids=lambda text: text[:50],
 )
-def test_a_statement_that_asks_too_much_only_fails(service, statement, cause):
-    answer = service.request("/v1/sql", statement.encode())
+def test_a_statement_that_asks_too_much_only_fails(one_slot, statement, cause):
+    answer = one_slot.request("/v1/sql", statement.encode())
     assert answer.status in (400, 422) and cause in answer.text, answer.text
     assert len(answer.body) < 10_000
-    assert_unharmed(service)
+    assert_unharmed(one_slot)
 
 
 def test_a_plan_or_an_answer_that_grows_without_end_only_fails(tmp_path):

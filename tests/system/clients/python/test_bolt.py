@@ -23,12 +23,6 @@ numbers = itertools.count(1)
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    with client.connected(tmp_path_factory.mktemp("bolt")) as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
 def slack():
     with client.slack() as started:
         yield started
@@ -65,8 +59,8 @@ class Workspace:
 
 
 @pytest.fixture
-def it(service, slack):
-    return Workspace(service, slack)
+def it(connected, slack):
+    return Workspace(connected, slack)
 
 
 def answer(say):
@@ -138,8 +132,8 @@ def test_slacks_repeat_of_a_slow_event_is_the_same_job(it, drops, expected):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_mention_that_also_comes_as_a_message_is_one_job(service, slack, order):
-    it = Workspace(service, slack, process_before_response=True)
+def test_a_mention_that_also_comes_as_a_message_is_one_job(connected, slack, order):
+    it = Workspace(connected, slack, process_before_response=True)
     it.app.event("app_mention")(answer)
     it.app.event("message")(silent)
     for kind in ["app_mention", "message"][::order]:
@@ -150,13 +144,13 @@ def test_a_mention_that_also_comes_as_a_message_is_one_job(service, slack, order
 @pytest.mark.parametrize("before_response", [False, True])
 @pytest.mark.parametrize("apologises, expected", [(False, "not_attempted"), (True, "delivered")])
 def test_a_crash_is_a_failure_that_the_error_handler_may_tell_of(
-    service, slack, before_response, apologises, expected
+    connected, slack, before_response, apologises, expected
 ):
-    it = Workspace(service, slack, process_before_response=before_response)
+    it = Workspace(connected, slack, process_before_response=before_response)
     it.app.event("app_mention")(lambda say: say("Working on it…") and {}["key"])
     it.app.error(lambda context: apologises and context.say("Sorry, that failed.") and None)
     it.tell()
-    assert (it.verdict(), row(service, it.job_id)["outcome"]) == (expected, "failed")
+    assert (it.verdict(), row(connected, it.job_id)["outcome"]) == (expected, "failed")
 
 
 def test_an_answer_by_respond_is_unknown(it, slack):
@@ -192,8 +186,8 @@ def test_an_assistants_listener_and_a_lazy_method(it):
     assert it.verdict() == "delivered"
 
 
-def test_a_lazy_listener_that_runs_in_another_invocation(service, slack):
-    it, started = Workspace(service, slack, process_before_response=True), []
+def test_a_lazy_listener_that_runs_in_another_invocation(connected, slack):
+    it, started = Workspace(connected, slack, process_before_response=True), []
 
     class Remote(LazyListenerRunner):
         logger = it.app.logger
@@ -206,7 +200,7 @@ def test_a_lazy_listener_that_runs_in_another_invocation(service, slack):
         ack=lambda say: say("I have your question.") and None, lazy=[answer]
     )
     it.tell()
-    assert verdict(service, it.job_id) == "running"
+    assert verdict(connected, it.job_id) == "running"
     it.tell({"x-slack-bolt-lazy-only": "1", "x-slack-bolt-lazy-function-name": started[0]})
     assert it.verdict() == "delivered"
 

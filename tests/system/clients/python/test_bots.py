@@ -13,14 +13,8 @@ import pytest
 import slack_bots
 from aiosmtpd.controller import Controller
 from harness import client
-from harness.lasthop import Service, free_port
+from harness.lasthop import free_port
 from harness.promises import Run, answer_words, broken_promises, run_count
-
-
-@pytest.fixture
-def service(tmp_path):
-    with Service("serve", "--data", tmp_path / "data") as started:
-        yield started
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ from lasthop import _queueing
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
+def with_worker(tmp_path_factory):
     home = tmp_path_factory.mktemp("celery")
     with client.connected(home) as started, client.redis(home) as broker:
         app.conf.update(broker_url=broker, result_backend=broker)
@@ -81,86 +81,88 @@ def finished(service, job_id):
     ],
     ids=str,
 )
-def test_a_task_owes_its_result_to_the_callers_address(service, signature, outcome, expected):
+def test_a_task_owes_its_result_to_the_callers_address(with_worker, signature, outcome, expected):
     job_id = ask(signature)
-    assert finished(service, job_id) == outcome
-    comes_to(service, job_id, expected)
-    job = row(service, job_id)
+    assert finished(with_worker, job_id) == outcome
+    comes_to(with_worker, job_id, expected)
+    job = row(with_worker, job_id)
     assert (job["surface"], job["labels"]) == ("slack", {"team": "a"})
     assert [event["type"] for event in job["events"]].count("job_finished") == 1
 
 
 @pytest.mark.parametrize("signature", [quiet.s(), crash.s(), answer.s(), flaky.s(1)], ids=str)
-def test_a_task_with_no_address_owes_nothing(service, signature):
-    comes_to(service, signature.delay().id, "exempt")
+def test_a_task_with_no_address_owes_nothing(with_worker, signature):
+    comes_to(with_worker, signature.delay().id, "exempt")
 
 
-def test_a_task_that_a_task_publishes_is_not_owed_apart(service):
-    comes_to(service, ask(spawn.s("spawned")), "delivered")
-    assert verdict(service, "spawned") == "absent"
+def test_a_task_that_a_task_publishes_is_not_owed_apart(with_worker):
+    comes_to(with_worker, ask(spawn.s("spawned")), "delivered")
+    assert verdict(with_worker, "spawned") == "absent"
 
 
 @pytest.mark.parametrize(
     "signature", [die.s(), quiet.s() | die.s(), hang.s().set(time_limit=1)], ids=str
 )
-def test_a_killed_child_leaves_an_abandoned_job_at_once(service, signature):
-    comes_to(service, ask(signature), "abandoned")
+def test_a_killed_child_leaves_an_abandoned_job_at_once(with_worker, signature):
+    comes_to(with_worker, ask(signature), "abandoned")
 
 
-def test_a_task_that_no_worker_takes_is_known(service):
-    assert verdict(service, ask(answer.s(), queue="unread")) == "running"
+def test_a_task_that_no_worker_takes_is_known(with_worker):
+    assert verdict(with_worker, ask(answer.s(), queue="unread")) == "running"
 
 
-def test_a_revoked_or_expired_task_is_an_orphan(service):
+def test_a_revoked_or_expired_task_is_an_orphan(with_worker):
     running = ask(hang.s())
 
     def has_started():
-        return any(it["type"] == "heartbeat" and "worker" in it for it in events(service, running))
+        return any(
+            it["type"] == "heartbeat" and "worker" in it for it in events(with_worker, running)
+        )
 
     wait_for(has_started, "the task to start")
     app.control.revoke(running, terminate=True, reply=True, limit=1, timeout=90)
     app.control.revoke("revoked", reply=True, limit=1, timeout=90)
     for job_id in running, ask(answer.s(), task_id="revoked"), ask(answer.s(), expires=-1):
-        assert finished(service, job_id) == "incomplete"
-        assert verdict(service, job_id) == "not_attempted"
+        assert finished(with_worker, job_id) == "incomplete"
+        assert verdict(with_worker, job_id) == "not_attempted"
 
 
-def test_a_task_that_runs_in_its_caller(service):
+def test_a_task_that_runs_in_its_caller(with_worker):
     with lasthop.address("slack", "C1"):
         job_id = flaky.apply([1]).id
-    assert verdict(service, job_id) == "delivered" and lasthop.current() is None
+    assert verdict(with_worker, job_id) == "delivered" and lasthop.current() is None
 
 
-def test_a_task_that_a_job_publishes_sends_for_that_job(service):
+def test_a_task_that_a_job_publishes_sends_for_that_job(with_worker):
     server = Controller(Sink(), hostname="127.0.0.1", port=free_port())
     server.start()
     with lasthop.job("report", final_surface="email") as job:
         (quiet.s() | mail.s(server.port)).delay()
-    comes_to(service, job.id, "delivered")
+    comes_to(with_worker, job.id, "delivered")
     server.stop()
 
 
 @pytest.mark.parametrize("tasks", [[crash], [quiet, crash]], ids=["first", "second"])
-def test_the_crash_of_a_task_that_a_job_queued_is_its_failure(service, tasks):
+def test_the_crash_of_a_task_that_a_job_queued_is_its_failure(with_worker, tasks):
     with lasthop.job("report", final_surface="email", deliver_by=-1) as job:
         for task in tasks:
             task.apply_async(countdown=0)
             if task is quiet:
-                finished(service, job.id)
-    wait_for(lambda: row(service, job.id)["outcome"] == "failed", "the failure")
-    assert row(service, job.id)["next_action"] == "reconcile"
+                finished(with_worker, job.id)
+    wait_for(lambda: row(with_worker, job.id)["outcome"] == "failed", "the failure")
+    assert row(with_worker, job.id)["next_action"] == "reconcile"
 
 
-def test_a_caller_that_declares_its_result_after_queueing_is_no_second_run(service):
+def test_a_caller_that_declares_its_result_after_queueing_is_no_second_run(with_worker):
     with lasthop.job("report", final_surface="slack") as job:
         quiet.delay()
-        finished(service, job.id)
+        finished(with_worker, job.id)
         job.finish(result="the report")
         job.send("slack").delivered()
-    assert verdict(service, job.id) == "delivered"
+    assert verdict(with_worker, job.id) == "delivered"
 
 
-def test_a_sender_with_a_countdown_keeps_its_job_from_being_overdue(service):
+def test_a_sender_with_a_countdown_keeps_its_job_from_being_overdue(with_worker):
     tomorrow = datetime.now(UTC) + timedelta(days=1)
     with lasthop.job("report", final_surface="email") as alone:
         answer.apply_async(eta=tomorrow)
@@ -171,21 +173,21 @@ def test_a_sender_with_a_countdown_keeps_its_job_from_being_overdue(service):
     with lasthop.job("report", final_surface="email") as early:
         early.finish(result="the report")
         answer.apply_async(eta=tomorrow)
-    finished(service, second.id)
-    assert verdict(service, alone.id) == "running"
+    finished(with_worker, second.id)
+    assert verdict(with_worker, alone.id) == "running"
     for job in alone, second, early:
-        found = row(service, job.id)
+        found = row(with_worker, job.id)
         assert found["next_action"] == "wait" and datetime.fromisoformat(found["due_at"]) > tomorrow
 
 
-def test_a_caller_that_is_still_at_work_keeps_its_job_from_being_overdue(service, monkeypatch):
+def test_a_caller_that_is_still_at_work_keeps_its_job_from_being_overdue(with_worker, monkeypatch):
     monkeypatch.setattr(_queueing, "CALLER_MICROS", 0)
-    lasthop.configure(url=service.url, heartbeat=0.1)
+    lasthop.configure(url=with_worker.url, heartbeat=0.1)
     later = datetime.now(UTC) + timedelta(minutes=59)
     try:
         with lasthop.job("report", final_surface="email") as job:
             quiet.delay()
-            finished(service, job.id)
-            wait_for(lambda: row(service, job.id)["due_at"] > later.isoformat(), "a later time")
+            finished(with_worker, job.id)
+            wait_for(lambda: row(with_worker, job.id)["due_at"] > later.isoformat(), "a later time")
     finally:
-        lasthop.configure(url=service.url)
+        lasthop.configure(url=with_worker.url)

@@ -23,12 +23,10 @@ class State(TypedDict):
     said: Annotated[list, operator.add]
 
 
-@pytest.fixture(scope="module")
-def service(tmp_path_factory):
+@pytest.fixture(scope="module", autouse=True)
+def instrumented():
     langgraph.instrument()
     slack.instrument()
-    with client.connected(tmp_path_factory.mktemp("graphs")) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -83,30 +81,32 @@ def verdicts(service, name):
     return [verdict(service, it["id"]) for it in (job, *service.sql(asked))]
 
 
-def test_a_run_with_no_address_owes_nothing(service, name, invoke, post):
+def test_a_run_with_no_address_owes_nothing(connected, name, invoke, post):
     assert invoke(graph(name, work), {"said": []}) == {"said": ["worked"]}
     invoke(graph(f"{name}-sends", lambda state: post("hello") and None), {"said": []})
-    assert verdicts(service, name) == verdicts(service, f"{name}-sends") == ["exempt"]
+    assert verdicts(connected, name) == verdicts(connected, f"{name}-sends") == ["exempt"]
 
 
-def test_a_run_with_an_address_is_delivered_by_a_node_or_by_its_caller(service, name, invoke, post):
+def test_a_run_with_an_address_is_delivered_by_a_node_or_by_its_caller(
+    connected, name, invoke, post
+):
     with thread():
         invoke(graph(f"{name}-node", work, lambda state: post(state) and None), {"said": []})
     with thread():
         post(invoke(graph(f"{name}-caller", work), {"said": []}))
     with thread():
         invoke(graph(f"{name}-lost", work), {"said": []})
-    found = [verdicts(service, f"{name}-{it}") for it in ("node", "caller", "lost")]
+    found = [verdicts(connected, f"{name}-{it}") for it in ("node", "caller", "lost")]
     assert found == [["delivered"], ["delivered"], ["not_attempted"]]
 
 
-def test_a_run_in_a_job_sends_for_that_job(service, name, invoke, post):
+def test_a_run_in_a_job_sends_for_that_job(connected, name, invoke, post):
     with thread(), lasthop.job("reply") as job:
         invoke(graph(name, lambda state: post(state) and None), {"said": []})
-    assert [verdict(service, job.id), *verdicts(service, name)] == ["delivered", "exempt"]
+    assert [verdict(connected, job.id), *verdicts(connected, name)] == ["delivered", "exempt"]
 
 
-def test_a_failure_is_raised_and_a_resume_is_a_new_try(service, name, config, invoke, post):
+def test_a_failure_is_raised_and_a_resume_is_a_new_try(connected, name, config, invoke, post):
     errors = [KeyError()]
 
     def flaky(state):
@@ -116,16 +116,16 @@ def test_a_failure_is_raised_and_a_resume_is_a_new_try(service, name, config, in
     flow = graph(name, work, flaky, checkpointer=InMemorySaver())
     with thread() as address, pytest.raises(KeyError):
         invoke(flow, {"said": []}, config)
-    assert row(service, address.job.id)["outcome"] == "failed"
+    assert row(connected, address.job.id)["outcome"] == "failed"
     with thread():
         post(invoke(flow, None, config))
-    assert verdicts(service, name) == ["delivered"]
-    assert row(service, address.job.id)["outcome"] == "complete"
+    assert verdicts(connected, name) == ["delivered"]
+    assert row(connected, address.job.id)["outcome"] == "complete"
 
 
 @pytest.mark.parametrize("nested", [False, True])
 def test_each_interrupt_is_a_question_that_a_resume_answers(
-    service, name, config, invoke, post, nested
+    connected, name, config, invoke, post, nested
 ):
     asking = ask("Which region?", "Sure?")
     flow = graph(
@@ -133,31 +133,31 @@ def test_each_interrupt_is_a_question_that_a_resume_answers(
     )
     with thread():
         post(invoke(flow, {"said": []}, config)["__interrupt__"])
-    assert verdicts(service, name) == ["running", "running"]
-    assert "Which region?" in [it["summary"] for it in service.query("waiting")]
+    assert verdicts(connected, name) == ["running", "running"]
+    assert "Which region?" in [it["summary"] for it in connected.query("waiting")]
     invoke(flow, None, config)
-    assert verdicts(service, name) == ["running", "running"]
+    assert verdicts(connected, name) == ["running", "running"]
     invoke(flow, Command(resume="eu"), config)
-    assert verdicts(service, name) == ["running", "seen", "running"]
+    assert verdicts(connected, name) == ["running", "seen", "running"]
     with thread():
         result = invoke(flow, Command(resume="yes"), config)
         assert result["said"][-2:] == ["eu", "yes"]
-        assert verdicts(service, name) == ["running", "seen", "seen"]
+        assert verdicts(connected, name) == ["running", "seen", "seen"]
         post(result)
-    assert verdicts(service, name) == ["delivered", "seen", "seen"]
+    assert verdicts(connected, name) == ["delivered", "seen", "seen"]
 
 
-def test_a_question_that_a_node_posts_is_not_the_result(service, name, config, invoke, post):
+def test_a_question_that_a_node_posts_is_not_the_result(connected, name, config, invoke, post):
     flow = graph(name, lambda _: post("Which?") and None, ask("?"), checkpointer=InMemorySaver())
     with thread():
         invoke(flow, {"said": []}, config)
         invoke(flow, Command(resume="this"), config)
-    assert verdicts(service, name) == ["unknown", "seen"]
+    assert verdicts(connected, name) == ["unknown", "seen"]
 
 
 @pytest.mark.parametrize("answers, expected", [(False, "unknown"), (True, "delivered")])
 def test_a_question_that_a_resumed_node_posts_again_is_not_the_result(
-    service, name, config, invoke, post, answers, expected
+    connected, name, config, invoke, post, answers, expected
 ):
     def node(state):
         post(f"Which region is {name} in?")
@@ -169,69 +169,72 @@ def test_a_question_that_a_resumed_node_posts_again_is_not_the_result(
     for input in {"said": []}, Command(resume="eu"):
         with thread():
             invoke(flow, input, config)
-    assert verdicts(service, name) == [expected, "seen"]
+    assert verdicts(connected, name) == [expected, "seen"]
 
 
-def test_two_graphs_in_one_block_are_one_job(service, name, invoke, post):
+def test_two_graphs_in_one_block_are_one_job(connected, name, invoke, post):
     with thread():
         invoke(graph(name, work), {"said": []})
         post(invoke(graph(name, work), {"said": []}))
-    assert verdicts(service, name) == ["delivered"]
+    assert verdicts(connected, name) == ["delivered"]
 
 
-def test_a_stream_that_is_read_outside_its_block_is_still_owed(service, name):
+def test_a_stream_that_is_read_outside_its_block_is_still_owed(connected, name):
     with thread() as address:
         chunks = graph(name, work).stream({"said": []})
     with thread() as unread:
         graph("unread", work).stream({"said": []})
-    assert verdict(service, address.job.id) == "running"
+    assert verdict(connected, address.job.id) == "running"
     list(chunks)
-    assert verdicts(service, name) == [verdict(service, unread.job.id)] == ["not_attempted"]
+    assert verdicts(connected, name) == [verdict(connected, unread.job.id)] == ["not_attempted"]
 
 
-def test_a_job_may_do_without_a_graph_that_fails(service, name, post):
+def test_a_job_may_do_without_a_graph_that_fails(connected, name, post):
     with lasthop.job("reply", origin_surface="slack", origin_thread="C1/1700.1") as job:
         with pytest.raises(KeyError):
             graph(name, lambda state: state["missing"]).invoke({"said": []})
         post("the answer")
-    assert (verdict(service, job.id), row(service, job.id)["outcome"]) == ("delivered", "complete")
+    assert (verdict(connected, job.id), row(connected, job.id)["outcome"]) == (
+        "delivered",
+        "complete",
+    )
 
 
-def test_a_resume_answers_only_the_interrupts_that_it_names(service, name, config, invoke):
+def test_a_resume_answers_only_the_interrupts_that_it_names(connected, name, config, invoke):
     flow = graph(name, ask("a"), ask(("b", 2)), parallel=True, checkpointer=InMemorySaver())
     first, second = invoke(flow, {"said": []}, config)["__interrupt__"]
     invoke(flow, Command(resume={first.id: 1}), config)
-    assert sorted(verdicts(service, name)) == ["running", "running", "seen"]
+    assert sorted(verdicts(connected, name)) == ["running", "running", "seen"]
     invoke(flow, Command(resume={second.id: 2}), config)
-    assert verdicts(service, name) == ["exempt", "seen", "seen"]
-    [job] = service.sql(f"SELECT id FROM jobs WHERE job_name = '{name}'")
+    assert verdicts(connected, name) == ["exempt", "seen", "seen"]
+    [job] = connected.sql(f"SELECT id FROM jobs WHERE job_name = '{name}'")
     answers = f"FROM events WHERE type = 'job_finished' AND job_id LIKE '{job['id']}/%'"
-    assert service.sql(f"SELECT count(*) AS n {answers}") == [{"n": 2}]
+    assert connected.sql(f"SELECT count(*) AS n {answers}") == [{"n": 2}]
 
 
-def test_a_breakpoint_is_a_question_even_if_the_state_is_edited(service, name, config, invoke):
+def test_a_breakpoint_is_a_question_even_if_the_state_is_edited(connected, name, config, invoke):
     flow = graph(name, work, work, interrupt_before=["n1"], checkpointer=InMemorySaver())
     invoke(flow, {"said": []}, config)
-    assert verdicts(service, name) == ["running", "running"]
+    assert verdicts(connected, name) == ["running", "running"]
     flow.update_state(config, {"said": ["edited"]})
     invoke(flow, None, config)
-    assert verdicts(service, name) == ["exempt", "seen"]
+    assert verdicts(connected, name) == ["exempt", "seen"]
 
 
-def test_a_stream_that_is_left_early(service, name, config, post):
+def test_a_stream_that_is_left_early(connected, name, config, post):
     flow = graph(name, ask("?"), checkpointer=InMemorySaver())
     with thread():
         for chunk in flow.stream({"said": []}, config):
             assert "__interrupt__" in chunk
             break
-    assert verdicts(service, name) == ["running", "running"]
+    assert verdicts(connected, name) == ["running", "running"]
     with thread() as address:
         next(graph("left", lambda state: post(state) and None, work).stream({"said": []}))
-    assert verdict(service, address.job.id) == "delivered"
-    assert row(service, address.job.id)["outcome"] == "complete"
+    assert verdict(connected, address.job.id) == "delivered"
+    assert row(connected, address.job.id)["outcome"] == "complete"
 
 
-def test_each_turn_of_one_conversation_is_a_job(service, name, config):
+def test_each_turn_of_one_conversation_is_a_job(connected, name, config):
     @entrypoint(checkpointer=InMemorySaver())
     def turn(text):
         return lasthop.current().id
@@ -239,7 +242,7 @@ def test_each_turn_of_one_conversation_is_a_job(service, name, config):
     assert turn.invoke("one", config) != turn.invoke("two", config)
 
 
-def test_another_process_resumes_the_same_job(service, name, config, tmp_path):
+def test_another_process_resumes_the_same_job(connected, name, config, tmp_path):
     saver = SqliteSaver(sqlite3.connect(tmp_path / "saved", check_same_thread=False))
     with thread():
         graph(name, ask("?"), checkpointer=saver).invoke({"said": []}, config)
@@ -249,20 +252,20 @@ with SqliteSaver.from_conn_string({str(tmp_path / "saved")!r}) as saver:
     graph({name!r}, ask("?"), checkpointer=saver).invoke(Command(resume=1), {config!r})
 lasthop.flush(90)
 """
-    client.python(script, {"LASTHOP_URL": service.url})
-    assert verdicts(service, name) == ["not_attempted", "seen"]
+    client.python(script, {"LASTHOP_URL": connected.url})
+    assert verdicts(connected, name) == ["not_attempted", "seen"]
 
 
-def test_a_question_that_nobody_answers_is_abandoned(service, name, config):
+def test_a_question_that_nobody_answers_is_abandoned(connected, name, config):
     langgraph.instrument(answer_within=0)
     try:
         graph(name, ask("?"), checkpointer=InMemorySaver()).invoke({"said": []}, config)
     finally:
         langgraph.instrument()
-    assert verdicts(service, name) == ["abandoned", "abandoned"]
+    assert verdicts(connected, name) == ["abandoned", "abandoned"]
 
 
-def test_the_interrupt_of_a_graph_that_a_node_runs_apart_is_not_the_runs(service, name, config):
+def test_the_interrupt_of_a_graph_that_a_node_runs_apart_is_not_the_runs(connected, name, config):
     other = graph(name, ask("?"), checkpointer=InMemorySaver())
     graph(name, lambda _: other.invoke({"said": []}, config) and None).invoke({"said": []})
-    assert verdicts(service, name) == ["exempt"]
+    assert verdicts(connected, name) == ["exempt"]

@@ -11,7 +11,7 @@ import aiosmtplib
 import lasthop
 import pytest
 from aiosmtpd.controller import Controller
-from harness import client, postfix
+from harness import postfix
 from harness.client import row, verdict
 from harness.lasthop import free_port, wait_for
 from harness.lasthop import lasthop as command
@@ -39,12 +39,6 @@ class Mailboxes:
         if "drop@example.com" in envelope.rcpt_tos:
             server.transport.abort()
         return "250 OK"
-
-
-@pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    with client.connected(tmp_path_factory.mktemp("mail")) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -92,21 +86,21 @@ def mail(port, names, is_async=False):
     ],
 )
 @pytest.mark.parametrize("is_async", [False, True])
-def test_what_a_mail_comes_to(service, server, owed, recipients, expected, is_async):
+def test_what_a_mail_comes_to(connected, server, owed, recipients, expected, is_async):
     integration.instrument()
     async_integration.instrument()
     with report(owed) as job:
         mail(server.port, recipients, is_async)
-    found = row(service, job.id)
+    found = row(connected, job.id)
     assert (found["reason"], found["next_action"]) == expected
     assert set(found["findings"]) <= {"late_delivery"}
 
 
-def test_a_server_that_closes_takes_the_mail_for_nobody(service, server):
+def test_a_server_that_closes_takes_the_mail_for_nobody(connected, server):
     integration.instrument()
     with report("ann") as job:
         mail(server.port, "ann closing")
-    assert verdict(service, job.id) == "send_failed"
+    assert verdict(connected, job.id) == "send_failed"
 
 
 @pytest.mark.parametrize(
@@ -118,18 +112,18 @@ def test_a_server_that_closes_takes_the_mail_for_nobody(service, server):
         ("message-id:\r\n <own@example.com>\r\n\r\nText", "<own@example.com>"),
     ],
 )
-def test_a_mail_has_one_message_id_and_is_otherwise_unchanged(service, server, given, kept):
+def test_a_mail_has_one_message_id_and_is_otherwise_unchanged(connected, server, given, kept):
     integration.instrument()
     with report("ann") as job, connect(server.port) as smtp:
         assert smtp.sendmail("reports@example.com", "Ann <ann@example.com>", msg=given) == {}
     arrived = server.handler.mails[-1]
     [message_id] = map(str.strip, arrived.get_all("Message-ID"))
     assert arrived.get_payload() == "Text\r\n" and kept in (None, message_id)
-    [copy] = [it for it in row(service, job.id)["events"] if it["type"] == "delivered"]
+    [copy] = [it for it in row(connected, job.id)["events"] if it["type"] == "delivered"]
     assert (copy["message_id"], copy["thread"]) == (message_id, "ann@example.com")
 
 
-def test_a_mail_outside_a_job_is_left_alone(service, server):
+def test_a_mail_outside_a_job_is_left_alone(connected, server):
     integration.instrument()
     mail(server.port, "ann")
     assert "Message-ID" not in server.handler.mails[-1]
@@ -137,7 +131,7 @@ def test_a_mail_outside_a_job_is_left_alone(service, server):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="Postfix starts only as root")
 @pytest.mark.parametrize("expect_receipts, before", [(True, "unknown"), (False, "delivered")])
-def test_postfixs_receipts_find_the_mail(service, expect_receipts, before):
+def test_postfixs_receipts_find_the_mail(connected, expect_receipts, before):
     integration.instrument(expect_receipts=expect_receipts)
     with postfix.running() as relay:
         jobs = []
@@ -145,9 +139,9 @@ def test_postfixs_receipts_find_the_mail(service, expect_receipts, before):
             with lasthop.job("r", final_surface="email", final_thread=f"{name}@example.com") as job:
                 mail(relay.port, name)
             jobs.append(job.id)
-        assert [verdict(service, job) for job in jobs] == [before, before]
+        assert [verdict(connected, job) for job in jobs] == [before, before]
         wait_for(lambda: relay.log.read_text().count(": removed") == 3, "the queue to empty")
         zone = "--timezone", "Asia/Tokyo"
-        command("emit", "--url", service.url, "--from", "postfix", *zone, relay.log)
-    assert [verdict(service, job) for job in jobs] == ["delivered", "send_failed"]
-    assert row(service, jobs[0])["confirmed_by"] == "postfix"
+        command("emit", "--url", connected.url, "--from", "postfix", *zone, relay.log)
+    assert [verdict(connected, job) for job in jobs] == ["delivered", "send_failed"]
+    assert row(connected, jobs[0])["confirmed_by"] == "postfix"

@@ -24,12 +24,11 @@ from slack_sdk.webhook.async_client import AsyncWebhookClient
 SEND_ERRORS = SlackApiError, OSError, aiohttp.ClientError
 
 
-@pytest.fixture(scope="module")
-def service(tmp_path_factory):
+@pytest.fixture(scope="module", autouse=True)
+def instrumented():
+    """A second call must change nothing."""
     integration.instrument()
     integration.instrument()
-    with client.connected(tmp_path_factory.mktemp("slack")) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -86,11 +85,11 @@ def reply(channel, **more):
         (["drop", "not_in_channel"], True, 1, "unknown blind_resend"),
     ],
 )
-def test_what_a_post_comes_to(service, slack, channel, call, faults, retries, posted, expected):
+def test_what_a_post_comes_to(connected, slack, channel, call, faults, retries, posted, expected):
     slack.faults[channel] = list(faults)
     with reply(channel) as job, suppress(*SEND_ERRORS):
         call(channel=channel, thread_ts="1700.1", retries=retries)
-    assert verdict(service, job.id) == expected
+    assert verdict(connected, job.id) == expected
     assert [it["channel"] for it in slack.messages].count(channel) == posted
 
 
@@ -99,17 +98,17 @@ def test_what_a_post_comes_to(service, slack, channel, call, faults, retries, po
     [("is_archived", "escalate"), ("never_heard_of", "escalate"), ("ratelimited", "reconcile")],
 )
 def test_only_a_refusal_that_is_known_to_pass_is_not_permanent(
-    service, slack, channel, call, fault, action
+    connected, slack, channel, call, fault, action
 ):
     slack.faults[channel] = [fault]
     job = reply(channel, failure_policy="retry", deliver_by=-1)
     with job, pytest.raises(SlackApiError):
         job.finish()
         call(channel=channel, thread_ts="1700.1")
-    assert row(service, job.id)["next_action"] == action
+    assert row(connected, job.id)["next_action"] == action
 
 
-def test_the_place_is_where_slack_says_that_it_went(service, slack, channel, call):
+def test_the_place_is_where_slack_says_that_it_went(connected, slack, channel, call):
     by_name = f"#{channel[1:].lower()}"
     with reply(channel) as named:
         call(channel=by_name, thread_ts="1700.1")
@@ -120,11 +119,11 @@ def test_the_place_is_where_slack_says_that_it_went(service, slack, channel, cal
     slack.faults[by_name] = ["drop"]
     with reply(channel) as dropped, pytest.raises(SEND_ERRORS):
         call(channel=by_name, thread_ts="1700.1")
-    verdicts = [verdict(service, job.id) for job in (named, top_level, deleted, dropped)]
+    verdicts = [verdict(connected, job.id) for job in (named, top_level, deleted, dropped)]
     assert verdicts == ["delivered", "misrouted", "misrouted", "unknown"]
 
 
-def test_a_note_does_not_pass_for_the_result_or_for_word_of_a_failure(service, channel, call):
+def test_a_note_does_not_pass_for_the_result_or_for_word_of_a_failure(connected, channel, call):
     def post(text):
         call(channel=channel, thread_ts="1700.1", text=text)
 
@@ -166,7 +165,7 @@ def test_a_note_does_not_pass_for_the_result_or_for_word_of_a_failure(service, c
         crashed: "wrong_content",
         apologised: "delivered",
     }
-    assert [verdict(service, job.id) for job in expected] == list(expected.values())
+    assert [verdict(connected, job.id) for job in expected] == list(expected.values())
 
 
 @pytest.mark.parametrize(
@@ -174,7 +173,7 @@ def test_a_note_does_not_pass_for_the_result_or_for_word_of_a_failure(service, c
     [("1700.1", [], "delivered"), (None, [], "misrouted"), ("1700.1", ["no"], "partial")],
 )
 def test_an_edit_is_a_send_to_its_messages_thread(
-    service, slack, channel, call, thread, faults, expected
+    connected, slack, channel, call, thread, faults, expected
 ):
     with reply(channel) as job, suppress(SlackApiError):
         with lasthop.progress():
@@ -182,29 +181,29 @@ def test_an_edit_is_a_send_to_its_messages_thread(
         call("chat_update", channel=channel, ts=placeholder["ts"], text="the ans")
         slack.faults[channel] = list(faults)
         call("chat_update", channel=channel, ts=placeholder["ts"])
-    assert verdict(service, job.id) == expected
+    assert verdict(connected, job.id) == expected
 
 
-def test_sends_that_slack_does_not_place_or_promise(service, channel, call):
+def test_sends_that_slack_does_not_place_or_promise(connected, channel, call):
     with reply(channel) as hooked:
         call("webhook")
     with reply(channel) as ephemeral:
         call("chat_postEphemeral", channel=channel, thread_ts="1700.1", user="U1")
-    assert verdict(service, hooked.id) == "unknown"
+    assert verdict(connected, hooked.id) == "unknown"
     for job in hooked, ephemeral:
-        [attempt] = [it for it in row(service, job.id)["events"] if "labels" in it]
+        [attempt] = [it for it in row(connected, job.id)["events"] if "labels" in it]
         assert "lasthop_unwitnessable" in attempt["labels"]
-    assert verdict(service, ephemeral.id) == "unknown"
+    assert verdict(connected, ephemeral.id) == "unknown"
 
 
-def test_a_send_in_a_child_is_for_the_job_that_has_the_address(service, channel, call):
+def test_a_send_in_a_child_is_for_the_job_that_has_the_address(connected, channel, call):
     with reply(channel) as parent, lasthop.job("format") as child:
         call(channel=channel, thread_ts="1700.1")
-    assert (verdict(service, parent.id), verdict(service, child.id)) == ("delivered", "seen")
+    assert (verdict(connected, parent.id), verdict(connected, child.id)) == ("delivered", "seen")
 
 
 def test_reads_sends_outside_a_job_and_sends_reported_by_hand_are_left_alone(
-    service, channel, call
+    connected, channel, call
 ):
     with record() as events:
         call(channel=channel)
@@ -227,7 +226,7 @@ def in_a_thread(function, **arguments):
     thread.join()
 
 
-def test_an_address_may_be_a_user_or_a_name_that_slack_has_resolved(service, web, channel):
+def test_an_address_may_be_a_user_or_a_name_that_slack_has_resolved(connected, web, channel):
     user, name = f"U{channel[1:]}", f"#{channel[1:].lower()}"
     with lasthop.address("slack", user) as opened:
         direct = web.conversations_open(users=user)["channel"]["id"]
@@ -239,22 +238,22 @@ def test_an_address_may_be_a_user_or_a_name_that_slack_has_resolved(service, web
         web.chat_postMessage(channel=channel, text="the answer")
     with lasthop.address("slack", user) as another:
         web.chat_postMessage(channel="UOTHER", text="the answer")
-    verdicts = [verdict(service, it.job.id) for it in (opened, unresolved, resolved, another)]
+    verdicts = [verdict(connected, it.job.id) for it in (opened, unresolved, resolved, another)]
     assert verdicts == ["delivered", "unknown", "delivered", "misrouted"]
 
 
-def test_a_file_that_is_shared_with_several_channels(service, web, slack, channel):
+def test_a_file_that_is_shared_with_several_channels(connected, web, slack, channel):
     for shared, expected in [(["COTHER", channel], "delivered"), (["COTHER"], "misrouted")]:
         with lasthop.address("slack", channel) as block:
             web.files_upload_v2(content=b"1,2", filename="report.csv", channels=shared)
-        assert verdict(service, block.job.id) == expected
+        assert verdict(connected, block.job.id) == expected
     with lasthop.address("slack", channel) as block, suppress(FileNotFoundError):
         web.chat_postMessage(channel=channel, text="Here is the report:")
         web.files_upload_v2(file="/nowhere/report.csv", channel=channel)
-    assert verdict(service, block.job.id) == "partial"
+    assert verdict(connected, block.job.id) == "partial"
 
 
-def test_a_thread_sends_for_the_one_job_that_is_owed_there(service, web, channel):
+def test_a_thread_sends_for_the_one_job_that_is_owed_there(connected, web, channel):
     answer = {"channel": channel, "thread_ts": "1700.1", "text": "the answer"}
     with reply(channel) as ended:
         pass
@@ -265,11 +264,11 @@ def test_a_thread_sends_for_the_one_job_that_is_owed_there(service, web, channel
     with lasthop.address("slack", channel) as lost:
         pass
     web.chat_postMessage(channel=channel, text="Lunch is here.")
-    verdicts = [verdict(service, job.id) for job in (ended, first, second, lost.job)]
+    verdicts = [verdict(connected, job.id) for job in (ended, first, second, lost.job)]
     assert verdicts == ["delivered", "unknown", "unknown", "not_attempted"]
 
 
-def test_work_in_a_pool_keeps_its_job_open_and_may_fail_it(service, channel):
+def test_work_in_a_pool_keeps_its_job_open_and_may_fail_it(connected, channel):
     go = threading.Event()
     with ThreadPoolExecutor(1) as pool:
         with reply(channel) as handled, pytest.raises(KeyError):
@@ -278,22 +277,22 @@ def test_work_in_a_pool_keeps_its_job_open_and_may_fail_it(service, channel):
             pool.submit(lambda: go.wait() and {}["key"])
         with reply(channel) as cancelled:
             assert pool.submit(print).cancel()
-        assert verdict(service, forgotten.id) == "running"
+        assert verdict(connected, forgotten.id) == "running"
         go.set()
-    outcomes = [row(service, job.id)["outcome"] for job in (handled, forgotten, cancelled)]
+    outcomes = [row(connected, job.id)["outcome"] for job in (handled, forgotten, cancelled)]
     assert outcomes == ["complete", "failed", "complete"]
 
 
-def test_an_answer_that_is_deleted_later_is_lost(service, web, channel):
+def test_an_answer_that_is_deleted_later_is_lost(connected, web, channel):
     with reply(channel) as job:
         posted = web.chat_postMessage(channel=channel, thread_ts="1700.1", text="the answer")
     web.chat_update(channel=channel, ts=posted["ts"], text="the answer, corrected")
-    assert verdict(service, job.id) == "delivered"
+    assert verdict(connected, job.id) == "delivered"
     web.chat_delete(channel=channel, ts=posted["ts"])
-    assert verdict(service, job.id) == "send_failed"
+    assert verdict(connected, job.id) == "send_failed"
 
 
-def test_a_token_carries_a_declared_result_and_none_of_its_text(service, web, channel):
+def test_a_token_carries_a_declared_result_and_none_of_its_text(connected, web, channel):
     halves = "This is the confidential first half. ", "And this is the second half of it."
     for count, expected in [(1, "partial"), (2, "delivered")]:
         with reply(channel) as job:
@@ -304,11 +303,11 @@ def test_a_token_carries_a_declared_result_and_none_of_its_text(service, web, ch
         with lasthop.resume(token):
             for half in halves[:count]:
                 web.chat_postMessage(channel=channel, thread_ts="1700.1", text=f"*{half}*")
-        assert verdict(service, job.id) == expected
-        assert "onfidential" not in str(row(service, job.id))
+        assert verdict(connected, job.id) == expected
+        assert "onfidential" not in str(row(connected, job.id))
 
 
-def test_another_process_knows_a_placeholder_from_the_spools_directory(service, slack, tmp_path):
+def test_another_process_knows_a_placeholder_from_the_spools_directory(connected, slack, tmp_path):
     script = f"""from lasthop.integrations import slack
 from slack_sdk import WebClient
 slack.instrument()
@@ -317,8 +316,8 @@ with lasthop.address("slack", "CSTOCK", job_id=NAME):
         WebClient(base_url={slack.url!r}).chat_postMessage(channel="CSTOCK", text=text)
 lasthop.flush(90)
 """
-    env = {"LASTHOP_URL": service.url, "LASTHOP_SPOOL": str(tmp_path)}
+    env = {"LASTHOP_URL": connected.url, "LASTHOP_SPOOL": str(tmp_path)}
     for name, texts in [("taught", ["Hetkinen", "the answer"]), ("silent", ["Hetkinen"])]:
         client.python(f"NAME, TEXTS = {name!r}, {texts!r}\n{script}", env)
-    assert [verdict(service, it) for it in ("taught", "silent")] == ["delivered", "unknown"]
+    assert [verdict(connected, it) for it in ("taught", "silent")] == ["delivered", "unknown"]
     assert b"etkinen" not in (tmp_path / "placeholders").read_bytes()

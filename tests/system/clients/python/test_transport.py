@@ -20,20 +20,13 @@ def reply(job_id):
 
 
 @pytest.fixture
-def service(tmp_path):
-    env = {"LASTHOP_WRITE_TOKEN": "a-write-token-of-some-length"}
-    with Service("serve", "--data", tmp_path / "data", env=env) as started:
-        yield started
-
-
-@pytest.fixture
 def spool(tmp_path):
     return tmp_path / "spool"
 
 
 @pytest.fixture
-def env(service, spool):
-    return service.env | {"LASTHOP_URL": service.url, "LASTHOP_SPOOL": str(spool)}
+def env(with_token, spool):
+    return with_token.env | {"LASTHOP_URL": with_token.url, "LASTHOP_SPOOL": str(spool)}
 
 
 def states(service):
@@ -72,14 +65,14 @@ def test_pip_installs_it_from_git_with_its_types_and_nothing_else(tmp_path, tmp_
     subprocess.run([sys.executable, "-Sc", script], cwd=tmp_path, env=environment(), check=True)
 
 
-def test_events_leave_at_exit_even_from_a_later_exit_handler(service, env):
+def test_events_leave_at_exit_even_from_a_later_exit_handler(with_token, env):
     done = python(f"import atexit{REPLY}atexit.register(reply, 'last')\nreply('first')", env)
     finish_sending(env)
-    assert states(service) == dict.fromkeys(["first", "last"], "delivered_not_seen")
+    assert states(with_token) == dict.fromkeys(["first", "last"], "delivered_not_seen")
     assert done.stderr == ""
 
 
-def test_a_forked_child_reports_its_own_jobs_and_not_its_parents(service, env):
+def test_a_forked_child_reports_its_own_jobs_and_not_its_parents(with_token, env):
     script = f"""import multiprocessing, os, sys{REPLY}
 with lasthop.job("parent", job_id="parent", origin_surface="slack"):
     child = multiprocessing.get_context("fork").Process(target=reply, args=["process"])
@@ -93,48 +86,48 @@ with lasthop.job("parent", job_id="parent", origin_surface="slack"):
 """
     python(script, env)
     finish_sending(env)
-    found = states(service)
+    found = states(with_token)
     assert found.pop("parent") == "never_delivered" and "process" in found
     assert list(found.values()) == 3 * ["delivered_not_seen"]
-    events = {(it["type"], it["occurred_at"]) for it in service.job("parent")["events"]}
+    events = {(it["type"], it["occurred_at"]) for it in with_token.job("parent")["events"]}
     assert sorted(kind for kind, _ in events) == ["job_finished", "job_started"]
 
 
-def test_a_job_beats_while_it_runs_and_is_abandoned_once_killed(service, env):
+def test_a_job_beats_while_it_runs_and_is_abandoned_once_killed(with_token, env):
     script = "lasthop.configure(heartbeat=0.2)\nwith lasthop.job('long', job_id='long'): input()"
     with start(script, env) as process:
-        wait_for(lambda: (service.job("long") or {}).get("events_total", 0) > 3, "heartbeats")
+        wait_for(lambda: (with_token.job("long") or {}).get("events_total", 0) > 3, "heartbeats")
         process.kill()
-    wait_for(lambda: states(service) == {"long": "abandoned"}, "the lease to end")
+    wait_for(lambda: states(with_token) == {"long": "abandoned"}, "the lease to end")
 
 
-def test_the_next_process_sends_what_an_outage_left(service, env, spool):
-    service.stop()
+def test_the_next_process_sends_what_an_outage_left(with_token, env, spool):
+    with_token.stop()
     done = python(f"{REPLY}for number in range(3000): reply(number)", env)
     assert done.stderr.count("Lasthop is down") == 1 and spool.stat().st_mode & 0o77 == 0
     assert len({json.dumps(event) for event in spooled(spool)}) == 12_000
     (spool / "notes.jsonl").write_text("{}")
-    service.start()
+    with_token.start()
     finish_sending(env)
-    assert states(service) == dict.fromkeys(map(str, range(3000)), "delivered_not_seen")
+    assert states(with_token) == dict.fromkeys(map(str, range(3000)), "delivered_not_seen")
     assert [file.name for file in spool.iterdir()] == ["notes.jsonl"]
 
 
 def test_a_running_process_sends_its_spool_and_renews_its_lease_after_an_outage(
-    service, env, spool
+    with_token, env, spool
 ):
-    service.stop()
+    with_token.stop()
     script = f"{REPLY}with lasthop.job('long', job_id='long'):\n while True: reply(input())"
     with start(script, env) as process:
         for name in "abc":
             print(name, file=process.stdin, flush=True)
             wait_for(lambda name=name: f'"job_id":"{name}"' in text_of(spool), "the spool")
         wait_for(lambda: len(list(spool.iterdir())) == 1, "a trickle to make one file")
-        service.start()
+        with_token.start()
         wait_for(lambda: not list(spool.iterdir()), "the spool to be sent")
         process.kill()
-    assert states(service) == {"long": "running"} | dict.fromkeys("abc", "delivered_not_seen")
-    assert service.job("long")["events"][-1]["type"] == "heartbeat"
+    assert states(with_token) == {"long": "running"} | dict.fromkeys("abc", "delivered_not_seen")
+    assert with_token.job("long")["events"][-1]["type"] == "heartbeat"
 
 
 def text_of(spool):
@@ -143,30 +136,30 @@ def text_of(spool):
     ).stdout.decode()
 
 
-def test_the_command_and_the_client_share_the_default_spool(service):
-    env = service.env | {"LASTHOP_URL": service.url + "/"}
-    service.stop()
+def test_the_command_and_the_client_share_the_default_spool(with_token):
+    env = with_token.env | {"LASTHOP_URL": with_token.url + "/"}
+    with_token.stop()
     python(f"{REPLY}reply('from-python')", env)
-    service.start()
+    with_token.start()
     with Service("demo") as other:
         lasthop("emit", "heartbeat", "--job-id", "x", "--url", other.url)
         assert other.job("from-python") is None
     lasthop("emit", env=env)
-    assert states(service) == {"from-python": "delivered_not_seen"}
+    assert states(with_token) == {"from-python": "delivered_not_seen"}
 
-    service.stop()
+    with_token.stop()
     lasthop("run", "--name", "n", "--job-id", "from-run", "true", env=env)
-    service.start()
+    with_token.start()
     finish_sending(env)
-    assert states(service)["from-run"] == "never_delivered"
+    assert states(with_token)["from-run"] == "never_delivered"
 
 
-def test_a_wrong_token_loses_nothing(service, env):
+def test_a_wrong_token_loses_nothing(with_token, env):
     done = python(f"{REPLY}reply('kept')", env | {"LASTHOP_WRITE_TOKEN": "hush"})
     assert "LASTHOP_WRITE_TOKEN" in done.stderr and "hush" not in done.stderr
     assert "refused the token" in done.stderr and "is down" not in done.stderr
     finish_sending(env)
-    assert states(service) == {"kept": "delivered_not_seen"}
+    assert states(with_token) == {"kept": "delivered_not_seen"}
 
 
 @pytest.mark.parametrize("url", ["ann:hush@127.0.0.1", "http://[", "http://ann:hush@127.0.0.1:{}"])
@@ -201,34 +194,34 @@ def test_a_server_that_hangs_does_not_keep_the_process(spool):
     assert len(spooled(spool)) == 4 and done.stderr == ""
 
 
-def test_a_full_spool_stops_growing_and_shows_as_an_orphan(service, env, spool):
-    service.stop()
+def test_a_full_spool_stops_growing_and_shows_as_an_orphan(with_token, env, spool):
+    with_token.stop()
     spool.mkdir()
     with (filler := spool / "0000000000001-filler.jsonl").open("w") as file:
         file.truncate(64 << 20)
     done = python(f"{REPLY}reply('dropped')", env)
     assert done.stderr.count("is full") == 1
     filler.unlink()
-    assert [file.name for file in spool.iterdir()] == [f"lost@127.0.0.1_{service.port}.jsonl"]
-    service.start()
+    assert [file.name for file in spool.iterdir()] == [f"lost@127.0.0.1_{with_token.port}.jsonl"]
+    with_token.start()
     finish_sending(env)
-    assert service.sql("SELECT job_name, state FROM jobs") == [
+    assert with_token.sql("SELECT job_name, state FROM jobs") == [
         {"job_name": "lasthop-events-lost", "state": "never_delivered"}
     ]
 
 
-def test_events_that_could_not_be_spooled_show_as_an_orphan(service, env, spool):
-    service.stop()
+def test_events_that_could_not_be_spooled_show_as_an_orphan(with_token, env, spool):
+    with_token.stop()
     spool.write_text("not a directory")
     with start(f"{REPLY}reply('dropped')\ninput()", env) as process:
         wait_for(lambda: "being dropped" in process.stderr.readline(), "the error")
-        service.start()
-        wait_for(lambda: states(service), "the note of the loss")
+        with_token.start()
+        wait_for(lambda: states(with_token), "the note of the loss")
         process.kill()
-    assert [it.startswith("lasthop-events-lost") for it in states(service)] == [True]
+    assert [it.startswith("lasthop-events-lost") for it in states(with_token)] == [True]
 
 
-def test_a_bad_event_is_told_of_and_holds_up_no_other(service, env):
+def test_a_bad_event_is_told_of_and_holds_up_no_other(with_token, env):
     script = f"""{REPLY}
 lasthop.job("n", job_id="bad", notify="sometimes", orign_surface="slack").finish()
 lasthop.job("n", job_id="huge", labels={{"text": "x" * 20_000_000}})
@@ -237,5 +230,5 @@ lasthop.flush(90)
 """
     done = python(script, env)
     assert "notify: expected one of" in done.stderr and "over 64 KiB" in done.stderr
-    assert sorted(name[:7] for name in states(service)) == ["good", "lasthop"]
-    assert len(service.sql("SELECT error FROM rejected")) == 2
+    assert sorted(name[:7] for name in states(with_token)) == ["good", "lasthop"]
+    assert len(with_token.sql("SELECT error FROM rejected")) == 2
