@@ -62,7 +62,11 @@ def freshness(
 
 def new_job_delays(service: Service, limit: float) -> list[float]:
     jobs = [{"job_id": str(uuid.uuid4()), "origin_surface": PROBE_SURFACE} for _ in range(NEW_JOBS)]
-    count = partial(service.metric, "lasthop_results", surface=PROBE_SURFACE)
+
+    def count() -> float:
+        """The probes' surface has no series until the first of them is counted."""
+        return service.metric_if_any("lasthop_results", surface=PROBE_SURFACE) or 0
+
     return freshness(service, jobs, count, limit)
 
 

@@ -121,7 +121,9 @@ def test_the_commands_carry_demo_traffic_through_kafka(services, broker, tmp_pat
         command = [BINARY, *demo["command"][:-1], service.url]
         with subprocess.Popen(command, env=environment(demo["environment"])) as traffic:
             try:
-                wait_for(lambda: service.metric("lasthop_orphans"), "the demo's orphans", 180)
+                wait_for(
+                    lambda: service.metric_if_any("lasthop_orphans"), "the demo's orphans", 180
+                )
                 assert traffic.poll() is None, "the trickle should go on"
             finally:
                 traffic.kill()

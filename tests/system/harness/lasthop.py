@@ -220,6 +220,14 @@ class Service:
         pairs = r'(\w+)="((?:[^"\\]|\\.)*)"'
         return [(dict(re.findall(pairs, labels)), float(value)) for labels, value in series]
 
+    def metric_if_any(self, name: str, **labels: str) -> float | None:
+        """The sum of the series that have these labels, or None if there is no such series."""
+        values = [value for has, value in self.samples(name) if labels.items() <= has.items()]
+        return sum(values) if values else None
+
     def metric(self, name: str, **labels: str) -> float:
-        """The sum of the series that have these labels."""
-        return sum(value for has, value in self.samples(name) if labels.items() <= has.items())
+        """The sum of the series that have these labels. There must be at least one, so that a
+        misspelt or dropped metric cannot pass for a zero."""
+        total = self.metric_if_any(name, **labels)
+        assert total is not None, f"/metrics has no series of {name} with the labels {labels}"
+        return total

@@ -141,5 +141,11 @@ def expect(service: Service, job_ids: Iterable[str]) -> None:
 
 
 def expect_metric(service: Service, name: str, value: float, **labels: str) -> None:
-    wait_for(lambda: service.metric(name, **labels) >= value, f"{name} to reach {value}")
+    """Waits for the series to appear and to reach the value, which it must not pass."""
+
+    def reached() -> bool:
+        total = service.metric_if_any(name, **labels)
+        return total is not None and total >= value
+
+    wait_for(reached, f"{name} to reach {value}")
     assert service.metric(name, **labels) == value

@@ -49,7 +49,7 @@ def test_only_committed_transactions_count_and_an_open_one_is_not_caught_up(brok
         writer.jobs(names("open", 10))
         post(service, [finished("behind")])
         wait_for(lambda: not caught_up(service), "the open transaction to be noticed")
-        wait_for(lambda: service.metric("lasthop_consumer_lag_records") == 11, "its lag")
+        wait_for(lambda: service.metric_if_any("lasthop_consumer_lag_records") == 11, "its lag")
         assert stored(service) == sorted(names("committed", 10))
 
         writer.client.commit_transaction()

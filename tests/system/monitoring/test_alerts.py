@@ -193,9 +193,9 @@ def test_promtool_accepts_the_metrics_of_the_demo_and_they_have_all_that_the_rul
         of_receivers = notifying.request("/metrics").text
     tool("promtool", "check", "metrics", stdin=of_receivers)
     with Service("demo") as demo:
-        wait_for(lambda: demo.metric("lasthop_orphans"), "the demo's orphans")
+        wait_for(lambda: demo.metric_if_any("lasthop_orphans"), "the demo's orphans")
         assert demo.post([{"type": "job_started", "job_id": "odd", "thread_ts": "1"}]).status == 200
-        wait_for(lambda: demo.metric("lasthop_warnings"), "a series for the warning")
+        wait_for(lambda: demo.metric_if_any("lasthop_warnings"), "a series for the warning")
         metrics = demo.request("/metrics").text
     tool("promtool", "check", "metrics", stdin=metrics)
     groups = [group for file in PROMETHEUS.glob("rules/*.yml") for group in load(file)["groups"]]

@@ -27,7 +27,7 @@ def test_each_mistake_is_told_in_the_answer_the_log_the_report_and_the_metrics(s
         assert (answer.status, answer.json()["accepted"], kinds(warnings)) == (200, 6, KINDS)
         assert [(it["index"], it["events"]) for it in warnings] == [(1, 2), (2, 1), (3, 1), (4, 1)]
         wait_for(lambda: 'job "d" looks mistaken' in service.log(), "the log")
-    wait_for(lambda: service.metric("lasthop_warnings") == 10, "the metrics")
+    wait_for(lambda: service.metric_if_any("lasthop_warnings") == 10, "the metrics")
     assert sorted(kinds(labels for labels, _ in service.samples("lasthop_warnings"))) == sorted(
         KINDS
     )
@@ -74,7 +74,7 @@ def test_a_delivery_stamped_ahead_reaches_the_gauge_only_when_its_time_comes(ser
     for job_id, seconds in [("past", -60), ("soon", 4), ("tomorrow", 23 * 3600)]:
         delivered = {"type": "delivered", "job_id": job_id, "occurred_at": now + seconds}
         post(service, [finished(job_id, occurred_at=now - 90), delivered])
-    wait_for(lambda: service.metric("lasthop_results") == 3, "the count")
+    wait_for(lambda: service.metric_if_any("lasthop_results") == 3, "the count")
     assert now - 60 <= gauge() <= time.time()
     wait_for(lambda: gauge() == now + 4, "the second delivery's time")
 
@@ -92,7 +92,7 @@ def test_surfaces_with_orphans_and_then_with_results_keep_their_names(service):
     wait_for(lambda: named() == {*names("owed", 200), "other"}, "the owed results")
     results(["real"], occurred_at=ago(hours=1))
     results(names("later", 500))
-    wait_for(lambda: service.metric("lasthop_results") == 701, "the count")
+    wait_for(lambda: service.metric_if_any("lasthop_results") == 701, "the count")
     assert (
         service.metric("lasthop_orphans", surface="real") == service.metric("lasthop_orphans") == 1
     )

@@ -30,7 +30,7 @@ def test_every_scenario_gets_its_verdict_and_the_counts_agree(service):
     assert service.metric("lasthop_orphans") == len(service.query("orphans")) == len(orphans)
     assert len(service.samples("lasthop_orphans")) == 7 * len(service.query("orphan_join"))
     findings = sum(len(job["findings"]) for job in expected.values())
-    wait_for(lambda: service.metric("lasthop_findings") == findings, "the findings")
+    wait_for(lambda: service.metric_if_any("lasthop_findings") == findings, "the findings")
     text = service.request("/metrics").text
     assert 'lasthop_orphans{surface="email",reason="send_failed"} 4' in text
     assert '",mode="embedded",shard="all"} 1' in text
@@ -41,8 +41,10 @@ def test_time_alone_makes_an_orphan_and_takes_a_job_out_of_the_window(tmp_path):
     config.write_text('window = "4s"\n[surfaces.panel]\ndeliver_within = "2s"\n')
     with Service("serve", "--data", tmp_path / "data", "--config", config) as service:
         service.post([finished("j", occurred_at=None)])
-        wait_for(lambda: service.metric("lasthop_orphans", reason="not_attempted"), "an orphan")
-        wait_for(lambda: service.metric("lasthop_results") == 0, "the window to pass")
+        wait_for(
+            lambda: service.metric_if_any("lasthop_orphans", reason="not_attempted"), "an orphan"
+        )
+        wait_for(lambda: service.metric_if_any("lasthop_results") == 0, "the window to pass")
         assert service.metric("lasthop_orphans") == 1
         assert service.metric("lasthop_oldest_orphan_age_seconds") > 4
 

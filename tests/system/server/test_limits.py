@@ -66,7 +66,7 @@ def test_100_000_surfaces_and_unknown_fields(surviving):
     finished = {"type": "job_finished", "occurred_at": ago(hours=1)}
     events = [finished | {"job_id": n, "origin_surface": n, f"f{n}": 1} for n in range(100_000)]
     post_in_parts(surviving, events, 25_000)
-    wait_for(lambda: surviving.metric("lasthop_orphans") == 100_000, "the count")
+    wait_for(lambda: surviving.metric_if_any("lasthop_orphans") == 100_000, "the count")
     assert len(surviving.samples("lasthop_unseen_overdue")) == 201
     assert surviving.metric("lasthop_results", surface="other") == 99_800
     assert len(surviving.samples("lasthop_unknown_fields_total")) <= 51
@@ -164,4 +164,6 @@ def test_more_of_the_largest_events_than_one_write_holds_rows_of(surviving):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(post, range(6)))
     surviving.post({"type": "seen", "job_id": f"{r}-{n}"} for r in range(6) for n in range(250))
-    wait_for(lambda: surviving.metric("lasthop_results", state="seen") == 1_500, "the verdicts")
+    wait_for(
+        lambda: surviving.metric_if_any("lasthop_results", state="seen") == 1_500, "the verdicts"
+    )

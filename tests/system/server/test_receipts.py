@@ -66,8 +66,12 @@ def test_shards_count_an_unmatched_receipt_once_across_kills(broker, tmp_path):
     with ExitStack() as stack:
         parts = shards(stack, broker, topic, tmp_path)
 
+        def total(name, **labels):
+            """A shard has no series of a surface until it has a job or a receipt there."""
+            return sum(it.metric_if_any(name, **labels) or 0 for it in parts)
+
         def counted():
-            return sum(it.metric("lasthop_unmatched_receipts", surface="sms") for it in parts)
+            return total("lasthop_unmatched_receipts", surface="sms")
 
         post(parts[1], [receipt(id) for id in [*jobs, "digest", "stray"]])
         wait_for(lambda: counted() == 62, "every receipt to be counted once")
@@ -81,7 +85,7 @@ def test_shards_count_an_unmatched_receipt_once_across_kills(broker, tmp_path):
             part.start()
         wait_for(lambda: counted() == 1, "the matched receipts to be taken off")
         assert unmatched(*parts) == ["stray"]
-        wait_for(lambda: sum(it.metric("lasthop_confirmed") for it in parts) == 69, "the counts")
+        wait_for(lambda: total("lasthop_confirmed") == 69, "the counts")
 
         Writer(broker, topic).raw(json.dumps(receipt("misplaced")).encode(), partition=5)
         expect_metric(parts[1], "lasthop_wrong_partition_records_total", 1)

@@ -55,7 +55,7 @@ def assert_gone(service):
     ]
     assert MARK not in everything(service) and service.job(f"{MARK}-1") is None
     assert (service.status()["rejected"], service.query("unmatched_receipts")) == (1, [])
-    wait_for(lambda: service.metric("lasthop_results") == 2, "the counts")
+    wait_for(lambda: service.metric_if_any("lasthop_results") == 2, "the counts")
 
 
 def erase(service, *which, code=0):
