@@ -279,6 +279,20 @@ def test_dealing_with_rejects_and_warnings(with_scenarios):
     ]
 
 
+def test_rebuilding(with_scenarios):
+    def has_ended():
+        return call(with_scenarios, "GET /v1/status", 200).json()["rebuild"] is None
+
+    call(with_scenarios, "POST /v1/rebuild", 202)
+    wait_for(has_ended, "the rebuild")
+
+
+def test_the_metrics_are_in_the_manual(with_scenarios):
+    exported = set(re.findall(r"^# TYPE (\w+)", with_scenarios.request("/metrics").text, re.M))
+    manual = set(re.findall(r"`(lasthop_\w+)", (ROOT / "docs/metrics.md").read_text()))
+    assert "lasthop_store_damaged" in exported and exported <= manual
+
+
 def test_claiming_reconciling_and_erasing(with_scenarios):
     with_scenarios.post([{"type": "job_finished", "job_id": "claimed", "origin_surface": "panel"}])
     for job_id, attempt_id, status in [

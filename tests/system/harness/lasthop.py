@@ -23,7 +23,14 @@ ROOT = Path(__file__).resolve().parents[3]
 BINARY = Path(os.environ.get("TEST_LASTHOP_BINARY", ROOT / "target/debug/lasthop"))
 
 WRITE_TOKEN = "a-write-token-of-some-length"
-WRITING_ROUTES = ("/v1/events", "/v1/claims", "/v1/reconcile", "/v1/rejects/", "/v1/warnings/")
+WRITING_ROUTES = (
+    "/v1/events",
+    "/v1/claims",
+    "/v1/reconcile",
+    "/v1/rejects/",
+    "/v1/warnings/",
+    "/v1/rebuild",
+)
 
 T = TypeVar("T")
 

@@ -1,0 +1,56 @@
+"""A running service derives its verdicts again, unless it finds that its log is damaged."""
+
+import random
+
+import duckdb
+from harness.lasthop import wait_for
+from harness.records import caught_up, expect_metric, finished, names, post
+
+VERDICTS = "SELECT id, state, summary FROM jobs ORDER BY id"
+# DuckDB's file has three headers, and then blocks of one size.
+HEADERS_BYTES, BLOCK_BYTES = 3 * 4096, 1 << 18
+
+
+def fill(service):
+    """Posts jobs whose texts take whole blocks, and gives their verdicts."""
+    chance = random.Random(1)
+    post(service, [finished(id, summary=chance.randbytes(500).hex()) for id in names("job", 1000)])
+    expect_metric(service, "lasthop_results", 1000)
+    return service.sql(VERDICTS)
+
+
+def damage_the_log(database):
+    with duckdb.connect(database, read_only=True) as connection:
+        [(block,)] = connection.sql(
+            "SELECT max(block_id) FROM pragma_storage_info('event_log') "
+            "WHERE column_name = 'details' AND segment_type = 'VARCHAR'"
+        ).fetchall()
+    content = bytearray(database.read_bytes())
+    content[HEADERS_BYTES + block * BLOCK_BYTES + 100] ^= 1
+    database.write_bytes(content)
+
+
+def test_a_rebuild_keeps_the_verdicts_and_takes_new_events(service):
+    before = fill(service)
+    assert service.request("/v1/rebuild", b"").status == 202
+    post(service, [finished("later")])
+    wait_for(lambda: service.status()["rebuild"] is None and caught_up(service), "the rebuild")
+    assert "because an operator asked for that" in service.log()
+    *kept, later = service.sql(VERDICTS)
+    assert (kept, later["id"]) == (before, "later")
+    expect_metric(service, "lasthop_results", 1001)
+    assert service.metric_if_any("lasthop_rebuild_progress_ratio") is None
+    assert (service.status()["damage"], service.metric("lasthop_store_damaged")) == (None, 0)
+
+
+def test_a_damaged_log_is_named_and_refuses_a_rebuild(service, tmp_path):
+    before = fill(service)
+    assert service.stop() == 0
+    damage_the_log(tmp_path / "data/lasthop.duckdb")
+    service.start()
+    damage = wait_for(lambda: service.status()["damage"], "the damage to be found")
+    assert "the events from seq 0 to 999 cannot be read" in damage
+    assert service.metric("lasthop_store_damaged") == 1
+    refusal = service.request("/v1/rebuild", b"")
+    assert (refusal.status, refusal.json()["error"]) == (409, damage)
+    assert service.status()["rebuild"] is None and service.sql(VERDICTS) == before
