@@ -246,7 +246,7 @@ def test_another_process_resumes_the_same_job(connected, name, config, tmp_path)
     saver = SqliteSaver(sqlite3.connect(tmp_path / "saved", check_same_thread=False))
     with thread():
         graph(name, ask("?"), checkpointer=saver).invoke({"said": []}, config)
-    script = f"""from test_python_langgraph import *
+    script = f"""from test_langgraph import *
 langgraph.instrument()
 with SqliteSaver.from_conn_string({str(tmp_path / "saved")!r}) as saver:
     graph({name!r}, ask("?"), checkpointer=saver).invoke(Command(resume=1), {config!r})
