@@ -99,6 +99,7 @@ def test_what_an_earlier_release_left_reaches_its_service(services, tmp_path, wr
     assert [len(list(it.iterdir())) for it in directories] == [0, 0, 0, 0, 1]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     "url, name",
     [

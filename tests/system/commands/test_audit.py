@@ -71,6 +71,7 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, save):
     assert verdicts(path) == {"ok": "delivered_not_seen", "lost": "not_attempted"}
 
 
+@pytest.mark.quick
 def test_files_and_standard_input_make_one_report(tmp_path):
     path = write_lines(tmp_path / "a.jsonl", [HEALTHY[0], ORPHAN])
     done = audit(path, "-", "--format", "csv", stdin=json.dumps(HEALTHY[1]))

@@ -6,6 +6,7 @@ import pty
 import subprocess
 from contextlib import suppress
 
+import pytest
 from harness.audit import EXAMPLES, read_lines, write_lines
 from harness.kafka import topic_name
 from harness.lasthop import BINARY, ROOT, Service, environment, free_port, lasthop, wait_for
@@ -13,6 +14,7 @@ from harness.lasthop import BINARY, ROOT, Service, environment, free_port, lasth
 VERDICTS = "SELECT id, state, reason, findings, finished_at, delivered_at FROM jobs ORDER BY id"
 
 
+@pytest.mark.quick
 def test_emitting_twice_changes_no_verdict(service, tmp_path):
     (tmp_path / "jobs.csv").write_text("id,finished_at\na,2026-09-01 10:00\nb,2026-09-01 10:00\n")
     (tmp_path / "sent.csv").write_text(

@@ -63,6 +63,7 @@ def test_every_filter_is_named_and_so_is_a_value_that_no_job_has(source):
         assert '"x" has never been seen' in lasthop(*command, *source).stderr
 
 
+@pytest.mark.quick
 def test_explain_tells_the_story_in_order(source):
     story = lasthop("explain", "key-reused", *source).stdout
     steps = ["an orphan", "job_finished", "attempted", "failed", "attempted", "Why:", "not resend"]

@@ -29,6 +29,7 @@ def types(service, job):
     return [event["type"] for event in (service.job(job) or {"events": []})["events"]]
 
 
+@pytest.mark.quick
 def test_streams_arguments_and_the_job_id_pass_through(shared):
     script = 'cat; echo "$1"; echo "$LASTHOP_JOB_ID" >&2'
     envelope = "--origin-surface", "email", "--label", "team=x"

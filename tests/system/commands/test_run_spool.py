@@ -37,6 +37,7 @@ def states(service):
     return {job["id"]: job["state"] for job in service.sql("SELECT id, state FROM jobs")}
 
 
+@pytest.mark.quick
 def test_a_mail_that_was_sent_during_an_outage_is_delivered(stopped, env, spool, monkeypatch):
     monkeypatch.chdir(spool.parent)
     done = run("down", MAIL, "--spool", spool.name, env=env)

@@ -46,6 +46,7 @@ def test_demo_traffic_is_optional(services):
     assert set(services) == default | {"demo"}
 
 
+@pytest.mark.quick
 def test_there_are_no_default_tokens():
     done = config(env={})
     assert done.returncode != 0

@@ -11,6 +11,7 @@ SECTIONS = (ROOT / "docs/guide.md").read_text().split("\n## ")[1:]
 SECTIONS += (ROOT / "docs/reconciling.md").read_text().split("\n## ")[1:2]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("section", SECTIONS, ids=lambda section: section.splitlines()[0])
 def test_a_recipe_prints_what_the_guide_shows(section, tmp_path):
     [script] = re.findall(r"```sh\n(.*?)```", section, re.S)

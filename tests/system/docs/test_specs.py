@@ -87,6 +87,7 @@ def refusals(service, events):
     return {item["index"] for item in service.post(events).json()["rejected"]}
 
 
+@pytest.mark.quick
 def test_both_documents_are_well_formed(with_scenarios):
     Draft202012Validator.check_schema(EVENT)
     validate(API, base_uri=(SCHEMAS / "openapi.json").as_uri())
@@ -136,6 +137,7 @@ def variations():
     yield from [{}, {"type": "seen"}, {"job_id": "a"}, {"type": "seen", "job_id": " "}, "seen"]
 
 
+@pytest.mark.quick
 def test_the_schema_and_the_service_accept_and_reject_the_same_events(with_scenarios):
     events = list(variations())
     rejected = refusals(with_scenarios, events)
@@ -171,6 +173,7 @@ def test_they_differ_as_the_readme_says(with_scenarios):
     )
 
 
+@pytest.mark.quick
 def test_the_routes_are_those_of_the_manual():
     table = (ROOT / "docs/api.md").read_text().split("\n## ")[0]
     manual = {(m.lower(), path) for m, path in re.findall(r"`(GET|POST) ([^`?]+)", table)}
@@ -287,6 +290,7 @@ def test_rebuilding(with_scenarios):
     wait_for(has_ended, "the rebuild")
 
 
+@pytest.mark.quick
 def test_the_metrics_are_in_the_manual(with_scenarios):
     exported = set(re.findall(r"^# TYPE (\w+)", with_scenarios.request("/metrics").text, re.M))
     manual = set(re.findall(r"`(lasthop_\w+)", (ROOT / "docs/metrics.md").read_text()))

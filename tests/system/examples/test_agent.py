@@ -49,6 +49,7 @@ def test_it_has_five_lines_for_lasthop():
     assert sum("lasthop" in line or "instrument" in line for line in lines) == 5
 
 
+@pytest.mark.quick
 def test_healthy_runs_have_no_finding(world):
     for job_id in [mention(world, "CGOOD") for _ in range(4)]:
         comes_to(world.service, job_id, "delivered")

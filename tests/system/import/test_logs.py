@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from harness.audit import audit, rows, verdicts, write_lines
 from harness.lasthop import ROOT
 
@@ -26,6 +27,7 @@ def run(number, fields):
     return base | {"runAtMs": START + number, "ts": START + 60_000} | fields
 
 
+@pytest.mark.quick
 def test_each_run_is_a_job_and_its_text_is_not_stored(tmp_path):
     runs = [run(number, fields) for number, (fields, _) in enumerate(RUNS)]
     # The second file has no deliveryStatus key at all.

@@ -51,6 +51,7 @@ def test_a_run_that_is_silent_on_purpose_is_exempt():
     assert by_schedule(SAMPLES / "quiet-runs.jsonl") == QUIET
 
 
+@pytest.mark.quick
 def test_the_database_is_read_while_openclaw_has_it_open_and_gives_the_channel(tmp_path):
     with database(tmp_path):
         path = tmp_path / "state/openclaw.sqlite"

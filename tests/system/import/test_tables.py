@@ -58,6 +58,7 @@ def pair(folder, write, jobs=JOBS, deliveries=DELIVERIES):
     return "--jobs", paths[0], "--deliveries", paths[1]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("write", [write_csv, write_json_lines, write_parquet])
 def test_each_format_gives_the_same_verdicts(tmp_path, write):
     files = pair(tmp_path, write)

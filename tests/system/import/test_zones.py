@@ -55,6 +55,7 @@ def finished(done):
     return [job["finished_at"] for job in json.loads(done.stdout)]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("order", POSTGRESQL)
 def test_each_date_style_of_postgresql(order):
     times = POSTGRESQL[order]

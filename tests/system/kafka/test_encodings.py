@@ -4,6 +4,7 @@ import io
 import json
 
 import fastavro
+import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions
 from confluent_kafka.admin import NewPartitions
 from harness import scenarios
@@ -26,6 +27,7 @@ from harness.records import (
 TIME = "2026-01-02T03:04:05Z"
 
 
+@pytest.mark.quick
 def test_every_scenario_gets_its_verdict_through_kafka(broker, tmp_path):
     for route in ["posted", "produced"]:
         writer, events = Writer(broker, broker.create_topic()), scenarios.events_until_now()

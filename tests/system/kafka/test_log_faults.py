@@ -5,6 +5,7 @@ import random
 import shutil
 import time
 
+import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from harness.kafka import Broker
@@ -58,6 +59,7 @@ def test_only_committed_transactions_count_and_an_open_one_is_not_caught_up(brok
         assert service.metric("lasthop_skipped_records_total") == 0
 
 
+@pytest.mark.quick
 def test_poison_records_and_tombstones_cost_no_neighbour(broker, tmp_path):
     writer, chance = Writer(broker, broker.create_topic(partitions=1)), random.Random(3)
     poison = [

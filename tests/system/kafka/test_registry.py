@@ -44,6 +44,7 @@ def writer(broker):
     return Writer(broker, broker.create_topic(partitions=1))
 
 
+@pytest.mark.quick
 def test_older_newer_and_referring_schemas_are_resolved(broker, writer, registry, tmp_path):
     job_id, surface = {"name": "job_id", "type": "string"}, {"name": "surface", "type": "string"}
     older = SEEN | {"fields": [job_id, surface]}

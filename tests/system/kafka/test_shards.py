@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import ExitStack
 
+import pytest
 from confluent_kafka.admin import NewPartitions
 from harness.kafka import topic_name
 from harness.lasthop import Service, ago, lasthop, wait_for
@@ -45,6 +46,7 @@ def summed(*services):
     return total
 
 
+@pytest.mark.quick
 def test_two_shards_fed_by_two_gateways_sum_to_one_projector(broker, tmp_path):
     topic, events = topic_name(), list(traffic(names("job", 240)))
     with ExitStack() as stack:

@@ -12,6 +12,7 @@ RULES = [rule for file in RULE_FILES for group in load(file)["groups"] for rule 
 ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
 
 
+@pytest.mark.quick
 def test_the_files_are_valid():
     tool("promtool", "check", "config", "--syntax-only", PROMETHEUS / "prometheus.yml")
     tool("promtool", "check", "rules", "--lint-fatal", *RULE_FILES)
@@ -34,6 +35,7 @@ def test_every_alert_has_a_case_that_fires_and_one_that_does_not():
     assert firing == quiet == set(ALERTS)
 
 
+@pytest.mark.quick
 def test_every_alert_is_described_and_has_a_runbook_entry():
     runbook = (ROOT / "docs/runbook.md").read_text()
     assert set(re.findall(r"^### (Lasthop\w+)$", runbook, re.M)) == set(ALERTS)

@@ -55,6 +55,7 @@ def flush(service, monitoring, surface):
     monitoring.notified("resolved", "LasthopNewOrphan", surface=marker)
 
 
+@pytest.mark.quick
 def test_an_orphan_pages_and_its_delivery_resolves_the_page(scraped, monitoring):
     surface = "help & support"
     finish(scraped, "lost", surface, 6)

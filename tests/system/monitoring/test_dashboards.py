@@ -6,6 +6,7 @@ import re
 import sys
 import time
 
+import pytest
 from harness.lasthop import ROOT, Service, ago, wait_for
 from harness.page import healthy, orphan
 from harness.postgres import Postgres
@@ -64,6 +65,7 @@ def transformed(monitoring, panel):
     )
 
 
+@pytest.mark.quick
 def test_the_json_is_what_the_script_generates(tmp_path):
     tool(sys.executable, GRAFANA / "generate.py", tmp_path)
     generated = {path.stem: json.loads(path.read_text()) for path in tmp_path.iterdir()}

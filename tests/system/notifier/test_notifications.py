@@ -18,6 +18,7 @@ def told(notifications):
     return [(one["kind"], one["status"], one["job"]["job_id"]) for one in notifications]
 
 
+@pytest.mark.quick
 def test_an_orphan_is_told_signed_and_then_resolved(tmp_path, receiver):
     settings = """
         public_url = "https://lasthop.example.com/"

@@ -20,6 +20,7 @@ def delivered(*job_ids):
     return [event("delivered", job_id, 0, surface="slack") for job_id in job_ids]
 
 
+@pytest.mark.quick
 def test_what_was_told_is_remembered_across_a_kill_and_a_rebuild(tmp_path, receiver, settings):
     with notifying(tmp_path, settings) as service:
         post(service, orphan("a"))

@@ -32,6 +32,7 @@ def overdue(service):
     return {row["job_id"] for row in service.query("overdue")}
 
 
+@pytest.mark.quick
 def test_all_that_the_filter_shows_is_dismissed_at_once_and_can_be_undone(page, service):
     outage(service)
     before = overdue(service)

@@ -54,6 +54,7 @@ def page(browser, with_faults):
         yield it
 
 
+@pytest.mark.quick
 def test_the_overview_gives_the_report_and_loads_nothing_from_elsewhere(page, with_faults):
     answers = []
     page.on("response", lambda answer: answers.append((answer.url, answer.status)))

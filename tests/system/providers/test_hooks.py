@@ -128,6 +128,7 @@ def records(service):
     return status["events"], status["rejected"]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(("provider", "status", "more", "expected"), CASES)
 def test_a_status_and_its_repeat_give_their_verdict(leak_checked, provider, status, more, expected):
     job_id, (_, rejected) = new_job(leak_checked, provider), records(leak_checked)

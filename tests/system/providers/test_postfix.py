@@ -113,6 +113,7 @@ def receipts(*args, code=0):
     return [row["it"] for row in rows(sql, "--from", "postfix", *args, code=code)]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("lines", "expected"),
     [

@@ -16,6 +16,7 @@ READS = [
 ]
 
 
+@pytest.mark.quick
 def test_each_token_opens_only_its_own_routes(tmp_path):
     with Service("serve", "--data", tmp_path, env=TOKENS | {"LASTHOP_LOG": "debug"}) as service:
 

@@ -87,6 +87,7 @@ def test_a_standby_grants_claims_too_and_never_the_same_job(broker, tmp_path):
                 assert_each_sent_once(service, job_ids, sent)
 
 
+@pytest.mark.quick
 def test_a_grant_says_where_and_what_and_may_be_repeated_until_it_is_settled(service):
     fields = {"origin_thread": "C42", "result_ref": "s3://r/1", "failure_policy": "retry"}
     post(service, orphan("r", minutes_ago=0, **fields))

@@ -3,6 +3,7 @@
 import time
 
 import duckdb
+import pytest
 from harness.audit import write_lines
 from harness.lasthop import Service, ago, lasthop, rows, wait_for
 from harness.records import caught_up, finished, names, post
@@ -20,6 +21,7 @@ def kinds(warnings):
     return [(it["kind"], it["field"]) for it in warnings]
 
 
+@pytest.mark.quick
 def test_each_mistake_is_told_in_the_answer_the_log_the_report_and_the_metrics(service):
     for _ in range(2):
         answer = service.post([finished("a", origin_thread="own"), *EVENTS, EVENTS[0]])

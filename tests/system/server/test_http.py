@@ -4,6 +4,7 @@ import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from harness import scenarios
 from harness.lasthop import Service, ago, lasthop, wait_for
 
@@ -15,6 +16,7 @@ def finished(job_id, **fields):
     return base | {"job_id": job_id} | fields
 
 
+@pytest.mark.quick
 def test_every_scenario_gets_its_verdict_and_the_counts_agree(service):
     events = scenarios.events_until_now()
     for event in reversed(events):

@@ -47,6 +47,7 @@ def test_a_body_is_refused_only_past_16_mib(surviving):
     assert surviving.request("/v1/events", event, {"Content-Encoding": "gzip"}).status == 415
 
 
+@pytest.mark.quick
 def test_deep_nesting_and_huge_events_are_rejected_whole(surviving):
     huge = json.dumps({"type": "seen", "job_id": "j", "actor": "x" * 8 * MIB}).encode()
     for body in (b"[" * 4 * MIB, b'{"a":' * MIB, huge):

@@ -37,6 +37,7 @@ def db(with_postgres):
         yield it
 
 
+@pytest.mark.quick
 def test_psql_lists_tables_and_columns(with_postgres):
     def lines(command):
         done = with_postgres.psql(command)

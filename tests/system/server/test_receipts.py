@@ -6,6 +6,7 @@ import re
 import subprocess
 from contextlib import ExitStack
 
+import pytest
 from harness import hooks, scenarios
 from harness.hooks import SECRETS, accepted, call, outcome
 from harness.kafka import topic_name
@@ -120,6 +121,7 @@ def test_a_hook_on_a_gateway_reaches_the_store_and_waits_for_kafka(broker, tmp_p
         call(front, bounce, 503)
 
 
+@pytest.mark.quick
 def test_the_commands_say_whose_word_it_is(tmp_path):
     with Service("serve", "--data", tmp_path / "data") as service:
         env = {"LASTHOP_URL": service.url}

@@ -37,6 +37,7 @@ IN_DOUBT = {
 }
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("message_id", [None, "m"])
 @pytest.mark.parametrize("doubt", IN_DOUBT)
 def test_any_doubt_is_settled_either_way(shared, doubt, message_id):

@@ -52,6 +52,7 @@ def test_a_job_whose_delivery_was_rejected_is_told_to_check_that_first(with_resu
     assert (job["caught_up"], job["rejects"], job["next_action"]) == (True, [], "none")
 
 
+@pytest.mark.quick
 def test_rejects_are_listed_replayed_and_discarded_while_it_runs(with_results):
     def listed(*filters):
         found = rows("rejects", *filters, "--url", with_results.url, env=TOKENS)

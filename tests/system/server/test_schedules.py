@@ -49,6 +49,7 @@ def test_a_missed_run_fires_everywhere_and_then_resolves(tmp_path, receiver, pag
         assert resolved["job"]["missed_runs"] == 1 and len(receiver.notifications(2)) == 2
 
 
+@pytest.mark.quick
 def test_an_audit_counts_a_skipped_run_although_later_ones_came():
     audit = ["audit", f"{SKIPPED}.events.jsonl", "--config", f"{SKIPPED}.toml", "--as-of"]
     listed = rows(*audit, "2026-09-01T16:00:00Z", "--sql", "FROM schedules")

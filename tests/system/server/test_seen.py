@@ -31,6 +31,7 @@ def sightings(service, job_id):
     return [event for event in service.job(job_id)["events"] if event["type"] == "seen"]
 
 
+@pytest.mark.quick
 def test_the_command_makes_a_receipt_that_marks_only_its_job_seen(with_origins):
     with_origins.post(delivered("mine") + delivered("another"))
     options = ["--job-id", "mine", "--surface", "Panel", "--thread", "t", "--actor", "u-7"]

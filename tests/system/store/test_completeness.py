@@ -58,6 +58,7 @@ def reject_in_single_quotes(service):
     assert service.request("/v1/events", str(DELIVERY).encode()).status == 422
 
 
+@pytest.mark.quick
 def test_a_reject_that_names_no_job(with_orphan):
     reject_in_single_quotes(with_orphan)
     [reject] = with_orphan.query("rejects")

@@ -69,6 +69,7 @@ def with_events(tmp_path):
         yield it
 
 
+@pytest.mark.quick
 def test_they_stay_gone_after_a_repeat_a_kill_and_a_rebuild(with_events, tmp_path):
     assert "Would erase 2 jobs and 1 receipt." in erase(
         with_events, "--label", f"customer={MARK}", "--dry-run"

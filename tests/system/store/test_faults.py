@@ -77,6 +77,7 @@ def test_with_kafka_what_was_lost_is_read_again(broker, tmp_path, damage):
     assert_evidence_is_kept(tmp_path, left)
 
 
+@pytest.mark.quick
 def test_what_kafka_no_longer_has_of_a_lost_store_counts_as_skipped(broker, tmp_path):
     topic = broker.create_topic(partitions=1)
     with serve(broker, topic, tmp_path) as service:

@@ -109,6 +109,7 @@ def over_postgres(service):
     return client
 
 
+@pytest.mark.quick
 def test_a_query_whose_client_has_gone_gives_back_its_slot(tmp_path):
     """Each has the one slot for an hour, unless it is stopped."""
     options = ["--sql-timeout", "1h", "--sql-concurrency", 1]

@@ -3,6 +3,7 @@
 import random
 
 import duckdb
+import pytest
 from harness.lasthop import wait_for
 from harness.records import caught_up, expect_metric, finished, names, post
 
@@ -30,6 +31,7 @@ def damage_the_log(database):
     database.write_bytes(content)
 
 
+@pytest.mark.quick
 def test_a_rebuild_keeps_the_verdicts_and_takes_new_events(service):
     before = fill(service)
     assert service.request("/v1/rebuild", b"").status == 202
@@ -43,6 +45,7 @@ def test_a_rebuild_keeps_the_verdicts_and_takes_new_events(service):
     assert (service.status()["damage"], service.metric("lasthop_store_damaged")) == (None, 0)
 
 
+@pytest.mark.quick
 def test_a_damaged_log_is_named_and_refuses_a_rebuild(service, tmp_path):
     before = fill(service)
     assert service.stop() == 0

@@ -72,6 +72,7 @@ def test_every_query_file_runs_unchanged(taken, version, name):
     assert shell(version, folder / name, frozen) == [{"frozen": "true"}]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("version", SHELLS)
 def test_a_snapshot_has_the_missed_runs(tmp_path, version):
     (config := tmp_path / "lasthop.toml").write_text('jobs.a.every = "1h"')

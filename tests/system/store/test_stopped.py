@@ -42,6 +42,7 @@ def test_no_read_writes_even_if_it_borrows_settings_and_is_killed(tmp_path, endi
     assert files(data) == before and rows("orphans", "--data", data) == orphans
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("released", RELEASED, ids=lambda path: path.name)
 @pytest.mark.parametrize("sample", ["killed-store.tar.gz", "snapshot.duckdb.gz"])
 def test_a_released_store_opens_whole(tmp_path, released, sample):

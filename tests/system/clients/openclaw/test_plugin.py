@@ -105,6 +105,7 @@ def in_blocks(chat, *threads):
     return hooks
 
 
+@pytest.mark.quick
 def test_every_scene_gets_its_verdict_and_no_text_is_stored(with_token):
     assert replay(read_lines(RECORDING), with_token.url) == ""
     assert verdicts(with_token) == VERDICTS

@@ -71,6 +71,7 @@ def silent():
     pass
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     "event, expected",
     [

@@ -90,6 +90,7 @@ def test_a_task_owes_its_result_to_the_callers_address(with_worker, signature, o
     assert [event["type"] for event in job["events"]].count("job_finished") == 1
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("signature", [quiet.s(), crash.s(), answer.s(), flaky.s(1)], ids=str)
 def test_a_task_with_no_address_owes_nothing(with_worker, signature):
     comes_to(with_worker, signature.delay().id, "exempt")

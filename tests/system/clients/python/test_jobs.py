@@ -26,6 +26,7 @@ def timeout(job):
         raise TimeoutError
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     "act, expected",
     [

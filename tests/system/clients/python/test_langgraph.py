@@ -87,6 +87,7 @@ def test_a_run_with_no_address_owes_nothing(connected, name, invoke, post):
     assert verdicts(connected, name) == verdicts(connected, f"{name}-sends") == ["exempt"]
 
 
+@pytest.mark.quick
 def test_a_run_with_an_address_is_delivered_by_a_node_or_by_its_caller(
     connected, name, invoke, post
 ):

@@ -71,6 +71,7 @@ def mail(port, names, is_async=False):
         smtp.send_message(message)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     "owed, recipients, expected",
     [

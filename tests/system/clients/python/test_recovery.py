@@ -7,12 +7,14 @@ from collections import Counter
 
 import lasthop
 import lasthop.testing
+import pytest
 from harness.client import connected, python, python_environment, slack, verdict
 from harness.lasthop import ROOT, Service, free_port
 from harness.page import event, orphan
 from harness.records import names, post
 
 
+@pytest.mark.quick
 def test_one_claim_is_granted_and_is_a_send(tmp_path):
     with connected(tmp_path) as service:
         post(service, orphan("r", minutes_ago=0, origin_thread="C42", result_ref="s3://r"))

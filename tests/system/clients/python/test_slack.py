@@ -108,6 +108,7 @@ def test_only_a_refusal_that_is_known_to_pass_is_not_permanent(
     assert row(connected, job.id)["next_action"] == action
 
 
+@pytest.mark.quick
 def test_the_place_is_where_slack_says_that_it_went(connected, slack, channel, call):
     by_name = f"#{channel[1:].lower()}"
     with reply(channel) as named:

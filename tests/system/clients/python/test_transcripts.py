@@ -71,6 +71,7 @@ def test_the_digest_of_a_text(text, digest):
     assert Text(text).digest == digest
 
 
+@pytest.mark.quick
 def test_each_cases_events_get_its_verdict(tmp_path):
     start, events = time.time_ns() // 1000, []
     for case in CASES:

@@ -65,6 +65,7 @@ def test_pip_installs_it_from_git_with_its_types_and_nothing_else(tmp_path, tmp_
     subprocess.run([sys.executable, "-Sc", script], cwd=tmp_path, env=environment(), check=True)
 
 
+@pytest.mark.quick
 def test_events_leave_at_exit_even_from_a_later_exit_handler(with_token, env):
     done = python(f"import atexit{REPLY}atexit.register(reply, 'last')\nreply('first')", env)
     finish_sending(env)
