@@ -110,8 +110,8 @@ def build() -> model.Dashboard:
             8,
         ),
         lines(
-            "Writer busy",
-            "The share of its time that each writer spends committing.",
+            "Appender busy",
+            "The share of its time that each process spends committing to its log.",
             {"{{instance}}": rate("commit_seconds")},
             "percentunit",
             8,

@@ -4,7 +4,7 @@ import random
 
 import duckdb
 import pytest
-from harness.lasthop import wait_for
+from harness.lasthop import Service, lasthop, wait_for
 from harness.records import caught_up, expect_metric, finished, names, post
 
 VERDICTS = "SELECT id, state, summary FROM jobs ORDER BY id"
@@ -57,3 +57,46 @@ def test_a_damaged_log_is_named_and_refuses_a_rebuild(service, tmp_path):
     refusal = service.request("/v1/rebuild", b"")
     assert (refusal.status, refusal.json()["error"]) == (409, damage)
     assert service.status()["rebuild"] is None and service.sql(VERDICTS) == before
+
+
+def test_a_damaged_record_of_a_job_is_mended_with_no_operator(service, tmp_path):
+    fill(service)
+    assert service.stop() == 0
+    state = tmp_path / "data/lasthop.state"
+    content = bytearray(state.read_bytes())
+    content[40] ^= 1
+    state.write_bytes(content)
+    service.start()
+    post(service, [{"type": "delivered", "job_id": "job-0", "surface": "panel"}])
+    expect_metric(service, "lasthop_results", 1, state="delivered_not_seen")
+    wait_for(lambda: "the verdicts are rebuilt" in service.log(), "the rebuild")
+    assert "record at byte 0 is damaged" in service.log()
+    assert service.job("job-0")["events_total"] == 2
+
+
+def test_events_are_taken_while_a_rebuild_cannot_end_and_the_loss_can_be_accepted(
+    service, tmp_path
+):
+    before, data = fill(service), tmp_path / "data"
+    assert service.stop() == 0
+    damage_the_log(data / "lasthop.duckdb")
+    (data / "lasthop.state").unlink()
+    service.start()
+    post(service, [finished("later")])
+    status = service.status()
+    assert (status["events"], status["rebuild"]["events_total"]) == (1001, 1000)
+    assert not status["caught_up"] and "being rebuilt (0% done)" in status["behind"]
+    assert service.metric("lasthop_rebuild_progress_ratio") == 0
+    assert service.request("/v1/jobs/job-0").status == service.claim("job-0", "a").status == 503
+    rows = service.request("/v1/sql", VERDICTS.encode())
+    assert (rows.json(), rows.headers["Lasthop-Caught-Up"]) == (before, "false")
+    report = lasthop("report", "--url", service.url)
+    assert "lasthop.duckdb is damaged" in report.stdout + report.stderr
+    assert "is damaged" in lasthop("rebuild", "--url", service.url, code=2).stderr
+    assert service.stop() == 0
+
+    with Service("serve", "--data", data, "--accept-loss") as mended:
+        assert "going on without the events from seq 0 to 1000" in mended.log()
+        post(mended, [finished("last")])
+        assert [job["id"] for job in mended.sql(VERDICTS)] == ["last"]
+        assert mended.status()["complete_since"] and mended.status()["damage"] is None
