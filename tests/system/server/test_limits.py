@@ -119,9 +119,13 @@ def test_under_overload_just_what_is_acknowledged_is_stored(surviving):
         answers = list(pool.map(post, range(12)))
     assert {answer.status for answer in answers} - {503} == {200}
     assert all(answer.headers["Retry-After"] for answer in answers if answer.status == 503)
-    stored = surviving.sql(
-        "SELECT split_part(id, '-', 1) AS request, count(*) AS n FROM jobs GROUP BY 1"
-    )
+
+    def whole_answer():
+        query = b"SELECT split_part(id, '-', 1) AS request, count(*) AS n FROM jobs GROUP BY 1"
+        answer = surviving.request("/v1/sql", query)
+        return answer.headers["Lasthop-Caught-Up"] == "true" and answer
+
+    stored = wait_for(whole_answer, "an answer that says it is caught up").json()
     acknowledged = {str(n): 60_000 for n, answer in enumerate(answers) if answer.status == 200}
     assert {row["request"]: row["n"] for row in stored} == acknowledged
 
