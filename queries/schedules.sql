@@ -1,5 +1,4 @@
--- Every schedule: first those that are overdue now, then those that missed a run in the window. A
--- shard sees only some runs, so there `missed` and the last three columns are null.
+-- Every schedule: first those that are overdue now, then those that missed a run in the window.
 -- Parameter: label, which goes by the schedule's own labels.
 SELECT
     job_name, schedule, last_run_at, due_at, missed, timezone, missed_runs, last_missed_at,

@@ -11,7 +11,7 @@ SELECT
     (SELECT now FROM moment) AS now,
     (SELECT window_us // 1000000 FROM moment) AS window_seconds,
     (SELECT count(*) FROM events) AS events,
-    (SELECT count(*) FROM rejected) AS rejected,
+    (SELECT count(*) FROM listed_rejects) AS rejected,
     count(*) AS jobs,
     count(*) FILTER (owed) AS owed,
     count(*) FILTER (owed AND NOT in_window) AS outside_window,

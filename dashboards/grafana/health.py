@@ -44,10 +44,11 @@ def build() -> model.Dashboard:
             RED,
         ),
         number(
-            "On the wrong partition",
-            "Events that a shard found off their job's partition, over the life of the stores.",
+            "Passed on",
+            "Events that a shard read from another's partition and passed on, over the life of "
+            "the stores. A producer that partitions as Java's does would spare that work.",
             across_shards(own("lasthop_wrong_partition_records_total")),
-            AMBER,
+            BLUE,
         ),
         number(
             "Unmatched jobs",

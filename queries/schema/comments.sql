@@ -86,7 +86,7 @@ COMMENT ON COLUMN events.lossy_reporting IS 'A send may go unreported or be repo
 COMMENT ON COLUMN events.resend IS 'One more try is allowed.';
 COMMENT ON COLUMN events.sent_by IS 'The name of the token that it was posted with; null if it came without one.';
 
-COMMENT ON VIEW unmatched_receipts IS 'One row per receipt that belongs to no job, however often it was repeated. Of shards, only the one with partition 0 has rows.';
+COMMENT ON VIEW unmatched_receipts IS 'One row per receipt that belongs to no job, however often it was repeated. A shard has those of its own messages.';
 COMMENT ON COLUMN unmatched_receipts.type IS 'delivered, delivery_failed or seen.';
 COMMENT ON COLUMN unmatched_receipts.surface IS 'The surface of the message.';
 COMMENT ON COLUMN unmatched_receipts.thread IS 'The thread or recipient, if the receipt names one.';
@@ -134,10 +134,10 @@ COMMENT ON COLUMN schedules.job_name IS 'Any job of this name is a run, unless i
 COMMENT ON COLUMN schedules.schedule IS 'The cron line, or an interval such as every 15m.';
 COMMENT ON COLUMN schedules.last_run_at IS 'When the latest run started, or else finished.';
 COMMENT ON COLUMN schedules.due_at IS 'When the next run is overdue to start.';
-COMMENT ON COLUMN schedules.missed IS 'Whether it is past due_at, until the next run starts; null on a shard, which sees only some runs.';
+COMMENT ON COLUMN schedules.missed IS 'Whether it is past due_at, until the next run starts.';
 COMMENT ON COLUMN schedules.timezone IS 'The zone of the cron line.';
 COMMENT ON COLUMN schedules.labels IS 'What a missed run is routed by.';
-COMMENT ON COLUMN schedules.missed_runs IS 'How many due times in the window had no run within start_within; null on a shard.';
+COMMENT ON COLUMN schedules.missed_runs IS 'How many due times in the window had no run within start_within.';
 COMMENT ON COLUMN schedules.last_missed_at IS 'The latest of those due times.';
 COMMENT ON COLUMN schedules.missed_times IS 'The latest 100 of those due times, oldest first.';
 
@@ -149,10 +149,14 @@ COMMENT ON TABLE job_settings IS 'The deadlines that are set by job name, in mic
 COMMENT ON VIEW stale_jobs IS 'The jobs whose newest events are in the log but not yet in jobs.';
 COMMENT ON VIEW verdicts IS 'Internal: jobs, with the working columns of the named queries.';
 COMMENT ON VIEW event_places IS 'Internal: each event''s thread and message, by its job''s key, for the query find.';
-COMMENT ON VIEW is_shard IS 'Internal: whether the store follows only some partitions.';
+COMMENT ON VIEW listed_rejects IS 'Internal: the rejects, under the ids that commands give and take.';
+COMMENT ON VIEW latest_remote_runs IS 'Internal: the last word on each scheduled run that another shard has.';
 COMMENT ON TABLE event_log IS 'Internal: the stored form of events.';
 COMMENT ON VIEW job_facts IS 'Internal: what each job''s events say, whatever the time and the settings.';
-COMMENT ON TABLE matched_elsewhere IS 'Internal: the receipts that other shards have matched.';
+COMMENT ON TABLE messages IS 'Internal: what other shards have said of handoffs and sends.';
+COMMENT ON TABLE remote_runs IS 'Internal: what other shards have said of scheduled runs.';
+COMMENT ON TABLE outbox IS 'Internal: the messages for other shards that Kafka may not have yet.';
+COMMENT ON TABLE unpublished IS 'Internal: the jobs to publish again, although they have no new event.';
 COMMENT ON TABLE schedule_rows IS 'Internal: the stored form of schedules.';
 COMMENT ON TABLE schedule_gaps IS 'Internal: the due times that have no run, past and to come, in even steps.';
 COMMENT ON TABLE future_runs IS 'Internal: the runs that were dated in the future when they were stored.';

@@ -36,7 +36,7 @@ CREATE OR REPLACE TABLE next_job_rows (
     last_heard_at TIMESTAMPTZ USING COMPRESSION rle,
     leased_at TIMESTAMPTZ USING COMPRESSION rle,
     deadline TIMESTAMPTZ USING COMPRESSION rle,
-    flags USMALLINT NOT NULL USING COMPRESSION bitpacking,
+    flags UINTEGER NOT NULL USING COMPRESSION bitpacking,
     row_number BIGINT NOT NULL USING COMPRESSION bitpacking,
     confirmed_by VARCHAR,
     -- The first 8 bytes of the SHA-256 of the job's id and of its thread, which are quick to search.
@@ -50,16 +50,17 @@ CREATE OR REPLACE TABLE next_job_rows (
     -- A stored column costs much the same to write however narrow it is, so these share `flags`.
     needs_unsound BOOLEAN AS ((flags & 1) > 0),
     needs_missing BOOLEAN AS ((flags & 2) > 0),
-    parent_missing BOOLEAN AS ((flags & 4) > 0),
-    is_question BOOLEAN AS ((flags & 8) > 0),
-    dry_run BOOLEAN AS ((flags & 16) > 0),
-    may_retry BOOLEAN AS ((flags & 32) > 0),
-    has_address BOOLEAN AS ((flags & 64) > 0),
-    copies_whole BOOLEAN AS ((flags & 128) > 0),
-    landed_home BOOLEAN AS ((flags & 256) > 0),
-    owed_to_origin BOOLEAN AS ((flags & 512) > 0),
-    owed_to_parent BOOLEAN AS ((flags & 1024) > 0),
-    lossy_reporting BOOLEAN AS ((flags & 2048) > 0)
+    is_question BOOLEAN AS ((flags & 4) > 0),
+    dry_run BOOLEAN AS ((flags & 8) > 0),
+    may_retry BOOLEAN AS ((flags & 16) > 0),
+    has_address BOOLEAN AS ((flags & 32) > 0),
+    copies_whole BOOLEAN AS ((flags & 64) > 0),
+    landed_home BOOLEAN AS ((flags & 128) > 0),
+    owed_to_origin BOOLEAN AS ((flags & 256) > 0),
+    owed_to_parent BOOLEAN AS ((flags & 512) > 0),
+    lossy_reporting BOOLEAN AS ((flags & 1024) > 0),
+    -- The job's partition, if the store is a shard.
+    home INTEGER AS ((flags >> 16)::INTEGER)
 );
 COMMENT ON TABLE next_job_rows IS 'Internal: the stored form of job_facts.';
 
@@ -73,12 +74,11 @@ CREATE OR REPLACE TABLE next_unmatched_rows (
     surface VARCHAR NOT NULL,
     thread VARCHAR,
     message_id VARCHAR NOT NULL,
-    witness VARCHAR
+    witness VARCHAR,
+    -- The message's partition, if the store is a shard. A copy of another shard's receipt is not listed.
+    home INTEGER
 );
 COMMENT ON TABLE next_unmatched_rows IS 'Internal: the receipts that have no job in this store.';
-
-CREATE OR REPLACE TABLE next_matches_to_tell (seq BIGINT NOT NULL, fingerprint UBIGINT NOT NULL);
-COMMENT ON TABLE next_matches_to_tell IS 'Internal: the receipts that this shard has matched, and has yet to report.';
 
 CREATE OR REPLACE TABLE next_checkpoint AS FROM checkpoint LIMIT 0;
 COMMENT ON TABLE next_checkpoint IS 'Internal: how far the jobs'' rows and the state store have followed the log.';

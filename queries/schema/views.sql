@@ -3,9 +3,13 @@
 --
 -- Times are added as microseconds: TIMESTAMPTZ + INTERVAL consults the calendar for every row.
 -- Snapshots carry these views to DuckDB 1.4, which cannot read a stored if().
+--
+-- Where shards overlap, a node answers for only some of its partitions. The variable
+-- `lasthop_partitions` then lists them, and the views leave out the rest.
 
 DROP VIEW IF EXISTS unchecked_handoffs;
 DROP VIEW IF EXISTS needs;
+DROP VIEW IF EXISTS is_shard;
 
 CREATE OR REPLACE VIEW moment AS
 SELECT
@@ -19,18 +23,42 @@ FROM (SELECT coalesce(max(as_of), now()) AS now FROM clock), settings
 WHERE settings.surface IS NULL;
 
 CREATE OR REPLACE VIEW job_facts AS
-SELECT coalesce(job_text, job_uuid::VARCHAR) AS job_id, * EXCLUDE (job_uuid, job_text) FROM job_rows;
+SELECT coalesce(job_text, job_uuid::VARCHAR) AS job_id, * EXCLUDE (job_uuid, job_text) FROM job_rows
+WHERE getvariable('lasthop_partitions') IS NULL OR list_contains(getvariable('lasthop_partitions'), home);
 
 CREATE OR REPLACE VIEW stale_jobs AS
 SELECT DISTINCT coalesce(job_text, job_uuid::VARCHAR) AS job_id
 FROM event_log
 WHERE seq >= (SELECT next_seq FROM checkpoint) AND (job_text IS NOT NULL OR job_uuid IS NOT NULL);
 
-CREATE OR REPLACE VIEW is_shard AS SELECT first_partition IS NOT NULL AS is_shard FROM log_summary;
-
 CREATE OR REPLACE VIEW completeness AS
-SELECT greatest(records_lost_at, dropped_until, nameless_reject_at) AS complete_since, records_lost_at
+SELECT
+    greatest(
+        records_lost_at, dropped_until, nameless_reject_at,
+        CASE WHEN partitions IS NOT NULL THEN nameless_reject_elsewhere_at END
+    ) AS complete_since,
+    records_lost_at
 FROM log_summary;
+
+-- Shards list a reject under a number that comes from its place in Kafka, so that it is the same on
+-- every node that has it, and no other reject's.
+CREATE OR REPLACE VIEW listed_rejects AS
+SELECT
+    CASE
+        WHEN (SELECT partitions FROM log_summary) IS NULL OR kafka_offset IS NULL THEN id
+        ELSE ('0x' || left(sha256(concat_ws('/', kafka_topic, kafka_partition, kafka_offset)), 13))::BIGINT
+    END AS id,
+    rejected.id AS own_id,
+    received_at, source, cause, error, payload[:200] AS first_bytes
+FROM rejected
+WHERE getvariable('lasthop_partitions') IS NULL
+    OR coalesce(list_contains(getvariable('lasthop_partitions'), kafka_partition), true);
+
+CREATE OR REPLACE VIEW latest_remote_runs AS
+SELECT DISTINCT ON (job_key) job_key, job_name, ran_us
+FROM remote_runs
+WHERE id < (SELECT next_message FROM checkpoint)
+ORDER BY job_key, version DESC, id DESC;
 
 CREATE OR REPLACE VIEW unmatched_receipts AS
 SELECT
@@ -38,9 +66,10 @@ SELECT
     occurred_at >= (SELECT window_start FROM moment) AS in_window,
     seq
 FROM unmatched_rows
-ANTI JOIN matched_elsewhere USING (fingerprint)
-WHERE NOT is_repeat
-    AND (SELECT coalesce(first_partition, 0) FROM log_summary) = 0;
+WHERE NOT is_repeat AND (
+    home IS NULL
+    OR list_contains(coalesce(getvariable('lasthop_partitions'), (SELECT partitions FROM log_summary)), home)
+);
 
 -- As services/verdict/src/timetable.rs has it. A gap's due times are numbered from 0, and those from
 -- `low` to `high` are in the window and overdue.
@@ -85,17 +114,15 @@ SELECT
     job_name, schedule,
     greatest(own.last_run_at, make_timestamptz(ran_us)) AS last_run_at,
     greatest(own.due_at, make_timestamptz(due_us)) AS due_at,
-    CASE WHEN NOT is_shard
-        THEN coalesce(moment.now > greatest(own.due_at, make_timestamptz(due_us)), false)
-    END AS missed,
+    coalesce(moment.now > greatest(own.due_at, make_timestamptz(due_us)), false) AS missed,
     timezone,
     labels::JSON::MAP(VARCHAR, VARCHAR) AS labels,
-    CASE WHEN NOT is_shard THEN coalesce(misses.missed_runs, 0) END AS missed_runs,
-    CASE WHEN NOT is_shard THEN list_extract(times, -1) END AS last_missed_at,
-    CASE WHEN NOT is_shard THEN coalesce(times, []) END AS missed_times
+    coalesce(misses.missed_runs, 0) AS missed_runs,
+    list_extract(times, -1) AS last_missed_at,
+    coalesce(times, []) AS missed_times
 FROM schedule_rows AS own
 LEFT JOIN begun USING (job_name)
-LEFT JOIN misses USING (job_name), moment, is_shard;
+LEFT JOIN misses USING (job_name), moment;
 
 CREATE OR REPLACE VIEW verdicts AS
 WITH timed AS (
@@ -103,7 +130,6 @@ WITH timed AS (
         facts.*,
         moment.now,
         moment.window_start,
-        moment.is_shard,
         moment.complete_since,
         moment.records_lost_at,
         rejects.key IS NOT NULL AS is_rejected,
@@ -138,7 +164,7 @@ WITH timed AS (
             SELECT DISTINCT ('0x' || left(sha256(job_id), 16))::UBIGINT AS key FROM rejected_jobs
         ) FROM kept
     ) AS rejects ON rejects.key = facts.job_key
-    CROSS JOIN (FROM moment, is_shard, completeness) AS moment
+    CROSS JOIN (FROM moment, completeness) AS moment
 )
 SELECT
     job_id,
@@ -199,8 +225,7 @@ SELECT
     (details -> 'strayed_to')::VARCHAR[] AS strayed_to,
     stage,
     coalesce(owed AND copies_whole AND delivered_at > deliver_by, false) AS late_delivery,
-    needs_unsound OR (needs_missing AND NOT is_shard) AS unchecked_handoff,
-    is_shard AND (needs_missing OR parent_missing) AS unjudged_handoff,
+    needs_unsound OR needs_missing AS unchecked_handoff,
     found IS NOT NULL OR late_delivery OR unchecked_handoff AS has_findings,
     CASE WHEN has_findings THEN list_sort(string_split(concat_ws(
         ',',
@@ -288,4 +313,7 @@ SELECT
     (details ->> 'lossy_reporting')::BOOLEAN AS lossy_reporting,
     (details ->> 'resend')::BOOLEAN AS resend,
     details ->> 'sent_by' AS sent_by
-FROM event_log;
+FROM event_log
+-- A receipt with no position is a copy of another shard's.
+WHERE getvariable('lasthop_partitions') IS NULL
+    OR coalesce(list_contains(getvariable('lasthop_partitions'), kafka_partition), job_id IS NOT NULL);

@@ -26,7 +26,41 @@ groups:
             its jobs go unnoticed, and its counts keep their last values.
           runbook: docs/runbook.md#lasthopshardmissing
 
-      # Catches what lasthop_info cannot: a standby, a gateway, or a shard that never came up.
+      # One node may be cut off from Kafka by itself, so the one that misses the fewest is believed.
+      - alert: LasthopPartitionsMissing
+        expr: min without (instance, pod) (lasthop_partitions_missing) > 0
+        for: 2m
+        labels: {severity: critical, about: auditor}
+        annotations:
+          summary: Some partitions have no shard
+          description: >-
+            Partitions with no node that is caught up: {{ $value }}. Until they have one, no shard
+            grants a claim or reports a new orphan. Any node's /v1/status names them.
+          runbook: docs/runbook.md#lasthoppartitionsmissing
+
+      - alert: LasthopShardsOverlap
+        expr: max without (instance, pod) (lasthop_partitions_overlapping) > 0
+        for: 15m
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: Two shards have the same partitions
+          description: >-
+            Partitions that two different shards have: {{ $value }}. Sums of the metrics count their
+            jobs twice. The page and the commands count them once.
+          runbook: docs/runbook.md#lasthopshardsoverlap
+
+      - alert: LasthopSettingsDiffer
+        expr: max without (instance, pod) (lasthop_nodes_with_other_settings) > 0
+        for: 15m
+        labels: {severity: warning, about: auditor}
+        annotations:
+          summary: The shards have different settings
+          description: >-
+            Some nodes have other deadlines or schedules than the rest. A job's verdict then depends
+            on its shard, and a run can be reported as missed although it started.
+          runbook: docs/runbook.md#lasthopsettingsdiffer
+
+      # Catches what lasthop_info cannot: a standby, or a gateway.
       - alert: LasthopTargetDown
         expr: up{job=~".*lasthop.*"} == 0
         for: 5m
@@ -220,18 +254,16 @@ groups:
             again. Its /v1/status says which events are affected.
           runbook: docs/runbook.md#lasthopstoredamaged
 
-      - alert: LasthopWrongPartition
-        expr: |
-          lasthop_wrong_partition_records_total > 0
-          unless lasthop_wrong_partition_records_total
-            == last_over_time(lasthop_wrong_partition_records_total[1d] offset 1h)
+      - alert: LasthopPublishingStuck
+        expr: time() - lasthop_published_timestamp_seconds > 600 and on (job, instance) lasthop_caught_up == 1
+        for: 5m
         labels: {severity: warning, about: auditor}
         annotations:
-          summary: Events are reaching the wrong shard
+          summary: The published verdicts are out of date
           description: >-
-            Events that {{ $labels.instance }} found off their job's partition: {{ $value }}. A job
-            that is split over two shards can be a false orphan.
-          runbook: docs/runbook.md#lasthopwrongpartition
+            The topic that {{ $labels.instance }} publishes to last had all of its verdicts
+            {{ humanizeDuration $value }} ago. Whatever reads that topic may miss new orphans.
+          runbook: docs/runbook.md#lasthoppublishingstuck
 
       - alert: LasthopProducersSilent
         expr: |

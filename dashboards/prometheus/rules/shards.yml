@@ -19,12 +19,30 @@ groups:
           lasthop:replica:believed
           and ignoring (instance, pod) max_over_time(lasthop:shard:believed[1d]) == 1
 
-      # The rule reads its own past, so a shard that vanishes is known until it returns. After
-      # resharding, or changing a target's labels, name the old shards in place of RETIRED.
+      # The shards that a believed node says are at work. It is believed only while they have every
+      # partition between them, as a process that is no shard has by itself.
+      - record: lasthop:shard:listed
+        expr: |
+          group without (instance, pod, member) (
+            label_replace(lasthop_shard_nodes > 0, "shard", "$1", "member", "(.+)")
+            and on (job, instance) lasthop:replica:believed == 1
+          )
+          or group without (instance, pod) (lasthop:replica:believed{shard="all"} == 1)
+
+      - record: lasthop:shards:listed_at
+        expr: |
+          time() * group without (shard) (lasthop:shard:listed)
+          or last_over_time(lasthop:shards:listed_at[7d])
+
+      # When a shard was last scraped or listed. The rule reads its own past, so a shard that vanishes
+      # is known until a later list does without it. After changing a target's labels, name the shards
+      # that had the old ones in place of RETIRED.
       - record: lasthop:shard:known
         expr: |
-          group without (instance, pod) (lasthop:replica:believed)
+          time() * (group without (instance, pod) (lasthop:replica:believed) or lasthop:shard:listed)
           or last_over_time(lasthop:shard:known{shard!~"RETIRED"}[7d])
+            unless last_over_time(lasthop:shard:known[7d])
+              < ignoring (shard) group_left () lasthop:shards:listed_at
 
       # 1 for a shard with a believed replica, otherwise 0.
       - record: lasthop:shard:believed
@@ -120,21 +138,20 @@ groups:
             lasthop:replica:counts{metric="lasthop_warnings"}
           )
 
-      # A shard sees only some runs, so a run is missed only if every shard says so. For the same
-      # reason, all of them keep their last values while any is not believed.
-      - record: lasthop:replica:lacks_a_shard
-        expr: |
-          lasthop:replica:counted and ignoring (instance, pod, shard) lasthop:shard:believed == 0
-
+      # Every shard judges every schedule, so any that is believed will do. While none is, they keep
+      # their last values.
       - record: lasthop:replica:schedule_missed
         expr: |
           lasthop_schedule_missed
           * on (job, instance) group_left (shard) (lasthop:replica:counted == 1)
-          unless on (job, instance) lasthop:replica:lacks_a_shard
-          or lasthop:replica:schedule_missed and on (job, instance) lasthop:replica:lacks_a_shard
+          or lasthop:replica:schedule_missed and on (job, instance) lasthop:replica:counted == 0
 
       - record: lasthop:schedule_missed
-        expr: min without (shard) (max without (instance, pod) (lasthop:replica:schedule_missed))
+        expr: |
+          max without (instance, pod, shard) (
+            lasthop:replica:schedule_missed and on (job, instance) lasthop:replica:counted == 1
+          )
+          or max without (instance, pod, shard) (lasthop:replica:schedule_missed)
 
       - record: lasthop:shard:counters_before
         expr: last_over_time(lasthop:shard:counters[1d])

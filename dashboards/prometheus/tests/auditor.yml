@@ -139,19 +139,46 @@ tests:
         expr: count by (instance) (ALERTS{alertname="LasthopRecordsSkipped", alertstate="firing"})
         exp_samples: [{labels: '{instance="a"}', value: 1}]
 
-  - name: records on the wrong partition warn for an hour
+  - name: a gap pages once every node has seen it for 2 minutes
     interval: 1m
     input_series:
-      - {series: 'lasthop_wrong_partition_records_total{instance="a"}', values: 0x69 1x99}
+      - {series: 'lasthop_partitions_missing{instance="a"}', values: 12x20}
+      - {series: 'lasthop_partitions_missing{instance="b"}', values: 0x9 4x10}
     alert_rule_test:
-      - {alertname: LasthopWrongPartition, eval_time: 69m, exp_alerts: []}
-      - {alertname: LasthopWrongPartition, eval_time: 130m, exp_alerts: []}
+      - {alertname: LasthopPartitionsMissing, eval_time: 11m, exp_alerts: []}
     promql_expr_test:
-      - eval_time: 70m
-        expr: count by (instance) (ALERTS{alertname="LasthopWrongPartition", alertstate="firing"})
-        exp_samples: [{labels: '{instance="a"}', value: 1}]
-      - eval_time: 129m
-        expr: count by (instance) (ALERTS{alertname="LasthopWrongPartition", alertstate="firing"})
+      - eval_time: 12m
+        expr: count (ALERTS{alertname="LasthopPartitionsMissing", alertstate="firing"})
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: shards that overlap, or whose settings differ, warn after 15 minutes
+    interval: 1m
+    input_series:
+      - {series: 'lasthop_partitions_overlapping{instance="a"}', values: 0x9 4x20}
+      - {series: 'lasthop_nodes_with_other_settings{instance="a"}', values: 0x9 1x20}
+    alert_rule_test:
+      - {alertname: LasthopShardsOverlap, eval_time: 24m, exp_alerts: []}
+      - {alertname: LasthopSettingsDiffer, eval_time: 24m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 25m
+        expr: count (ALERTS{alertname="LasthopShardsOverlap", alertstate="firing"})
+        exp_samples: [{labels: '{}', value: 1}]
+      - eval_time: 25m
+        expr: count (ALERTS{alertname="LasthopSettingsDiffer", alertstate="firing"})
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: publishing that stands still warns, unless the service is behind anyway
+    interval: 1m
+    input_series:
+      - {series: 'lasthop_published_timestamp_seconds{instance="a"}', values: 0x30}
+      - {series: 'lasthop_caught_up{instance="a"}', values: 1x30}
+      - {series: 'lasthop_published_timestamp_seconds{instance="b"}', values: 0x30}
+      - {series: 'lasthop_caught_up{instance="b"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: LasthopPublishingStuck, eval_time: 15m, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 16m
+        expr: count by (instance) (ALERTS{alertname="LasthopPublishingStuck", alertstate="firing"})
         exp_samples: [{labels: '{instance="a"}', value: 1}]
 
   - name: producers are silent an hour after the last event on any shard

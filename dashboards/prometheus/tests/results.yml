@@ -150,16 +150,16 @@ tests:
         expr: count by (surface, finding) (ALERTS{alertname="LasthopFindings", alertstate="firing"})
         exp_samples: [{labels: '{surface="chat", finding="leaked"}', value: 1}]
 
-  - name: a run is missed only if no shard has it, and a shard that is behind changes nothing
+  - name: a believed shard says whether a run is missed, and while none is that stays as it was
     interval: 1m
     input_series:
       - *a_info
-      - *a_caught_up
+      - {series: 'lasthop_caught_up{instance="a"}', values: 1x19 0x40}
       - *a_fresh
       - *b_info
       - *b_fresh
       - {series: 'lasthop_caught_up{instance="b"}', values: 1x9 0x9 1x19 0x9 1x20}
-      - {series: 'lasthop_schedule_missed{instance="a", job_name="nightly"}', values: 1x70}
+      - {series: 'lasthop_schedule_missed{instance="a", job_name="nightly"}', values: 0x19 1x50}
       - {series: 'lasthop_schedule_missed{instance="b", job_name="nightly"}', values: 0x9 1x9 0x9 1x9 0x30}
     alert_rule_test:
       - {alertname: LasthopRunMissed, eval_time: 9m, exp_alerts: []}

@@ -157,6 +157,28 @@ tests:
         expr: count by (surface, reason) (ALERTS{alertname="LasthopNewOrphan", alertstate="firing"})
         exp_samples: [{labels: '{surface="chat", reason="unknown"}', value: 1}]
 
+  - name: a shard that others have replaced is forgotten for good, and one that is not scraped is missed
+    interval: 1m
+    input_series:
+      - *a_info
+      - {series: 'lasthop_caught_up{instance="a"}', values: 1x9 0x9 1x19 0x20}
+      - *a_fresh
+      - {series: 'lasthop_shard_nodes{instance="a", member="0"}', values: 1x60}
+      - {series: 'lasthop_shard_nodes{instance="a", member="1,2"}', values: 1x9 stale}
+      - {series: 'lasthop_shard_nodes{instance="a", member="1"}', values: _x20 1x40}
+      - {series: 'lasthop_info{instance="old", shard="1,2"}', values: 1x9 stale}
+      - {series: 'lasthop_caught_up{instance="old"}', values: 1x9 stale}
+      - {series: 'lasthop_refreshed_timestamp_seconds{instance="old"}', values: 0+60x9 stale}
+      - {series: 'lasthop_orphans{instance="old", surface="chat", reason="unknown"}', values: 3x9 stale}
+    promql_expr_test:
+      - eval_time: 19m
+        expr: &missing count by (shard) (ALERTS{alertname="LasthopShardMissing", alertstate="firing"})
+        exp_samples: [{labels: '{shard="1,2"}', value: 1}]
+      - {eval_time: 19m, expr: sum(lasthop:shard:orphans), exp_samples: [{labels: '{}', value: 3}]}
+      - {eval_time: 20m, expr: sum(lasthop:shard:orphans), exp_samples: []}
+      - {eval_time: 22m, expr: *missing, exp_samples: [{labels: '{shard="1"}', value: 1}]}
+      - {eval_time: 50m, expr: *missing, exp_samples: [{labels: '{shard="1"}', value: 1}]}
+
   - name: losing one of two replicas does not page
     interval: 1m
     input_series:

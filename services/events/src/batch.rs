@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, Operation, Reading, Rejected, Text, Timestamp, Warning, WarningKind};
+use crate::messages::Envelope;
+use crate::{
+    Event, Following, Operation, Reading, Rejected, Text, Timestamp, Warning, WarningKind,
+};
 
 /// Where a record stands in Kafka.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,79 +24,13 @@ pub struct Accepted {
     pub position: Option<Position>,
 }
 
-/// The Kafka log that a store follows, and how far it has got.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Following {
-    pub cluster_id: String,
-    /// The partitions of a shard; `None` for all.
-    pub partitions: Option<Vec<i32>>,
-    pub topics: BTreeMap<String, FollowedTopic>,
-    /// Set while a store that lost its positions has yet to find them. It had read from the log's
-    /// start, so whatever retention has taken is a gap.
-    #[serde(default)]
-    pub rereading: bool,
-}
-
-impl Following {
-    /// Tells a topic from any other, and so from a copy of it whose offsets differ.
-    pub fn identity_of(&self, topic: &str) -> String {
-        let id = self.topics.get(topic).and_then(|it| it.id.as_deref()).unwrap_or_default();
-        format!("{}/{topic}/{id}", self.cluster_id)
-    }
-
-    /// Whether these positions are further on in the same log as `before`, and not in a new one.
-    pub fn continues(&self, before: &Self) -> bool {
-        let is_for_receipts = |name: &str| {
-            name.strip_suffix(".receipts").is_some_and(|rest| self.topics.contains_key(rest))
-        };
-        let goes_on = |(name, old): (&String, &FollowedTopic)| {
-            let Some(new) = self.topics.get(name) else { return false };
-            let regrouped = self.partitions.is_some()
-                && !is_for_receipts(name)
-                && (1..new.next_offsets.len()).contains(&old.next_offsets.len());
-            (old.id.is_none() || new.id.is_none() || old.id == new.id)
-                && old.next_offsets.iter().all(|(at, next)| new.next_offsets.get(at) >= Some(next))
-                && !regrouped
-        };
-        before.topics.is_empty()
-            || (before.cluster_id.is_empty() || before.cluster_id == self.cluster_id)
-                && before.partitions == self.partitions
-                && before.topics.iter().all(goes_on)
-                && self
-                    .topics
-                    .keys()
-                    .all(|it| before.topics.contains_key(it) || is_for_receipts(it))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FollowedTopic {
-    /// Changes when a topic is deleted and made again under its name.
-    pub id: Option<String>,
-    /// The next offset to read, by partition.
-    pub next_offsets: BTreeMap<i32, i64>,
-    #[serde(default)]
-    pub last_records: BTreeMap<i32, LastRecord>,
-    /// The offset of the last claim that was read, by partition, whether or not it counted.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub last_claims: BTreeMap<i32, i64>,
-}
-
-/// The last record that was read from a partition. While the log still has it there, the offsets
-/// before it name what they did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LastRecord {
-    pub offset: i64,
-    pub checksum: u64,
-}
-
 /// Counts of what leaves no row behind.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Anomalies {
     /// Records that Kafka deleted before they were read.
     pub skipped_records: u64,
-    /// Events that were not on the partition of their `job_id`, or in the topic for their kind.
+    /// Events that a shard read from another partition than their own, and passed on.
     pub wrong_partition_records: u64,
     pub tombstones: u64,
     pub unknown_fields: BTreeMap<String, u64>,
@@ -132,7 +69,7 @@ pub struct Erasure {
 }
 
 /// A job to erase, and the little of it that other jobs' verdicts go on depending on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ErasedJob {
     /// The hash of its id.
     pub key: [u8; 16],
@@ -157,8 +94,8 @@ pub struct Batch {
     event_bytes: usize,
     other_bytes: usize,
     pub anomalies: Anomalies,
-    /// The fingerprints of receipts whose jobs another shard has found.
-    pub matched_elsewhere: Vec<u64>,
+    /// What other shards have told this one of their jobs.
+    pub messages: Vec<Envelope>,
     pub erasure: Erasure,
     pub operations: Vec<Operation>,
     /// The positions after this batch, if it came from Kafka.
@@ -180,6 +117,17 @@ impl Batch {
             self.warn(place, Warning::unknown_field(name));
         }
         Warning::check_times(&event, received_at, |warning| self.warn(place, warning));
+        self.accept_again(event, received_at, position);
+    }
+
+    /// Takes an event that another shard has accepted, and so has warned of already.
+    #[inline]
+    pub fn accept_again(
+        &mut self,
+        event: Event,
+        received_at: Timestamp,
+        position: Option<Position>,
+    ) {
         self.event_bytes += event.footprint() + size_of::<Accepted>() - size_of::<Event>();
         if self.events.capacity() == 0 {
             // Most requests hold one event.
@@ -254,7 +202,7 @@ impl Batch {
     /// About how much memory the batch holds.
     pub fn footprint(&self) -> usize {
         let Erasure { jobs, receipts } = &self.erasure;
-        let hashes = size_of_val(&jobs[..]) + 8 * (receipts.len() + self.matched_elsewhere.len());
+        let hashes = size_of_val(&jobs[..]) + 8 * receipts.len() + size_of_val(&self.messages[..]);
         let named = self.operations.iter().map(|it| it.job_hashes.len() + it.reject_ids.len());
         self.event_bytes + self.other_bytes + hashes + 64 * named.sum::<usize>()
     }

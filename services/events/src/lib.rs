@@ -10,33 +10,38 @@ mod cloud;
 mod draft;
 mod event;
 mod field;
+mod following;
 mod input;
 pub mod json;
+pub mod messages;
 mod operation;
 pub mod packed;
 mod principal;
 mod record;
 mod rejected;
 mod rejection;
+mod shard;
 pub mod split;
 mod thread;
 mod time;
 mod warning;
 
-pub use batch::{
-    Accepted, Anomalies, Batch, ErasedJob, Erasure, FollowedTopic, Following, LastRecord, Position,
-};
+pub use batch::{Accepted, Anomalies, Batch, ErasedJob, Erasure, Position};
 pub use clock::Clock;
 pub use cloud::CloudContext;
 pub use draft::{Arrival, Draft, Reading};
 pub use event::{Event, EventType, Text, Value};
 pub use field::{Field, Shape};
+pub use following::{
+    FollowedTopic, Following, LastRecord, MESSAGES_SUFFIX, RECEIPTS_SUFFIX, Taken,
+};
 pub use input::Input;
 pub use operation::Operation;
 pub use principal::{Principal, Scope};
 pub use record::{Record, read_record};
 pub use rejected::Rejected;
 pub use rejection::{Cause, ReadError, Rejection};
+pub use shard::{Partitions, Shard, partition_of};
 pub use thread::{comparable_thread, is_mail_address};
 pub use time::Timestamp;
 pub use warning::{Warning, WarningKind};

@@ -29,7 +29,7 @@ impl Compaction {
     ) -> Result<bool, String> {
         let known = self.0.entry(topic.to_owned()).or_default();
         if known.asked_at.is_none_or(|last| last.elapsed() >= ASK_EVERY) {
-            match admin.cleanup_policy(topic, stop) {
+            match admin.setting(topic, "cleanup.policy", stop) {
                 Ok(Some(policy)) => {
                     (known.compacted, known.unreadable) = (policy.contains("compact"), false);
                 }

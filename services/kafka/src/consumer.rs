@@ -2,9 +2,9 @@
 
 use std::thread;
 
-use lasthop_events::{Batch, Clock, Following};
+use lasthop_events::{Batch, Clock, Following, Partitions};
 use lasthop_transport::Registry;
-use lasthop_transport::kafka::{KafkaConfig, receipts_topic};
+use lasthop_transport::kafka::{KafkaConfig, messages_topic, receipts_topic};
 
 use crate::compaction::Compaction;
 use crate::group_offsets::GroupOffsets;
@@ -21,28 +21,44 @@ pub struct Subscription {
     pub config: KafkaConfig,
     /// The first topic is created if it is missing.
     pub topics: Vec<String>,
-    /// A shard's partitions, sorted; `None` for all.
-    pub partitions: Option<Vec<i32>>,
+    /// A shard's partitions; `None` for all.
+    pub partitions: Option<Partitions>,
     pub registry: Option<Registry>,
     /// Whether to go on if, at the start, the log is not the one that the store has followed.
     pub accept_new_log: bool,
 }
 
+/// What a followed topic holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    /// The user named it.
+    Events,
+    /// It goes with one of those, and is read from when it exists.
+    Receipts,
+    /// What shards send each other.
+    Messages,
+}
+
 impl Subscription {
-    /// The topics of receipts that go with `topics`. Each is read whole, from when it exists.
-    pub(crate) fn receipts_topics(&self) -> impl Iterator<Item = String> {
-        let all = self.topics.iter().map(|name| receipts_topic(name));
-        all.filter(|name| name.len() <= MAX_TOPIC_BYTES && self.is_for_receipts(name))
+    /// The topics that are followed besides those that the user named.
+    pub(crate) fn companions(&self) -> impl Iterator<Item = String> {
+        let receipts = self.topics.iter().map(|name| receipts_topic(name));
+        let receipts = receipts.filter(|name| name.len() <= MAX_TOPIC_BYTES);
+        receipts.filter(|name| !self.topics.contains(name)).chain(self.messages_topic())
     }
 
-    /// Whether a followed topic is one of receipts, which is so for any that the user did not name.
-    pub(crate) fn is_for_receipts(&self, topic: &str) -> bool {
-        !self.topics.iter().any(|name| name == topic)
+    pub(crate) fn messages_topic(&self) -> Option<String> {
+        self.partitions.as_ref().map(|_| messages_topic(&self.topics[0]))
     }
 
-    pub(crate) fn owns(&self, topic: &str, partition: i32) -> bool {
-        self.is_for_receipts(topic)
-            || self.partitions.as_ref().is_none_or(|ours| ours.contains(&partition))
+    pub(crate) fn role_of(&self, topic: &str) -> Role {
+        if self.topics.iter().any(|name| name == topic) {
+            Role::Events
+        } else if self.messages_topic().is_some_and(|name| name == topic) {
+            Role::Messages
+        } else {
+            Role::Receipts
+        }
     }
 }
 
@@ -50,6 +66,9 @@ impl Subscription {
 pub trait Sink: Sync {
     /// Takes a batch, and blocks while there is no room. False if it never will take one again.
     fn submit(&self, batch: Batch) -> bool;
+
+    /// Writes each value to its partition of the topic of messages, and returns once Kafka has them.
+    fn forward(&self, records: &[(i32, Vec<u8>)]) -> Result<(), String>;
 
     /// The positions of the last batch that is durable.
     fn committed(&self) -> Option<Following>;
@@ -101,6 +120,7 @@ impl Consumer {
             may_create,
             compaction: Compaction::default(),
             warned_of_refusal: false,
+            messages_expire_sooner: None,
         };
         thread::scope(|scope| {
             let polling = scope.spawn(|| poller.run(sink));

@@ -1,12 +1,16 @@
-//! Turns one record into an event, a reject or a count.
+//! Turns one record into an event, a reject or a count, and says what of it is another partition's.
+
+use std::collections::BTreeMap;
 
 use lasthop_events::avro::SchemaSource;
+use lasthop_events::messages::{Content, PassedEvent};
 use lasthop_events::{
-    Arrival, Batch, CloudContext, MAX_ID_BYTES, Position, ReadError, Record, Rejected, Text,
-    Timestamp, read_record,
+    Arrival, Batch, CloudContext, MAX_EVENT_BYTES, MAX_ID_BYTES, Position, ReadError, Record,
+    Rejected, Shard, Text, Timestamp, read_record,
 };
-use lasthop_transport::kafka::{headers, partition_of};
+use lasthop_transport::kafka::headers;
 
+use crate::consumer::Role;
 use crate::native::Message;
 
 /// The end of the year 9999, past which a time can be neither stored nor shown.
@@ -15,28 +19,29 @@ const MAX_MILLISECONDS: i64 = 253_402_300_799_999;
 const SCHEMA_ID_HEADER: &[u8] = b"__value_schema_id";
 
 /// Where a record comes from.
-pub(crate) struct Origin {
+pub(crate) struct Source {
     /// Static, so that each record's position shares it without allocating.
     pub topic: &'static str,
     pub identity: String,
-    pub is_for_receipts: bool,
-    /// For a shard, how many partitions the topic has.
-    pub sharded_over: Option<u32>,
-    /// Whether this is the shard with partition 0, which lists the receipts that have no job. The
-    /// other shards send it the receipts that they have matched, so that it can strike those off.
-    pub lists_unmatched: bool,
+    pub role: Role,
+    /// `None` unless the store is one.
+    pub shard: Option<Shard>,
 }
 
-/// Adds the record to the batch. An error says why it cannot be read yet, and changes nothing.
+/// What has to be forwarded, each with the partition that it goes to.
+pub(crate) type Misplaced = Vec<(i32, Content)>;
+
+/// Adds the record to the batch, unless it is misplaced. An error says why it cannot be read yet, and
+/// changes nothing.
 pub(crate) fn decode(
     message: &Message,
-    origin: &Origin,
+    source: &Source,
     received_at: Timestamp,
     schemas: &mut dyn SchemaSource,
     last_conditional: &mut Option<i64>,
     batch: &mut Batch,
-) -> Result<(), String> {
-    let (topic, partition, offset) = (origin.topic, message.partition(), message.offset());
+) -> Result<Misplaced, String> {
+    let (topic, partition, offset) = (source.topic, message.partition(), message.offset());
     let position = || Position { topic: Text::const_new(topic), partition, offset };
     let (mut refusal, mut unknown_fields, mut schema_id, mut cloud) = (None, None, None, None);
     let (payload, mut is_conditional) = (message.payload().unwrap_or_default(), false);
@@ -48,25 +53,26 @@ pub(crate) fn decode(
             && let Some(operation) = headers::read_operation(payload)
         {
             batch.operations.push(operation);
-            return Ok(());
+            return Ok(Vec::new());
         } else if name == headers::MATCHES.as_bytes() {
-            let matches = message.payload().filter(|_| origin.lists_unmatched);
-            batch.matched_elsewhere.extend(headers::read_fingerprints(matches.unwrap_or_default()));
-            return Ok(());
+            return Ok(Vec::new());
         } else if name == headers::ERASED_JOBS.as_bytes() {
             batch.erasure.jobs.extend(headers::read_erased_jobs(value, payload));
-            return Ok(());
+            return Ok(Vec::new());
         } else if name == headers::ERASED_RECEIPTS.as_bytes() {
-            batch.erasure.receipts.extend(headers::read_fingerprints(payload));
-            return Ok(());
+            let erased: Vec<_> = headers::read_fingerprints(payload).collect();
+            batch.erasure.receipts.extend(&erased);
+            // Any shard may have one of those receipts, or a copy.
+            let others = source.shard.iter().flat_map(Shard::all).filter(|to| *to != partition);
+            return Ok(others.map(|to| (to, Content::ErasedReceipts(erased.clone()))).collect());
         } else if name == headers::CONDITIONAL.as_bytes() {
             is_conditional = true;
             // The record is dropped if its writer had not read the last conditional one.
             let read = headers::read_position(value);
-            let read = read.filter(|it| it.log == origin.identity && it.partition == partition);
+            let read = read.filter(|it| it.log == source.identity && it.partition == partition);
             if read.zip(*last_conditional).is_some_and(|(it, last)| last >= it.next_offset) {
                 *last_conditional = Some(offset);
-                return Ok(());
+                return Ok(Vec::new());
             }
         } else if name == headers::REJECTED.as_bytes() {
             refusal = Some(value);
@@ -79,7 +85,9 @@ pub(crate) fn decode(
         }
     }
     let carried = |header| headers::read_rejected(header, payload, received_at, position());
+    let mut misplaced = Vec::new();
     if let Some(rejected) = refusal.and_then(carried) {
+        misplaced = copies(&rejected, source, partition);
         batch.reject(rejected);
     } else if message.payload().is_none() && cloud.is_none() {
         batch.anomalies.tombstones += 1;
@@ -92,30 +100,33 @@ pub(crate) fn decode(
         let record = Record { payload, cloud: cloud.as_ref(), schema_id, topic, arrival };
         match read_record(record, schemas) {
             Ok(mut reading) => {
-                if let Some(count) = origin.sharded_over {
-                    let event = &reading.event;
-                    let misplaced = event.is_receipt() != origin.is_for_receipts
-                        || !event.is_receipt()
-                            && partition_of(event.job_id(), count) != partition.unsigned_abs();
-                    batch.anomalies.wrong_partition_records += u64::from(misplaced);
-                }
                 if let Some(header) = unknown_fields {
                     reading.unknown_fields.extend(headers::read_unknown_fields(header));
                 }
                 if let Some(name) = sent_by {
                     reading.event.set_sent_by(name);
                 }
-                batch.accept(reading, received_at, Some(position()));
+                let home = source.shard.as_ref().map(|shard| shard.home_of_event(&reading.event));
+                match home.filter(|home| *home != partition) {
+                    None => batch.accept(reading, received_at, Some(position())),
+                    Some(home) => {
+                        let (event, unknown_fields) =
+                            (PassedEvent::of(&reading.event), reading.unknown_fields);
+                        misplaced.push((home, Content::Event { event, unknown_fields }));
+                        batch.anomalies.wrong_partition_records += 1;
+                    }
+                }
             }
             Err(ReadError::Rejected(rejection)) => {
-                let source = format!("kafka {topic}/{partition}@{offset}");
-                let mut rejected = Rejected::new(rejection, record, source);
+                let place = format!("kafka {topic}/{partition}@{offset}");
+                let mut rejected = Rejected::new(rejection, record, place);
                 if rejected.job_ids.is_empty() {
                     rejected.job_ids = record.job_ids(schemas);
                 }
-                if rejected.job_ids.is_empty() && !origin.is_for_receipts {
+                if rejected.job_ids.is_empty() && source.role == Role::Events {
                     rejected.job_ids.extend(key_as_job_id(message));
                 }
+                misplaced = copies(&rejected, source, partition);
                 batch.reject(Rejected { position: Some(position()), ..rejected });
             }
             Err(ReadError::TryAgain(why)) => return Err(why),
@@ -124,7 +135,33 @@ pub(crate) fn decode(
     if is_conditional {
         *last_conditional = Some(offset);
     }
-    Ok(())
+    Ok(misplaced)
+}
+
+/// A reject stays where it was read. The shard of each job that it names gets a copy, which holds
+/// off that job's claims.
+fn copies(rejected: &Rejected, source: &Source, partition: i32) -> Misplaced {
+    let Some(shard) = &source.shard else { return Vec::new() };
+    let mut by_home = BTreeMap::<i32, Vec<Text>>::new();
+    for job_id in &rejected.job_ids {
+        by_home.entry(shard.home_of(job_id)).or_default().push(job_id.clone());
+    }
+    by_home.remove(&partition);
+    // With this much it is still too large to be an event, if it was.
+    let cut = |bytes: &[u8]| bytes[..bytes.len().min(MAX_EVENT_BYTES + 1)].to_vec();
+    let copy = |(home, job_ids): (i32, Vec<Text>)| {
+        let (about, payload) = (headers::write_rejected(rejected), cut(&rejected.payload));
+        (
+            home,
+            Content::Reject {
+                about,
+                payload,
+                schema_id: rejected.schema_id.as_deref().map(cut),
+                job_ids,
+            },
+        )
+    };
+    by_home.into_iter().map(copy).collect()
 }
 
 fn key_as_job_id(message: &Message) -> Option<Text> {

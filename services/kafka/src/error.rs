@@ -12,8 +12,8 @@ pub enum Error {
     OtherLog(String),
     #[error(
         "topic {topic} has grown from {before} to {now} partitions, which moves jobs between \
-         shards and splits their history. Reshard as docs/kafka.md describes, or start once with \
-         --accept-new-log to go on with verdicts that may be wrong for the jobs that moved"
+         shards. Give its topic of messages as many, and then start every shard once with \
+         --accept-new-log, so that they hand those jobs over"
     )]
     Repartitioned { topic: String, before: usize, now: usize },
     #[error("{0}")]

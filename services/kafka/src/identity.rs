@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use lasthop_events::{FollowedTopic, Following};
-use lasthop_transport::kafka::receipts_topic;
+use lasthop_events::{FollowedTopic, Following, Partitions};
 
+use crate::consumer::Role;
 use crate::metadata::{Metadata, TopicMetadata};
 use crate::{Error, Subscription};
 
@@ -19,10 +19,8 @@ pub(crate) fn resume(
 ) -> Result<Following, Error> {
     let mut following = stored.unwrap_or_default();
     if !following.topics.is_empty() && !subscription.accept_new_log {
-        let came_along = |name: &String| {
-            subscription.is_for_receipts(name)
-                && following.topics.keys().any(|other| receipts_topic(other) == *name)
-        };
+        let came_along =
+            |name: &str| subscription.role_of(name) != Role::Events && following.is_companion(name);
         let before: BTreeSet<_> = following.topics.keys().filter(|it| !came_along(it)).collect();
         let now: BTreeSet<_> = subscription.topics.iter().collect();
         if before != now {
@@ -32,17 +30,17 @@ pub(crate) fn resume(
         if following.partitions != subscription.partitions {
             let [before, now] =
                 [&following.partitions, &subscription.partitions].map(|list| match list {
-                    Some(list) => format!("the partitions {list:?}"),
+                    Some(list) => list.in_words(),
                     None => "all partitions".to_owned(),
                 });
             return Err(Error::OtherLog(format!("the store follows {before}, not {now}")));
         }
     }
     following.partitions.clone_from(&subscription.partitions);
-    let receipts: Vec<_> = subscription.receipts_topics().collect();
+    let companions: Vec<_> = subscription.companions().collect();
     following
         .topics
-        .retain(|name, _| subscription.topics.contains(name) || receipts.contains(name));
+        .retain(|name, _| subscription.topics.contains(name) || companions.contains(name));
     for name in &subscription.topics {
         following.topics.entry(name.clone()).or_default();
     }
@@ -67,19 +65,39 @@ pub(crate) fn check_cluster(
     Ok(())
 }
 
-/// A job is whole in one shard only if every topic puts it on the same partition.
+/// More partitions would move jobs from one shard to another.
+pub(crate) fn check_growth(
+    subscription: &Subscription,
+    following: &Following,
+    metadata: &Metadata,
+    accept: bool,
+) -> Result<(), Error> {
+    for name in subscription.topics.iter().filter(|_| subscription.partitions.is_some() && !accept)
+    {
+        let (before, now) =
+            (following.topics[name].next_offsets.len(), metadata.topics[name].partitions);
+        if (1..now).contains(&before) {
+            return Err(Error::Repartitioned { topic: name.clone(), before, now });
+        }
+    }
+    Ok(())
+}
+
+/// Shards share out one set of partitions, so every topic of events and of messages must have them all.
 pub(crate) fn check_shard(subscription: &Subscription, metadata: &Metadata) -> Result<(), Error> {
-    let Some(last) = subscription.partitions.iter().flatten().max() else { return Ok(()) };
-    let shared_out = metadata.topics.iter().filter(|(_, topic)| !topic.is_for_receipts);
+    let Some(last) = subscription.partitions.iter().flat_map(Partitions::iter).max() else {
+        return Ok(());
+    };
+    let shared_out = metadata.topics.iter().filter(|(_, topic)| topic.role != Role::Receipts);
     let counts: Vec<_> = shared_out.map(|(name, it)| (name, it.partitions)).collect();
     if counts.windows(2).any(|pair| pair[0].1 != pair[1].1) {
         return Err(Error::Shard(format!(
             "--partitions needs every topic to have as many partitions, but they have {counts:?}: \
-             run one projector without it"
+             add partitions to the smaller, or run one process without --partitions"
         )));
     }
     match counts.first() {
-        Some((name, count)) if usize::try_from(*last).is_ok_and(|last| last >= *count) => {
+        Some((name, count)) if usize::try_from(last).is_ok_and(|last| last >= *count) => {
             Err(Error::Shard(format!(
                 "--partitions names {last}, but topic {name} has only {count}, counted from 0"
             )))
@@ -117,10 +135,6 @@ pub(crate) fn check_topic(
         *followed = FollowedTopic::default();
     }
     let (before, now) = (followed.next_offsets.len(), found.partitions);
-    let is_shared_out = subscription.partitions.is_some() && !found.is_for_receipts;
-    if is_shared_out && (1..now).contains(&before) && !accept {
-        return Err(Error::Repartitioned { topic: name.to_owned(), before, now });
-    }
     followed.id.clone_from(&found.id);
     for partition in (0..).take(now) {
         // What retention took before the store first met the topic is no gap in its reading.

@@ -8,19 +8,25 @@
 //! replaced or cut short, and to learn where the log ends. [`Progress`] sets that against the
 //! store's offsets, and so says whether the store has caught up.
 //!
+//! A shard also reads its partitions of the topic of messages, and writes to that topic whatever it
+//! has read that is another partition's.
+//!
 //! ```text
 //! brokers ─┬─► fetcher ─► reader ─► decode ─► batch ─► Sink
 //!          │                ▲                           │ committed offsets
 //!          └─► poller ─► metadata ─────► Progress ◄─────┘
 //! ```
 
+mod compacted;
 mod compaction;
 mod consumer;
 mod cursor;
 mod decode;
 mod error;
+mod forwarding;
 mod group_offsets;
 mod identity;
+mod inbox;
 mod metadata;
 mod native;
 mod poller;
@@ -28,6 +34,8 @@ mod progress;
 mod reader;
 mod throttled;
 
+pub use compacted::{CompactedTopic, Entry};
 pub use consumer::{Consumer, Sink, Subscription};
 pub use error::Error;
 pub use progress::{Lag, Progress};
+pub use throttled::ThrottledWarning;

@@ -6,6 +6,8 @@ use std::time::Instant;
 
 use lasthop_events::{FollowedTopic, Following};
 
+use crate::consumer::Role;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Metadata {
     /// When the first question was asked: every answer is at least this new.
@@ -17,6 +19,9 @@ pub(crate) struct Metadata {
     pub whole: bool,
     /// Why reading this log to its end would not be enough, if it would not.
     pub fault: Option<String>,
+    /// For a shard, the sum of the ends of all partitions of events and receipts, whoever owns them.
+    /// It was taken before the offsets in `topics`.
+    pub log_size: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -24,7 +29,9 @@ pub(crate) struct TopicMetadata {
     pub id: Option<String>,
     pub partitions: usize,
     pub compacted: bool,
-    pub is_for_receipts: bool,
+    pub role: Role,
+    /// Whether a store that meets it for the first time lacks whatever retention has taken of it.
+    pub is_needed_whole: bool,
     /// The offsets that each of our partitions holds, those of open transactions included.
     pub held: BTreeMap<i32, Range<i64>>,
 }
@@ -48,7 +55,7 @@ impl Metadata {
         for (name, topic) in &self.topics {
             let followed = match positions.topics.get(name) {
                 // The first receipt has just made it.
-                None if topic.is_for_receipts => None,
+                None if topic.role == Role::Receipts => None,
                 followed => Some(followed.filter(|it| it.id == topic.id)?),
             };
             for (partition, held) in &topic.held {
@@ -67,10 +74,17 @@ impl Metadata {
     pub(crate) fn of(id: &str, held: &[(i64, i64)]) -> Self {
         let partitions = held.len();
         let held = (0..).zip(held.iter().map(|(start, end)| *start..*end)).collect();
-        let (id, compacted, is_for_receipts) = (Some(id.to_owned()), false, false);
-        let topic = TopicMetadata { id, partitions, compacted, is_for_receipts, held };
+        let (id, compacted, role) = (Some(id.to_owned()), false, Role::Events);
+        let topic = TopicMetadata { id, partitions, compacted, role, is_needed_whole: false, held };
         let topics = [("t".to_owned(), topic)].into();
-        Self { began: Instant::now(), cluster_id: "c".to_owned(), topics, whole: true, fault: None }
+        Self {
+            began: Instant::now(),
+            cluster_id: "c".to_owned(),
+            topics,
+            whole: true,
+            fault: None,
+            log_size: 0,
+        }
     }
 
     /// The positions of a store that has read it all.

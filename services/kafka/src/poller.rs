@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use lasthop_events::Following;
-use lasthop_transport::kafka::create_topic;
+use lasthop_events::{Following, Shard};
+use lasthop_transport::kafka::{TopicKind, create_topic};
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::compaction::Compaction;
+use crate::consumer::Role;
 use crate::group_offsets::GroupOffsets;
 use crate::metadata::{Metadata, TopicMetadata};
 use crate::native::{Admin, Description, Edge};
@@ -33,6 +34,8 @@ pub(crate) struct Poller<'a> {
     pub may_create: bool,
     pub compaction: Compaction,
     pub warned_of_refusal: bool,
+    /// Whether the topic of messages has a shorter retention than the events; `None` until it is asked.
+    pub messages_expire_sooner: Option<bool>,
 }
 
 impl Poller<'_> {
@@ -74,23 +77,62 @@ impl Poller<'_> {
         }
     }
 
-    /// Describes each topic and its receipts' topic. Creates the first, if it may.
-    fn describe_topics(&mut self) -> Result<Vec<(String, Description)>, String> {
+    /// Describes each topic and its companions. Creates the first, if it may, and a shard's topic of
+    /// messages, unless the store has read that.
+    fn describe_topics(
+        &mut self,
+        committed: &Following,
+    ) -> Result<Vec<(String, Description)>, String> {
         let (admin, subscription, stop) =
             (self.admin, self.subscription, self.progress.stop_flag());
         let mut names = subscription.topics.clone();
-        names.extend(subscription.receipts_topics());
+        names.extend(subscription.companions());
         // A request that names a topic twice is refused.
         let mut named = BTreeSet::new();
         names.retain(|name| named.insert(name.clone()));
         let mut described = admin.describe(&names, stop)?;
         if self.may_create && matches!(described[0], Description::Missing) {
             let config = subscription.config.clone().topic(&names[0]);
-            create_topic(&config).map_err(|error| error.to_string())?;
+            create_topic(&config, &TopicKind::Log).map_err(|error| error.to_string())?;
             described = admin.describe(&names, stop)?;
         }
         self.may_create &= matches!(described[0], Description::Refused(_));
+        if let Some(name) = subscription.messages_topic()
+            && (subscription.accept_new_log || !committed.topics.contains_key(&name))
+            && let [Description::Found { partitions, .. }, .., Description::Missing] = described[..]
+        {
+            let partitions = partitions.try_into().unwrap_or(i32::MAX);
+            let kind = TopicKind::Messages { partitions, retention_ms: self.longest_retention() };
+            let config = subscription.config.clone().topic(name);
+            create_topic(&config, &kind).map_err(|error| error.to_string())?;
+            described = admin.describe(&names, stop)?;
+        }
         Ok(names.into_iter().zip(described).collect())
+    }
+
+    /// In milliseconds; `None` if it cannot be read.
+    fn retention_of(&self, topic: &str) -> Option<i64> {
+        let setting = self.admin.setting(topic, "retention.ms", self.progress.stop_flag());
+        setting.ok()??.parse().ok()
+    }
+
+    /// Of the topics of events. Kafka's -1 is for ever.
+    fn longest_retention(&self) -> Option<i64> {
+        let all = self.subscription.topics.iter().filter_map(|name| self.retention_of(name));
+        all.max_by_key(|it| it.cast_unsigned())
+    }
+
+    /// If they do, a new store would read events without the messages that go with them.
+    fn messages_expire_sooner(&mut self, topic: &str) -> bool {
+        let ask = || {
+            let both = self.retention_of(topic).zip(self.longest_retention());
+            both.is_some_and(|(own, events)| own.cast_unsigned() < events.cast_unsigned())
+        };
+        let sooner = self.messages_expire_sooner.unwrap_or_else(ask);
+        if self.messages_expire_sooner.replace(sooner).is_none() && sooner {
+            tracing::warn!("raise the retention.ms of Kafka topic {topic} to that of the events");
+        }
+        sooner
     }
 
     /// `committed` are the store's positions from before this poll.
@@ -98,20 +140,39 @@ impl Poller<'_> {
         let (began, stop) = (Instant::now(), self.progress.stop_flag());
         let (admin, subscription) = (self.admin, self.subscription);
         let cluster_id = admin.cluster_id(stop)?;
-        let described = self.describe_topics()?;
-        let mut metadata =
-            Metadata { began, cluster_id, topics: [].into(), whole: true, fault: None };
-        let mut ours = Vec::new();
+        let described = self.describe_topics(committed)?;
+        let mut metadata = Metadata {
+            began,
+            cluster_id,
+            topics: [].into(),
+            whole: true,
+            fault: None,
+            log_size: 0,
+        };
+        let count = match described[0].1 {
+            Description::Found { partitions, .. } => partitions.try_into().ok(),
+            _ => None,
+        };
+        let shard = subscription.partitions.clone().zip(count);
+        let shard = shard.map(|(partitions, count)| Shard { partitions, count });
+        let owns =
+            |at: &i32| shard.as_ref().map_or(subscription.partitions.is_none(), |it| it.owns(*at));
+        let (mut ours, mut sources) = (Vec::new(), Vec::new());
         for (name, description) in &described {
-            let is_for_receipts = subscription.is_for_receipts(name);
+            let role = subscription.role_of(name);
+            let is_for_receipts = role == Role::Receipts;
             let was_read = committed.topics.get(name).is_some_and(|it| !it.next_offsets.is_empty());
             match description {
                 Description::Found { id, partitions } => {
                     let (id, partitions) = (id.clone(), *partitions);
-                    let all = (0..).take(partitions).filter(|at| subscription.owns(name, *at));
-                    ours.extend(all.map(|at| (name.as_str(), at)));
+                    let all = || (0..).take(partitions).map(|at| (name.as_str(), at));
+                    ours.extend(all().filter(|(_, at)| owns(at)));
+                    sources.extend(all().filter(|_| shard.is_some() && role != Role::Messages));
                     let (compacted, held) = (self.compaction.of(name, admin, stop)?, [].into());
-                    let topic = TopicMetadata { id, partitions, compacted, is_for_receipts, held };
+                    let is_needed_whole =
+                        role == Role::Messages && self.messages_expire_sooner(name);
+                    let topic =
+                        TopicMetadata { id, partitions, compacted, role, is_needed_whole, held };
                     metadata.topics.insert(name.clone(), topic);
                 }
                 Description::Missing if is_for_receipts && !was_read => {}
@@ -129,6 +190,8 @@ impl Poller<'_> {
                 Description::Refused(cause) => return Err(cause.clone()),
             }
         }
+        let ends = admin.offsets(&sources, Edge::End, stop)?;
+        metadata.log_size = ends.into_iter().map(i64::unsigned_abs).sum();
         let starts = admin.offsets(&ours, Edge::Start, stop)?;
         let ranges = starts.into_iter().zip(admin.offsets(&ours, Edge::End, stop)?);
         for ((name, partition), (start, end)) in ours.into_iter().zip(ranges) {
@@ -147,9 +210,9 @@ impl Poller<'_> {
         }
         let mut offsets = TopicPartitionList::new();
         for (name, topic) in &committed.topics {
-            for (partition, next) in
-                topic.next_offsets.iter().filter(|it| self.subscription.owns(name, *it.0))
-            {
+            let is_ours =
+                |at: &i32| metadata.topics.get(name).is_some_and(|it| it.held.contains_key(at));
+            for (partition, next) in topic.next_offsets.iter().filter(|(at, _)| is_ours(at)) {
                 let _ = offsets.add_partition_offset(name, *partition, Offset::Offset(*next));
             }
         }

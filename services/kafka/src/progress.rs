@@ -76,9 +76,32 @@ impl Progress {
 
     /// Whether the positions are known to cover all that the log held at `moment`.
     pub fn covers(&self, committed: &Following, moment: Instant) -> bool {
+        self.size_covered(committed, moment).is_some()
+    }
+
+    /// If they are, this gives a size that the log had no earlier than `moment`, and of which they
+    /// cover this shard's part.
+    pub fn size_covered(&self, committed: &Following, moment: Instant) -> Option<u64> {
+        let metadata = self.first_since(moment)?;
+        (metadata.fault.is_none() && metadata.lag(committed) == Some(0))
+            .then_some(metadata.log_size)
+    }
+
+    /// For a shard, how many offsets all partitions of events and receipts had between them, at the
+    /// first look since `moment`. That only grows, so shards can tell the time by it.
+    pub fn size_since(&self, moment: Instant) -> Option<u64> {
+        self.first_since(moment).map(|it| it.log_size)
+    }
+
+    /// The same at the earliest look that is still recent, and at the latest.
+    pub fn recent_sizes(&self) -> Option<[u64; 2]> {
         let polls = self.polls();
-        let first_since = polls.kept.iter().find(|metadata| metadata.began >= moment);
-        first_since.is_some_and(|it| it.fault.is_none() && it.lag(committed) == Some(0))
+        let mut recent = polls.kept.iter().filter(|it| it.began.elapsed() <= RECENT);
+        Some([recent.next()?.log_size, polls.kept.back()?.log_size])
+    }
+
+    fn first_since(&self, moment: Instant) -> Option<Arc<Metadata>> {
+        self.polls().kept.iter().find(|metadata| metadata.began >= moment).cloned()
     }
 
     /// Makes the consumer hand over what it has read, and return.

@@ -5,14 +5,19 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use lasthop_events::avro::{NoRegistry, SchemaSource};
-use lasthop_events::{Batch, Clock, FollowedTopic, Following, LastRecord, Timestamp};
+use lasthop_events::messages::Outgoing;
+use lasthop_events::{
+    Batch, Clock, FollowedTopic, Following, LastRecord, Position, Shard, Text, Timestamp,
+};
 
+use crate::consumer::Role;
 use crate::cursor::{Cursor, Diverged};
-use crate::decode::{Origin, decode};
+use crate::decode::{Source, decode};
+use crate::inbox::Inbox;
 use crate::metadata::{Metadata, TopicMetadata};
 use crate::native::{Fetched, Fetcher, Message, TopicHandle};
 use crate::throttled::ThrottledWarning;
-use crate::{Error, Progress, Sink, Subscription, identity};
+use crate::{Error, Progress, Sink, Subscription, forwarding, identity};
 
 /// A batch ends at every multiple of this many records, even if another ended shortly before, so
 /// that in a backlog the store can commit whole row groups.
@@ -24,11 +29,12 @@ const IDLE: Duration = Duration::from_millis(100);
 const STARTING: Duration = Duration::from_millis(10);
 /// How long a batch may wait for the rest of a backlog.
 const BACKLOG_LINGER: Duration = Duration::from_millis(500);
-const REGISTRY_PAUSE: Duration = Duration::from_millis(500);
+/// Between tries of the schema registry, or of forwarding.
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 struct Topic {
     handle: TopicHandle,
-    origin: Origin,
+    source: Source,
     compacted: bool,
     /// There is one for each partition. Those of other shards are never started.
     cursors: Vec<Cursor>,
@@ -47,6 +53,8 @@ pub(crate) struct Reader<'a, S> {
     submitted: Option<Following>,
     submitted_at: Instant,
     batch: Batch,
+    /// The misplaced records among those that the batch's offsets cover.
+    outgoing: Outgoing,
     /// How many records came since the last multiple of `BATCH_RECORDS`, even if they gave no event.
     taken: usize,
     /// Whether the sink has yet to hear of a change in `following` or the cursors.
@@ -78,6 +86,7 @@ impl<'a, S: Sink> Reader<'a, S> {
             submitted: None,
             submitted_at: Instant::now(),
             batch: Batch::default(),
+            outgoing: Outgoing::default(),
             taken: 0,
             moved: false,
             metadata_at: None,
@@ -143,10 +152,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         let (next, last) = match kind {
             Fetched::Record if cursor.is_new(record) => {
                 let gap = if topic.compacted { offset.abs_diff(cursor.next) } else { 0 };
-                let (schemas, last_conditional) =
-                    (&mut *self.schemas, &mut cursor.last_conditional);
-                if decode(message, &topic.origin, now, schemas, last_conditional, &mut self.batch)
-                    .is_err()
+                if self.read(message, index, partition, now).is_err()
                     && !self.wait_for_registry(message, index, partition)
                 {
                     return false;
@@ -171,10 +177,43 @@ impl<'a, S: Sink> Reader<'a, S> {
         (cursor.next, cursor.last) = (next, last);
         self.moved = true;
         self.taken += 1;
-        if self.taken >= BATCH_RECORDS || self.batch.footprint() >= BATCH_BYTES {
+        if self.taken >= BATCH_RECORDS
+            || self.batch.footprint() + self.outgoing.bytes() >= BATCH_BYTES
+        {
             self.submit_batch();
         }
         true
+    }
+
+    /// Adds what a record holds to the batch, or to what is to be forwarded. An error says why it
+    /// cannot be read yet, and changes nothing.
+    #[inline]
+    fn read(
+        &mut self,
+        message: &Message,
+        topic: usize,
+        partition: usize,
+        now: Timestamp,
+    ) -> Result<(), String> {
+        let Self { topics, schemas, following, batch, outgoing, .. } = self;
+        let Topic { source, cursors, .. } = &mut topics[topic];
+        let at = || Position {
+            topic: Text::const_new(source.topic),
+            partition: message.partition(),
+            offset: message.offset(),
+        };
+        if let (Role::Messages, Some(shard)) = (source.role, &source.shard) {
+            let followed = following.topics.get_mut(source.topic).expect("it was adopted");
+            Inbox { shard, followed, at: at(), now, batch }
+                .take_all(message.payload().unwrap_or_default());
+            return Ok(());
+        }
+        let last_conditional = &mut cursors[partition].last_conditional;
+        for misplaced in decode(message, source, now, &mut **schemas, last_conditional, batch)? {
+            let followed = following.topics.get_mut(source.topic).expect("it was adopted");
+            forwarding::forward((at(), message.milliseconds()), misplaced, followed, outgoing);
+        }
+        Ok(())
     }
 
     /// Tries the record until it can be read. False if the consumer was stopped first.
@@ -182,35 +221,48 @@ impl<'a, S: Sink> Reader<'a, S> {
     fn wait_for_registry(&mut self, message: &Message, topic: usize, partition: usize) -> bool {
         self.progress.set_stalled(true);
         self.submit_batch();
-        let Topic { origin, cursors, .. } = &mut self.topics[topic];
-        let (last_conditional, mut warning) =
-            (&mut cursors[partition].last_conditional, ThrottledWarning::default());
+        let mut warning = ThrottledWarning::default();
         while !self.progress.stopping() {
-            match decode(
-                message,
-                origin,
-                self.clock.now(),
-                &mut *self.schemas,
-                last_conditional,
-                &mut self.batch,
-            ) {
+            match self.read(message, topic, partition, self.clock.now()) {
                 Ok(()) => {
                     warning.clear("the schema registry answers again");
                     return true;
                 }
                 Err(why) => warning.log(format_args!("waiting for the schema registry: {why}")),
             }
-            thread::sleep(REGISTRY_PAUSE);
+            thread::sleep(RETRY_PAUSE);
         }
         false
     }
 
+    /// Sends the misplaced records, for as long as that takes. False if the consumer was stopped first,
+    /// and then the batch must never be submitted.
+    fn forward(&mut self) -> bool {
+        if self.outgoing.bytes() == 0 {
+            return true;
+        }
+        let (records, mut warning) =
+            (self.outgoing.clone().into_records(), ThrottledWarning::default());
+        while let Err(why) = self.sink.forward(&records) {
+            if self.progress.stopping() {
+                return false;
+            }
+            self.progress.set_stalled(true);
+            warning
+                .log(format_args!("cannot pass records on to their shards, and will retry: {why}"));
+            thread::sleep(RETRY_PAUSE);
+        }
+        warning.clear("records are passed on to their shards again");
+        self.outgoing = Outgoing::default();
+        true
+    }
+
     fn submit_batch(&mut self) {
-        if !mem::take(&mut self.moved) {
+        if !mem::take(&mut self.moved) || !self.forward() {
             return;
         }
         for topic in &self.topics {
-            if let Some(followed) = self.following.topics.get_mut(topic.origin.topic) {
+            if let Some(followed) = self.following.topics.get_mut(topic.source.topic) {
                 followed.next_offsets.extend((0..).zip(topic.cursors.iter().map(|it| it.next)));
                 let lasts = (0..).zip(&topic.cursors).filter_map(|(at, it)| Some((at, it.last?)));
                 followed.last_records.extend(lasts);
@@ -237,22 +289,29 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     /// Checks that the log is still ours, and starts the partitions that are new or were halted.
     fn adopt(&mut self, metadata: &Metadata, fetcher: &mut Fetcher) -> Result<(), Error> {
+        // A shard cannot tell where a record belongs until it knows all of its topics.
+        if self.subscription.partitions.is_some() && !metadata.whole {
+            return Ok(());
+        }
         let first = self.metadata_at.replace(metadata.began).is_none();
         let (subscription, accept) = (self.subscription, first && self.subscription.accept_new_log);
         let has_begun = self.following.cluster_id == metadata.cluster_id;
         identity::check_cluster(&mut self.following, metadata, accept)?;
+        identity::check_growth(subscription, &self.following, metadata, accept)?;
         identity::check_shard(subscription, metadata)?;
-        let is_gone =
-            |name: &str| subscription.is_for_receipts(name) && !metadata.topics.contains_key(name);
+        let is_gone = |name: &str| {
+            subscription.role_of(name) == Role::Receipts && !metadata.topics.contains_key(name)
+        };
         self.following.topics.retain(|name, _| !(accept && is_gone(name)));
-        for name in metadata.topics.keys().filter(|_| has_begun && !accept) {
-            // It is newer than the store, so whatever retention has taken of it is a gap.
+        let lacks_start = |topic: &TopicMetadata| has_begun && !accept || topic.is_needed_whole;
+        for (name, _) in metadata.topics.iter().filter(|(_, topic)| lacks_start(topic)) {
+            // It is newer than the store, or needed whole, so whatever retention has taken of it is a gap.
             let from_the_start =
                 || FollowedTopic { next_offsets: [(0, 0)].into(), ..Default::default() };
             self.following.topics.entry(name.clone()).or_insert_with(from_the_start);
         }
         for (name, found) in &metadata.topics {
-            let index = self.adopt_topic(name, found, metadata.began, fetcher)?;
+            let index = self.adopt_topic(name, metadata, fetcher)?;
             self.resume(index, found, metadata.began, fetcher)?;
         }
         self.following.rereading &= !metadata.whole;
@@ -268,11 +327,11 @@ impl<'a, S: Sink> Reader<'a, S> {
     fn adopt_topic(
         &mut self,
         name: &str,
-        found: &TopicMetadata,
-        fetched_at: Instant,
+        metadata: &Metadata,
         fetcher: &mut Fetcher,
     ) -> Result<usize, Error> {
-        let known = self.topics.iter().position(|topic| topic.origin.topic == name);
+        let found = &metadata.topics[name];
+        let known = self.topics.iter().position(|topic| topic.source.topic == name);
         let followed = self.following.topics.entry(name.to_owned()).or_default();
         identity::check_topic(self.subscription, name, followed, found, known.is_none())?;
         let identity = self.following.identity_of(name);
@@ -282,15 +341,13 @@ impl<'a, S: Sink> Reader<'a, S> {
                 followed.next_offsets.values_mut().for_each(|next| *next = 0);
             }
             let handle = fetcher.open(name).map_err(|cause| Error::read(name, cause))?;
-            let shard = self.subscription.partitions.as_ref();
-            let origin = Origin {
-                topic: name.to_owned().leak(),
-                identity,
-                is_for_receipts: found.is_for_receipts,
-                sharded_over: shard.and(found.partitions.try_into().ok()),
-                lists_unmatched: shard.is_some_and(|ours| ours.contains(&0)),
-            };
-            self.topics.push(Topic { handle, origin, compacted: false, cursors: Vec::new() });
+            let shard = self.subscription.partitions.clone().map(|partitions| {
+                let count = metadata.topics[&self.subscription.topics[0]].partitions;
+                Shard { partitions, count: count.try_into().unwrap_or(u32::MAX) }
+            });
+            let source =
+                Source { topic: name.to_owned().leak(), identity, role: found.role, shard };
+            self.topics.push(Topic { handle, source, compacted: false, cursors: Vec::new() });
         }
         let index = known.unwrap_or(self.topics.len() - 1);
         self.topics[index].compacted = found.compacted;
@@ -299,7 +356,7 @@ impl<'a, S: Sink> Reader<'a, S> {
             let (ours, all) = (found.held.len(), found.partitions);
             tracing::info!("reading {ours} of the {all} partitions of Kafka topic {name}");
             for (partition, next) in followed.next_offsets.iter().skip(cursors.len()) {
-                let due = self.subscription.owns(name, *partition).then_some(fetched_at);
+                let due = found.held.contains_key(partition).then_some(metadata.began);
                 let mut cursor =
                     Cursor::new(*next, followed.last_records.get(partition).copied(), due);
                 cursor.last_conditional = followed.last_claims.get(partition).copied();
@@ -317,7 +374,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         fetcher: &mut Fetcher,
     ) -> Result<(), Error> {
         let topic = &mut self.topics[index];
-        let name = topic.origin.topic;
+        let name = topic.source.topic;
         for (partition, cursor) in (0..).zip(&mut topic.cursors) {
             let Some(held) = found.held.get(&partition) else { continue };
             cursor.known_end = held.end;

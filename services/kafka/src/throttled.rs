@@ -7,10 +7,10 @@ const REPEAT_EVERY: Duration = Duration::from_secs(30);
 
 /// Holds when the warning was last logged, for as long as the fault lasts.
 #[derive(Default)]
-pub(crate) struct ThrottledWarning(Option<Instant>);
+pub struct ThrottledWarning(Option<Instant>);
 
 impl ThrottledWarning {
-    pub(crate) fn log(&mut self, message: fmt::Arguments<'_>) {
+    pub fn log(&mut self, message: fmt::Arguments<'_>) {
         if self.0.is_none_or(|last| last.elapsed() >= REPEAT_EVERY) {
             tracing::warn!("{message}");
             self.0 = Some(Instant::now());
@@ -18,7 +18,7 @@ impl ThrottledWarning {
     }
 
     /// Logs that the fault is over, if it was ever logged.
-    pub(crate) fn clear(&mut self, message: &str) {
+    pub fn clear(&mut self, message: &str) {
         if self.0.take().is_some() {
             tracing::info!("{message}");
         }

@@ -54,6 +54,10 @@ impl Sink for Memory {
         true
     }
 
+    fn forward(&self, _: &[(i32, Vec<u8>)]) -> Result<(), String> {
+        unreachable!("it is no shard")
+    }
+
     fn committed(&self) -> Option<Following> {
         self.0.lock().unwrap().last()?.following.clone()
     }

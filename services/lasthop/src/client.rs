@@ -1,14 +1,14 @@
 //! Talks to a running service.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::{BufReader, Read};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use lasthop_events::Scope;
+use lasthop_events::{Partitions, Scope};
 use lasthop_producer::Outcome;
 use lasthop_producer::v2::HttpProducer;
-use lasthop_server::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE, variable_for};
+use lasthop_server::{CAUGHT_UP_HEADER, LACKING_HEADER, TABLE_MEDIA_TYPE, variable_for};
 use lasthop_store::{NamedQuery, Rows, SnapshotFormat};
 use lasthop_transport::http::agent_config;
 use serde::de::DeserializeOwned;
@@ -33,6 +33,8 @@ pub struct Client {
     actor: Option<String>,
     /// Whether any rows came from a service that was behind.
     behind: Cell<bool>,
+    /// The partitions whose jobs any rows lacked.
+    lacking: RefCell<Partitions>,
 }
 
 pub struct Token {
@@ -67,7 +69,14 @@ impl Client {
         );
         let url = url.trim_end_matches('/').to_owned();
         let agent = agent_config().timeout_global(Some(TIMEOUT)).build().into();
-        Ok(Self { agent, url, token, actor: None, behind: Cell::new(false) })
+        Ok(Self {
+            agent,
+            url,
+            token,
+            actor: None,
+            behind: Cell::new(false),
+            lacking: RefCell::default(),
+        })
     }
 
     pub fn acting_as(self, actor: Option<String>) -> Self {
@@ -76,6 +85,10 @@ impl Client {
 
     pub fn was_behind(&self) -> bool {
         self.behind.get()
+    }
+
+    pub fn lacking(&self) -> Option<Partitions> {
+        Some(self.lacking.borrow().clone()).filter(|it| !it.is_empty())
     }
 
     pub fn forget_being_behind(&self) {
@@ -165,6 +178,9 @@ impl Client {
         if response.headers().get(CAUGHT_UP_HEADER).is_some_and(|value| value == "false") {
             self.behind.set(true);
         }
+        let lacking =
+            response.headers().get(LACKING_HEADER).and_then(|it| it.to_str().ok()?.parse().ok());
+        self.lacking.borrow_mut().0.extend(lacking.into_iter().flat_map(|Partitions(all)| all));
         if status.is_success() {
             return Ok(response.into_body());
         }

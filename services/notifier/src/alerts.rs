@@ -163,7 +163,7 @@ fn listed(
 
 fn missed(verdicts: &dyn Verdicts, now: Timestamp) -> Vec<Alert> {
     let timetables = verdicts.timetables();
-    let all = timetables.iter().filter(|_| !verdicts.is_shard());
+    let all = timetables.iter().filter(|_| verdicts.notifies_of_schedules());
     let mut alerts: Vec<_> = all
         .filter(|(_, timetable)| timetable.is_overdue(now))
         .map(|(name, timetable)| Alert::of_schedule(name, timetable))

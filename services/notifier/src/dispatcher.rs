@@ -23,7 +23,7 @@ use crate::target::Target;
 
 const TICK: Duration = Duration::from_millis(250);
 /// Alertmanager forgets its alerts when it restarts.
-const REPEAT_EVERY: Duration = Duration::from_secs(60);
+pub(crate) const REPEAT_EVERY: Duration = Duration::from_secs(60);
 
 pub(crate) struct Dispatcher {
     target: Arc<Target>,
@@ -33,6 +33,8 @@ pub(crate) struct Dispatcher {
     clock: Clock,
     /// `None` until it is read, and whenever it may differ from the store's.
     state: Option<ReceiverState>,
+    /// The [term](crate::Verdicts::term) in which that was read.
+    term: u64,
     limiter: RateLimiter,
     /// How many alerts the rate limiter holds back for a later summary.
     held: usize,
@@ -68,6 +70,7 @@ impl Dispatcher {
             store,
             clock,
             state: None,
+            term: 0,
             compared: Vec::new(),
             repeats: Default::default(),
         }
@@ -78,6 +81,7 @@ impl Dispatcher {
         while stop.run_until_cancelled(tokio::time::sleep(rest)).await.is_some() {
             let outcome;
             (self, outcome) = match self.lists().await {
+                _ if self.term != self.alerts.verdicts.term() => (self.in_new_term(), Ok(())),
                 Ok(Some(lists)) => self.round(lists).await,
                 other => (self, other.map(drop).map_err(Failure::from)),
             };
@@ -88,6 +92,15 @@ impl Dispatcher {
             }
             rest = TICK;
         }
+    }
+
+    /// Forgets all that another node may have dealt with since.
+    fn in_new_term(mut self) -> Self {
+        (self.term, self.state) = (self.alerts.verdicts.term(), None);
+        self.outbox = Outbox::new(self.target.receiver.format, Instant::now());
+        self.target.stats.lock().pending = 0;
+        self.show_error();
+        self
     }
 
     fn show_error(&self) {

@@ -8,7 +8,7 @@ use lasthop_verdict::AlertKind;
 use serde_json::{Value, json};
 
 use crate::chat;
-use crate::notice::{Notice, Status};
+use crate::notice::{Kind, Notice, Status};
 use crate::route::Route;
 
 /// The jobs' rows in one request may be this large, unless it has only one.
@@ -87,7 +87,11 @@ fn latest(notices: &[Notice]) -> impl Iterator<Item = &Notice> {
 }
 
 fn kind_name(notice: &Notice) -> &'static str {
-    notice.kind.map_or("test", AlertKind::name)
+    match notice.kind {
+        Kind::Alert(kind) => kind.name(),
+        Kind::Gap => "gap",
+        Kind::Test => "test",
+    }
 }
 
 fn plain(notice: &Notice) -> Value {
@@ -120,16 +124,17 @@ fn plain(notice: &Notice) -> Value {
 
 fn alert(notice: &Notice, now: Timestamp) -> Value {
     let (name, severity) = match notice.kind {
-        Some(AlertKind::Orphan) => ("LasthopJobOrphaned", "critical"),
-        Some(AlertKind::Abandoned) => ("LasthopJobAbandoned", "warning"),
+        Kind::Alert(AlertKind::Orphan) => ("LasthopJobOrphaned", "critical"),
+        Kind::Alert(AlertKind::Abandoned) => ("LasthopJobAbandoned", "warning"),
         // With the labels of the next, its end would resolve an alert that still holds.
-        Some(AlertKind::Missed) if notice.is_past => ("LasthopJobMissedRun", "warning"),
-        Some(AlertKind::Missed) => ("LasthopJobNeverStarted", "critical"),
-        Some(AlertKind::Unseen) => ("LasthopJobUnseen", "warning"),
-        Some(AlertKind::Finding) => ("LasthopJobFinding", "warning"),
-        None => ("LasthopTest", "warning"),
+        Kind::Alert(AlertKind::Missed) if notice.is_past => ("LasthopJobMissedRun", "warning"),
+        Kind::Alert(AlertKind::Missed) => ("LasthopJobNeverStarted", "critical"),
+        Kind::Alert(AlertKind::Unseen) => ("LasthopJobUnseen", "warning"),
+        Kind::Alert(AlertKind::Finding) => ("LasthopJobFinding", "warning"),
+        Kind::Gap => ("LasthopShardGap", "critical"),
+        Kind::Test => ("LasthopTest", "warning"),
     };
-    let is_one_job = notice.count == 1 && notice.kind != Some(AlertKind::Missed);
+    let is_one_job = notice.count == 1 && notice.kind != Kind::Alert(AlertKind::Missed);
     let Route { surface, job_name, labels } = &notice.route;
     let own = [
         Some(name),
@@ -147,7 +152,7 @@ fn alert(notice: &Notice, now: Timestamp) -> Value {
     let theirs = theirs.into_iter().map(|(key, value)| (label_name(key), value.as_str()));
     let ends_in = match (notice.status, notice.kind) {
         (Status::Resolved, _) => Duration::ZERO,
-        (Status::Firing, Some(_)) if !notice.is_past => ALERT_LASTS,
+        (Status::Firing, Kind::Alert(_) | Kind::Gap) if !notice.is_past => ALERT_LASTS,
         (Status::Firing, _) => BRIEF_ALERT_LASTS,
     };
     let ends_at = notice.began_at.max(now + ends_in);

@@ -20,6 +20,7 @@ mod dispatcher;
 mod ending;
 mod filter;
 mod formats;
+mod gap;
 mod misses;
 mod new_misses;
 mod notice;
@@ -35,7 +36,6 @@ mod target;
 use std::sync::Arc;
 
 use lasthop_events::Clock;
-use lasthop_verdict::AlertKind;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -43,11 +43,12 @@ use tokio_util::sync::CancellationToken;
 
 use alerts::FiringAlerts;
 use dispatcher::Dispatcher;
+use gap::GapWatch;
 use target::Target;
 
 pub use receiver::{NotifySection, Receiver};
 pub use source::{
-    Error, Job, JobState, ListedJob, StateChange, StateStore, Timetables, Verdicts, Version,
+    Error, Gap, Job, JobState, ListedJob, StateChange, StateStore, Timetables, Verdicts, Version,
 };
 pub use target::{Failing, ReceiverStats};
 
@@ -103,12 +104,16 @@ async fn supervise(
     loop {
         let (targets, stop) = (settings.borrow_and_update().clone(), CancellationToken::new());
         forget_other_receivers(targets.clone(), Arc::clone(&store)).await;
-        let wants_missed = targets.iter().any(|it| it.receiver.on.contains(&AlertKind::Missed));
-        if wants_missed && verdicts.is_shard() {
-            tracing::warn!("a shard notifies of no missed run: use the alert LasthopRunMissed");
-        }
         let mut tasks = JoinSet::new();
         for target in targets {
+            let gap = GapWatch::new(
+                target.clone(),
+                &own_url,
+                verdicts.clone(),
+                store.clone(),
+                clock.clone(),
+            );
+            tasks.spawn(gap.run(stop.clone()));
             let dispatcher =
                 Dispatcher::new(target, &own_url, alerts.clone(), store.clone(), clock.clone());
             tasks.spawn(dispatcher.run(stop.clone()));
@@ -125,7 +130,10 @@ async fn supervise(
 /// A failure is only logged, since the records that are left do no harm.
 async fn forget_other_receivers(targets: Vec<Arc<Target>>, store: Arc<dyn StateStore>) {
     let forget = move || {
-        store.retain(&targets.iter().map(|it| it.receiver.key.as_str()).collect::<Vec<_>>())
+        let keys =
+            targets.iter().flat_map(|it| [it.receiver.key.clone(), gap::key_of(&it.receiver)]);
+        let keys: Vec<_> = keys.collect();
+        store.retain(&keys.iter().map(String::as_str).collect::<Vec<_>>())
     };
     if let Ok(Err(error)) = tokio::task::spawn_blocking(forget).await {
         tracing::error!(%error, "the state of removed receivers was not deleted");

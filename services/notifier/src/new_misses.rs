@@ -45,7 +45,9 @@ impl NewMisses {
         at: Timestamp,
     ) -> Self {
         let mut news = BTreeMap::new();
-        for (name, timetable) in verdicts.timetables().iter().filter(|_| !verdicts.is_shard()) {
+        for (name, timetable) in
+            verdicts.timetables().iter().filter(|_| verdicts.notifies_of_schedules())
+        {
             let gaps = match state.misses.get(name) {
                 Some(notified) => notified.lacks(timetable, at),
                 None => timetable.misses(at).collect(),

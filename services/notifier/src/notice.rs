@@ -28,12 +28,19 @@ impl Status {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Alert(AlertKind),
+    /// Some partitions have no shard.
+    Gap,
+    Test,
+}
+
 /// One notification in one status, ready for any format.
 #[derive(Clone)]
 pub(crate) struct Notice {
     pub(crate) id: String,
-    /// `None` for a test.
-    pub(crate) kind: Option<AlertKind>,
+    pub(crate) kind: Kind,
     pub(crate) status: Status,
     /// Whether it is of missed runs after which another had already started.
     pub(crate) is_past: bool,
@@ -173,7 +180,7 @@ impl Notice {
     fn firing(it: &Notification, title: String, detail: String, url: String) -> Self {
         Self {
             id: it.id.clone(),
-            kind: Some(it.kind),
+            kind: Kind::Alert(it.kind),
             status: Status::Firing,
             is_past: it.is_past,
             route: it.route.clone(),
@@ -246,18 +253,29 @@ impl Notice {
     }
 
     pub(crate) fn test(route: &Route, base_url: &str, now: Timestamp) -> Self {
+        let words = ["This is a test from Lasthop.", "Nothing was lost, and nothing needs doing."];
+        Self::of_no_job(Kind::Test, words.map(String::from), route, base_url, now)
+    }
+
+    pub(crate) fn of_no_job(
+        kind: Kind,
+        [title, detail]: [String; 2],
+        route: &Route,
+        base_url: &str,
+        began_at: Timestamp,
+    ) -> Self {
         Self {
-            id: digest(&now),
-            kind: None,
+            id: digest(&began_at),
+            kind,
             status: Status::Firing,
             is_past: false,
             route: route.clone(),
-            began_at: now,
+            began_at,
             job: Value::Null,
             count: 0,
             subjects: Vec::new(),
-            title: "This is a test from Lasthop.".to_owned(),
-            detail: "Nothing was lost, and nothing needs doing.".to_owned(),
+            title,
+            detail,
             url: format!("{base_url}/"),
             endings: Endings::new(),
             is_shortened: false,

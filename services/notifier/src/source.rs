@@ -20,10 +20,18 @@ pub type StateChange = (String, Option<String>);
 /// The service's verdicts. Only the methods that give a `Result` may block.
 #[async_trait]
 pub trait Verdicts: Send + Sync {
-    /// A shard sees only some of a schedule's runs, so it cannot tell that one was missed.
-    fn is_shard(&self) -> bool;
+    /// Rises whenever a shard's node begins or ceases to send some alerts. Its standby may have
+    /// changed the saved state meanwhile.
+    fn term(&self) -> u64;
 
-    /// This is `None` while the service is not caught up, when no alert may be sent or resolved.
+    /// Every shard judges the schedules, but only one node tells of them.
+    fn notifies_of_schedules(&self) -> bool;
+
+    /// `None` unless the service is a shard, and knows how many partitions there are.
+    fn gap(&self) -> Option<Gap>;
+
+    /// This is `None` while the service is not caught up or is a shard's standby, when no alert may be
+    /// sent or resolved.
     fn version(&self, kind: AlertKind) -> Option<Version>;
 
     /// Waits briefly until the lists of jobs and the timetables reflect all that the log holds now.
@@ -58,11 +66,25 @@ pub trait StateStore: Send + Sync {
     /// Gives the JSON of each of a receiver's records.
     fn load(&self, receiver: &str) -> Result<Vec<String>, Error>;
 
-    /// Makes all of these changes, or none.
+    /// Makes all of these changes, or none. A shard's standbys get them too.
     fn save(&self, receiver: &str, changes: Vec<StateChange>) -> Result<(), Error>;
+
+    /// The same, for this node alone.
+    fn save_here(&self, receiver: &str, changes: Vec<StateChange>) -> Result<(), Error>;
 
     /// Deletes the records of every other receiver.
     fn retain(&self, receivers: &[&str]) -> Result<(), Error>;
+}
+
+/// Whether every partition has a node that is caught up.
+pub enum Gap {
+    Closed,
+    Open {
+        /// A clause that names the partitions.
+        words: String,
+        /// One node of the fleet tells of it.
+        is_ours_to_tell: bool,
+    },
 }
 
 /// Says cheaply whether the jobs with one kind of alert have to be listed again.

@@ -1,6 +1,7 @@
 //! What the protocol needs of the service behind it.
 
 use async_trait::async_trait;
+use lasthop_events::Partitions;
 use lasthop_store::{Error, IsCancelled, Limits, Reader};
 use pgwire::error::PgWireError;
 use pgwire::messages::data::DataRow;
@@ -14,6 +15,9 @@ pub trait Database: Send + Sync {
 
     /// Waits briefly until the rows include all that was acknowledged. False means they may not.
     async fn catch_up(&self) -> bool;
+
+    /// The partitions whose jobs the store lacks, because they are other shards'.
+    fn lacking(&self) -> Partitions;
 
     /// Runs a query on a thread that may block. Dropping the future cancels the query.
     async fn run(&self, query: Query) -> Result<ResultSet, Refusal>;

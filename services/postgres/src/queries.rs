@@ -133,7 +133,7 @@ impl Queries {
         PgWireError: From<C::Error>,
     {
         let Asked { prepared, declared, values, format } = portal;
-        let warning = |message| {
+        let warning = |message: &str| {
             PgWireBackendMessage::NoticeResponse(report("WARNING", "01000", message).into())
         };
         match prepared.statement {
@@ -152,6 +152,14 @@ impl Queries {
             client
                 .feed(warning("Lasthop is behind, so rows may be missing or out of date"))
                 .await?;
+        }
+        let lacking = self.database.lacking();
+        if !lacking.is_empty() {
+            let message = format!(
+                "this node is a shard, so the rows lack the jobs of {}",
+                lacking.in_words()
+            );
+            client.feed(warning(&message)).await?;
         }
         let text = prepared.text(declared, values, caught_up)?.unwrap_or_default();
         if let Statement::Copy(_) = prepared.statement {

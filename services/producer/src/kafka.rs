@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, mem, panic, thread};
 
 use lasthop_events::{Batch, Erasure, Event, EventType, Field, Timestamp, avro};
-use lasthop_transport::kafka::{KafkaConfig, create_topic, headers, receipts_topic};
+use lasthop_transport::kafka::{KafkaConfig, TopicKind, create_topic, headers, receipts_topic};
 use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
@@ -16,6 +16,7 @@ use tokio::sync::Semaphore;
 
 use crate::Error;
 use crate::pending::{Acknowledgements, DeliveryReports, Pending};
+use crate::records::RecordProducer;
 
 const DEFAULTS: [(&str, &str); 5] = [
     ("enable.idempotence", "true"),
@@ -39,7 +40,7 @@ type Client = ThreadedProducer<DeliveryReports>;
 #[derive(Clone)]
 pub struct KafkaProducer(Arc<Connection>);
 
-struct Connection {
+pub(crate) struct Connection {
     config: Arc<KafkaConfig>,
     client: Mutex<Arc<Client>>,
     turns: Arc<Semaphore>,
@@ -47,9 +48,11 @@ struct Connection {
     receipts: Topic,
 }
 
-struct Topic {
+pub(crate) struct Topic {
     /// The settings, with this topic's name in them.
     config: KafkaConfig,
+    /// How to create it. `None` if that is another's task.
+    kind: Option<TopicKind>,
     exists: AtomicBool,
     schema_ids: [OnceLock<u32>; EventType::ALL.len()],
 }
@@ -61,8 +64,11 @@ impl KafkaProducer {
         Ok(Self(Arc::new(Connection {
             client: Mutex::new(Arc::new(config.client(&DEFAULTS)?)),
             turns: Arc::new(Semaphore::new(TURNS)),
-            events: Topic::new(config.clone()),
-            receipts: Topic::new(config.clone().topic(receipts_topic(config.topic_name()))),
+            events: Topic::new(config.clone(), Some(TopicKind::Log)),
+            receipts: Topic::new(
+                config.clone().topic(receipts_topic(config.topic_name())),
+                Some(TopicKind::Log),
+            ),
             config: Arc::new(config),
         })))
     }
@@ -140,7 +146,6 @@ impl KafkaProducer {
     #[doc(hidden)]
     pub fn enqueue_batch(&self, batch: &Batch) -> Result<Pending, Error> {
         let (pending, mut sending) = self.begin()?;
-        // What concerns a job goes to that job's partition, or its shard would never hear of it.
         for (event, unknown) in batch.with_unknown_fields() {
             if !unknown.is_empty() {
                 sending.header(headers::UNKNOWN_FIELDS, &headers::write_unknown_fields(&unknown));
@@ -169,32 +174,15 @@ impl KafkaProducer {
         sending.erasure(&batch.erasure).map(|()| pending)
     }
 
-    /// Announces that this shard has the jobs of these receipts, so that they are not listed as
-    /// unmatched.
+    /// A producer to another topic, which shares this one's client.
     #[doc(hidden)]
-    pub fn send_matches(&self, fingerprints: &[u64]) -> Result<(), Error> {
-        let (pending, mut sending) = self.begin()?;
-        sending.header(headers::MATCHES, b"1");
-        sending.record(&self.0.receipts, None, &headers::write_fingerprints(fingerprints))?;
-        drop(sending);
-        pending.wait()
+    pub fn records_to(&self, topic: &str, kind: Option<TopicKind>) -> RecordProducer {
+        let topic = Topic::new(KafkaConfig::clone(&self.0.config).topic(topic), kind);
+        RecordProducer { connection: Arc::clone(&self.0), topic: Arc::new(topic) }
     }
 
     fn begin(&self) -> Result<(Pending, Sending<'_>), Error> {
-        let (connection, client) = (&*self.0, self.0.client()?);
-        connection.events.ensure_it_exists(&client)?;
-        let (pending, acknowledgements) = Pending::new(Arc::clone(&connection.config));
-        Ok((
-            pending,
-            Sending {
-                connection,
-                client,
-                acknowledgements,
-                headers: None,
-                partition: None,
-                bytes: Vec::new(),
-            },
-        ))
+        self.0.begin(&self.0.events)
     }
 }
 
@@ -205,6 +193,17 @@ impl fmt::Debug for KafkaProducer {
 }
 
 impl Connection {
+    pub(crate) fn begin(&self, topic: &Topic) -> Result<(Pending, Sending<'_>), Error> {
+        let client = self.client()?;
+        topic.ensure_it_exists(&client)?;
+        let (pending, acknowledgements) = Pending::new(Arc::clone(&self.config));
+        let (headers, partition, bytes) = (None, None, Vec::new());
+        Ok((
+            pending,
+            Sending { connection: self, client, acknowledgements, headers, partition, bytes },
+        ))
+    }
+
     /// An idempotent client that has met a fatal error refuses all work, so it is replaced.
     fn client(&self) -> Result<Arc<Client>, Error> {
         let mut client = self.client.lock();
@@ -217,13 +216,13 @@ impl Connection {
 }
 
 impl Topic {
-    fn new(config: KafkaConfig) -> Self {
-        Self { config, exists: AtomicBool::new(false), schema_ids: Default::default() }
+    fn new(config: KafkaConfig, kind: Option<TopicKind>) -> Self {
+        Self { config, kind, exists: AtomicBool::new(false), schema_ids: Default::default() }
     }
 
     /// Looks before it creates, since many users may write to a topic but not make one.
     fn ensure_it_exists(&self, client: &Client) -> Result<(), Error> {
-        let Self { config, exists, .. } = self;
+        let Self { config, kind, exists, .. } = self;
         let failure =
             |cause: String| config.failure("find", client.context().logger.explain(cause));
         let mut created = None;
@@ -231,17 +230,17 @@ impl Topic {
             let metadata = client.client().fetch_metadata(Some(config.topic_name()), TIMEOUT);
             let metadata = metadata.map_err(|error| failure(error.to_string()))?;
             let problem = metadata.topics().first().and_then(|topic| topic.error());
-            match (problem.map(RDKafkaErrorCode::from), created) {
-                (None, _) => exists.store(true, Ordering::Relaxed),
-                (Some(RDKafkaErrorCode::UnknownTopicOrPartition), None) => {
-                    create_topic(config)?;
+            match (problem.map(RDKafkaErrorCode::from), created, kind) {
+                (None, ..) => exists.store(true, Ordering::Relaxed),
+                (Some(RDKafkaErrorCode::UnknownTopicOrPartition), None, Some(kind)) => {
+                    create_topic(config, kind)?;
                     created = Some(Instant::now());
                 }
                 // News of the topic takes a moment to reach every broker.
-                (_, Some(when)) if when.elapsed() < TIMEOUT => {
+                (_, Some(when), _) if when.elapsed() < TIMEOUT => {
                     thread::sleep(Duration::from_millis(50));
                 }
-                (Some(code), _) => return Err(failure(code.to_string())),
+                (Some(code), ..) => return Err(failure(code.to_string())),
             }
         }
         Ok(())
@@ -259,14 +258,14 @@ impl Topic {
 }
 
 /// One call's records, as they go into the client's queue.
-struct Sending<'a> {
+pub(crate) struct Sending<'a> {
     connection: &'a Connection,
     client: Arc<Client>,
     acknowledgements: Arc<Acknowledgements>,
     /// The headers of the next record.
     headers: Option<OwnedHeaders>,
     /// `None` leaves it to the key.
-    partition: Option<i32>,
+    pub(crate) partition: Option<i32>,
     /// Room to encode an event in.
     bytes: Vec<u8>,
 }
@@ -328,6 +327,15 @@ impl Sending<'_> {
     }
 
     fn record(&mut self, topic: &Topic, key: Option<&str>, payload: &[u8]) -> Result<(), Error> {
+        self.record_or_tombstone(topic, key, Some(payload))
+    }
+
+    pub(crate) fn record_or_tombstone(
+        &mut self,
+        topic: &Topic,
+        key: Option<&str>,
+        payload: Option<&[u8]>,
+    ) -> Result<(), Error> {
         topic.ensure_it_exists(&self.client)?;
         let config = &topic.config;
         let record =
@@ -336,7 +344,8 @@ impl Sending<'_> {
             key,
             headers: self.headers.take(),
             partition: self.partition,
-            ..record.payload(payload)
+            payload,
+            ..record
         };
         let mut full_since = None;
         loop {

@@ -28,6 +28,7 @@ mod http;
 mod kafka;
 mod pending;
 mod reconcile;
+mod records;
 
 /// The events, and the ways to send them. The crate's root has the same items. Their enums are not
 /// exhaustive, so a release can add to them.
@@ -41,8 +42,10 @@ pub mod v2 {
 }
 
 pub use http::{Outcome, Refusal};
-pub use lasthop_events::{Rejection, Timestamp};
-pub use lasthop_transport::kafka::{DEFAULT_TOPIC, KafkaConfig, partition_of};
+pub use lasthop_events::{Rejection, Timestamp, partition_of};
+pub use lasthop_transport::kafka::{DEFAULT_TOPIC, KafkaConfig};
 pub use lasthop_transport::{Error, Registry};
 pub use pending::Pending;
+#[doc(hidden)]
+pub use records::{RawRecord, RecordProducer};
 pub use v2::*;

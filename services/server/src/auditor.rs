@@ -6,6 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use lasthop_events::{Following, Timestamp};
+use lasthop_fleet::Fleet;
 use lasthop_store::{
     Counts, Limits, LogOffset, LogState, Proven, Reader, Reads, Status, Suspects, WarningCount,
 };
@@ -33,6 +34,8 @@ const LAG_GRACE: Duration = Duration::from_secs(5);
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long it waits for the projector. A burst of posts can leave that seconds behind the log.
 const PROJECTION_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long it waits for the messages between shards that those records have set off.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(8);
 const READ_POLL: Duration = Duration::from_millis(2);
 /// How long the start waits for the first counts. A large store is served before it has them.
 const FIRST_COUNT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -64,12 +67,14 @@ pub struct UpstreamStatus {
 pub struct AuditorOptions {
     /// `None` when the store's own `events` are the log.
     pub upstream: Option<Arc<dyn Upstream>>,
-    /// `all`, or a shard's partitions.
-    pub shard: String,
+    /// `None` unless the store is a shard.
+    pub fleet: Option<Fleet>,
     pub limits: Limits,
     /// How many analysts' statements may run at once.
     pub sql_concurrency: usize,
     pub snapshots: Option<PeriodicSnapshot>,
+    /// If the verdicts are published: when their topic last had them all.
+    pub publishing: Option<Arc<Mutex<Timestamp>>>,
 }
 
 #[derive(Clone)]
@@ -221,6 +226,10 @@ impl Auditor {
         Health { behind, ..health }
     }
 
+    pub fn is_caught_up(&self) -> bool {
+        self.health().caught_up()
+    }
+
     fn store_health(&self) -> Health {
         let store = self.0.reader.status();
         let UpstreamStatus { behind, lag_records } = match &self.0.options.upstream {
@@ -236,7 +245,8 @@ impl Auditor {
         let lagging =
             || (!is_projected).then(|| "some verdicts lack their newest events".to_owned());
         let halted = store.rebuild.as_ref().filter(|_| store.is_halted).map(ToString::to_string);
-        let behind = halted.or(behind).or_else(lagging);
+        let elsewhere = || self.0.options.fleet.as_ref()?.behind();
+        let behind = halted.or(behind).or_else(lagging).or_else(elsewhere);
         Health { store, behind, lag_records }
     }
 
@@ -247,10 +257,29 @@ impl Auditor {
     /// Waits until the verdicts include everything that the log holds now. False if they may not,
     /// or the service is not caught up.
     pub(crate) async fn catch_up(&self, reads: Reads) -> bool {
-        self.caught_up_with(reads).await.is_some()
+        let is_settled = self.settle().await;
+        self.caught_up_with(reads).await.is_some() && is_settled
     }
 
-    /// The same, and gives a state of the log that the verdicts include.
+    /// Waits until a shard has all that the records now in the log lead other shards to tell it. False
+    /// if it may not.
+    pub(crate) async fn settle(&self) -> bool {
+        let (began, options) = (Instant::now(), &self.0.options);
+        let Some((fleet, upstream)) = options.fleet.as_ref().zip(options.upstream.as_ref()) else {
+            return true;
+        };
+        upstream.look_ahead();
+        while !fleet.is_settled_since(began) {
+            if began.elapsed() > SETTLE_TIMEOUT || fleet.layout().gap().is_some() {
+                return false;
+            }
+            tokio::time::sleep(READ_POLL).await;
+        }
+        true
+    }
+
+    /// Waits until the verdicts include what this store's own partitions hold now, and gives a state
+    /// of the log that they include.
     pub(crate) async fn caught_up_with(&self, reads: Reads) -> Option<Arc<LogState>> {
         let (began, reader) = (Instant::now(), &self.0.reader);
         let wait_for = async |done: &(dyn Fn() -> bool + Sync)| {
@@ -279,6 +308,9 @@ impl Auditor {
         let projected = timeout(limit, reader.wait_for(log.end(), reads)).await;
         let counted = || self.health().caught_up() || self.0.count_failure.lock().is_some();
         let is_whole = stored && projected == Ok(true);
+        // A gap does not close while a request waits.
+        let is_whole =
+            is_whole && self.0.options.fleet.as_ref().is_none_or(|it| it.layout().gap().is_none());
         (is_whole && wait_for(&counted).await && self.health().caught_up()).then_some(log)
     }
 
@@ -318,7 +350,11 @@ impl Auditor {
         let has_stored = |upstream: &Arc<dyn Upstream>| {
             upstream.covers(&log.following.clone().unwrap_or_default(), waiting.noticed_at)
         };
-        if waiting.log_end.is_none() && self.0.options.upstream.as_ref().is_none_or(has_stored) {
+        let is_settled = |fleet: &Fleet| fleet.is_settled_since(waiting.noticed_at);
+        if waiting.log_end.is_none()
+            && self.0.options.fleet.as_ref().is_none_or(is_settled)
+            && self.0.options.upstream.as_ref().is_none_or(has_stored)
+        {
             waiting.log_end = Some(log.end());
         }
         waiting.log_end.is_some_and(|end| flushed.covers(end))

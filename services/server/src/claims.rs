@@ -21,11 +21,13 @@ use serde_json::{Value, json};
 
 use crate::access::Caller;
 use crate::explain::gap_in_words;
+use crate::peers::{Call, Peers};
 use crate::receive::receive;
 use crate::respond::{self, ApiError};
 use crate::sequencer::{Next, Sequencer};
 
-const STATUSES: [u16; 6] = [201, 400, 404, 409, 421, 503];
+const PATH: &str = "/v1/claims";
+const STATUSES: [u16; 5] = [201, 400, 404, 409, 503];
 
 #[derive(Clone)]
 pub struct Claims {
@@ -40,7 +42,7 @@ impl Claims {
     }
 
     pub(crate) fn routes(self) -> Router {
-        Router::new().route("/v1/claims", post(answer)).with_state(self)
+        Router::new().route(PATH, post(answer)).with_state(self)
     }
 
     /// How many requests got each status.
@@ -48,8 +50,11 @@ impl Claims {
         self.answers.lock().clone()
     }
 
-    async fn decide(&self, caller: Caller, body: Body) -> Result<Response, ApiError> {
-        let (draft, asked) = read(&receive(body, MAX_EVENT_BYTES).await?.0)?;
+    async fn decide(
+        &self,
+        caller: Caller,
+        (draft, asked): (Draft, Event),
+    ) -> Result<Response, ApiError> {
         let (job_id, now) = (asked.job_id().to_owned(), self.sequencer.now());
         let decide = move |reader: &Reader, limits: Limits| {
             let next = |(job, attempt): (Claimable, Event)| match job.standing {
@@ -69,9 +74,22 @@ impl Claims {
 async fn answer(
     State(claims): State<Claims>,
     Extension(caller): Extension<Caller>,
+    peers: Peers,
     body: Body,
 ) -> Response {
-    let response = claims.decide(caller, body).await.into_response();
+    let answer = async {
+        let body = receive(body, MAX_EVENT_BYTES).await?.0;
+        let claim = read(&body)?;
+        match peers.pass_on(claim.1.job_id(), Call::post(PATH, body)).await? {
+            Some(answer) => Ok((answer, true)),
+            None => claims.decide(caller, claim).await.map(|answer| (answer, false)),
+        }
+    };
+    let response = match answer.await {
+        // The node that decided it has counted it.
+        Ok((response, true)) => return response,
+        other => other.map(|(response, _)| response).into_response(),
+    };
     *claims.answers.lock().entry(response.status().as_u16()).or_default() += 1;
     response
 }

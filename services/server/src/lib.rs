@@ -15,6 +15,8 @@ mod metrics;
 mod notifying;
 mod operator;
 mod page;
+mod peers;
+mod queries;
 mod reads;
 mod receive;
 mod reconcile;
@@ -23,6 +25,7 @@ mod seen;
 mod sequencer;
 mod slots;
 mod snapshots;
+mod status;
 mod tokens;
 mod witnesses;
 
@@ -45,7 +48,7 @@ pub use hooks::Webhooks;
 pub use ingest::{Appending, Ingest, Log};
 pub use listen::{Acceptor, listen};
 pub use notifying::NotifierBackend;
-pub use reads::{CAUGHT_UP_HEADER, TABLE_MEDIA_TYPE};
+pub use queries::{CAUGHT_UP_HEADER, LACKING_HEADER, TABLE_MEDIA_TYPE};
 pub use reconcile::{looked_too_early, reconciled};
 pub use seen::{Origin, SeenConfig, SeenKey};
 pub use sequencer::{Sequencer, SharedLog};
@@ -80,26 +83,27 @@ pub struct Back {
 pub fn service(front: Front, back: Back) -> Router {
     let (scraped, access) = (metrics::Sources::of(&front, Some(&back)), front.access.clone());
     let (notifier, witnesses) = (Extension(back.notifier), Extension(back.witnesses.clone()));
-    let status = get(reads::status).layer((notifier, witnesses, Extension(access.clone())));
+    let status = get(status::status).layer((notifier, witnesses, Extension(access.clone())));
     let reads = Router::new()
         .route("/v1/jobs", get(reads::job_by_parameter))
         .route("/v1/jobs/{*id}", get(reads::job_by_path))
-        .route("/v1/queries/{name}", get(reads::named_query))
-        .route("/v1/sql", post(reads::sql))
+        .route("/v1/queries/{name}", get(queries::named_query))
+        .route(queries::PART_PATH, post(queries::part))
+        .route("/v1/sql", post(queries::sql))
         .route("/v1/snapshot", post(snapshots::download))
         .route("/v1/status", status)
         .route("/metrics", get(async move || scraped.scrape()));
     let own = access.guard(&[Scope::Read], reads).route("/readyz", get(reads::ready));
     let (ingest, store) = (front.ingest.clone(), back.administration.store.clone());
     let erasing = erase::routes(back.auditor.clone(), ingest.clone(), store);
-    common(front)
-        .merge(own.with_state(back.auditor))
+    let fleet = Extension(back.auditor.options().fleet.clone());
+    let with_store = (own.with_state(back.auditor))
         .merge(access.guard(&[Scope::Claim], back.claims.routes()))
         .merge(access.guard(&[Scope::Operate], reconcile::routes(back.sequencer)))
         .merge(access.guard(&[Scope::Erase], erasing))
         .merge(admin::routes(back.administration, &access, ingest))
-        .merge(back.witnesses.routes(&access))
-        .merge(page::routes())
+        .merge(back.witnesses.routes(&access));
+    common(front).merge(with_store.layer(fleet)).merge(page::routes())
 }
 
 /// The routes of `lasthop gateway`, which has no store.

@@ -6,9 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::response::Response;
 use lasthop_events::{Cause, EventType, Text, Timestamp};
+use lasthop_fleet::{Layout, NodeState};
 use lasthop_notifier::{Notifier, ReceiverStats};
 use lasthop_store::{Counts, GroupCounters, GroupCounts, LogState, Rebuild};
 use lasthop_verdict::{DueTimes, Finding, Reason, Schedule};
+use parking_lot::Mutex;
 use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 use strum::VariantArray;
 
@@ -51,6 +53,8 @@ impl Sources {
                 schedules(&mut out, refreshed);
             }
             health(&mut out, auditor, refreshed.as_deref());
+            auditor.options().fleet.iter().for_each(|fleet| shards(&mut out, &fleet.layout()));
+            auditor.options().publishing.iter().for_each(|it| publishing(&mut out, it));
             answers(&mut out, "claims_total", "Answers to POST /v1/claims.", claims.answers());
             notifications(&mut out, notifier);
             witnesses(&mut out, &known.status());
@@ -75,17 +79,53 @@ fn answers(out: &mut Exposition, name: &str, help: &str, counts: BTreeMap<u16, u
     counts.into_iter().for_each(|(status, count)| family.set([&status.to_string()], count as f64));
 }
 
+fn shards(out: &mut Exposition, layout: &Layout) {
+    let help = "How many nodes of each shard are caught up, as this node has heard.";
+    let (mut family, mut counts) =
+        (out.family(GAUGE, "shard_nodes", ["member"], help), BTreeMap::<_, u32>::new());
+    for node in layout.alive() {
+        *counts.entry(node.partitions.label()).or_default() +=
+            u32::from(node.state == NodeState::CaughtUp);
+    }
+    counts.iter().for_each(|(member, count)| family.set([member], (*count).into()));
+    let mut gauge =
+        |name, help, count: usize| out.family(GAUGE, name, [], help).set([], count as f64);
+    gauge(
+        "partitions_missing",
+        "Partitions that have no node which is caught up.",
+        layout.missing.0.len(),
+    );
+    gauge(
+        "partitions_overlapping",
+        "Partitions that two different shards have.",
+        layout.overlap().0.len(),
+    );
+    let help = "Live nodes whose deadlines or schedules differ from this one's.";
+    gauge(
+        "nodes_with_other_settings",
+        help,
+        layout.alive().filter(|it| it.has_other_settings).count(),
+    );
+}
+
+fn publishing(out: &mut Exposition, published_at: &Mutex<Timestamp>) {
+    let help =
+        "When the topic of --publish last had every verdict; until then, when the service started.";
+    out.family(GAUGE, "published_timestamp_seconds", [], help)
+        .set([], published_at.lock().seconds());
+}
+
 fn schedules(out: &mut Exposition, Refreshed { health, counts, .. }: &Refreshed) {
-    let help = "1 while the latest run is overdue to start, by the runs that this shard has.";
+    let help = "1 while the latest run is overdue to start.";
     let mut family = out.family(GAUGE, "schedule_missed", ["job_name"], help);
     let all = &health.store.schedules.0;
     for (name, timetable) in all.iter() {
         let missed = timetable.is_overdue(counts.now);
         family.set_with(labels_of(&timetable.schedule, counts), [name], missed.into());
     }
-    let help = "Due times in the window that had no run. A shard cannot tell, and has no series.";
+    let help = "Due times in the window that had no run.";
     let mut family = out.family(GAUGE, "schedule_missed_runs", ["job_name"], help);
-    for (name, timetable) in all.iter().filter(|_| !health.store.log.is_shard()) {
+    for (name, timetable) in all.iter() {
         let missed: u64 = timetable.misses(counts.now).map(DueTimes::count).sum();
         family.set_with(labels_of(&timetable.schedule, counts), [name], missed as f64);
     }
@@ -190,8 +230,6 @@ fn results(out: &mut Exposition, counts: &Counts) {
     }
     let help = "Jobs within the window that have no start, heartbeat or finish.";
     out.family(GAUGE, "unmatched", [], help).set([], counts.unmatched as f64);
-    let help = "Jobs within the window whose handoff this shard sees only one end of.";
-    out.family(GAUGE, "unjudged_handoffs", [], help).set([], counts.unjudged_handoffs as f64);
 }
 
 fn counters(out: &mut Exposition, counts: &Counts) {
@@ -273,7 +311,7 @@ fn intake(out: &mut Exposition, log: &LogState, counted: &LogState, now: Timesta
     let mut total =
         |name, help, count: u64| out.family(COUNTER, name, [], help).set([], count as f64);
     total("skipped_records_total", "Records that Kafka deleted unread.", anomalies.skipped_records);
-    let help = "Events that a shard found off their job's partition, or in the wrong topic.";
+    let help = "Events that a shard read from another partition than their own, and passed on.";
     total("wrong_partition_records_total", help, anomalies.wrong_partition_records);
     let help = "Events and rejects that were dropped because their job had been erased.";
     total("after_erasure_total", help, log.after_erasure);
@@ -333,6 +371,8 @@ fn health(out: &mut Exposition, auditor: &Auditor, refreshed: Option<&Refreshed>
         .set([], now.store.commits as f64);
     out.family(COUNTER, "commit_seconds_total", [], "The time that those transactions took.")
         .set([], now.store.commit_time.as_secs_f64());
+    let shard =
+        auditor.options().fleet.as_ref().map_or("all".to_owned(), |it| it.partitions().label());
     out.family(GAUGE, "info", ["version", "mode", "shard"], "What this service is; always 1.")
-        .set([env!("CARGO_PKG_VERSION"), auditor.mode(), &auditor.options().shard], 1.0);
+        .set([env!("CARGO_PKG_VERSION"), auditor.mode(), &shard], 1.0);
 }

@@ -2,13 +2,16 @@
 //! says how the receivers are doing, for `/v1/status`.
 
 use async_trait::async_trait;
+use lasthop_events::Timestamp;
+use lasthop_fleet::Fleet;
 use lasthop_notifier::{
-    Error, Job, JobState, ListedJob, Notifier, ReceiverStats, StateChange, StateStore, Timetables,
-    Verdicts, Version,
+    Error, Gap, Job, JobState, ListedJob, Notifier, ReceiverStats, StateChange, StateStore,
+    Timetables, Verdicts, Version,
 };
 use lasthop_store::{Admin, AlertingJob, Limits, Reads};
 use lasthop_verdict::{AlertKind, Finding};
-use serde_json::{Map, Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::{Auditor, explained};
 
@@ -16,15 +19,34 @@ use crate::{Auditor, explained};
 const LOOK_UP_FIELDS: [&str; 7] =
     ["explanation", "events_total", "events", "rejects", "caught_up", "judged_at", "may_look_at"];
 
-pub(crate) fn receivers(notifier: &Notifier) -> Value {
-    let status = |(name, ReceiverStats { pending, failing, .. })| {
-        json!({
-            "name": name,
-            "failing": failing.is_some(),
-            "failing_since": failing.as_ref().map(|it| it.since),
-            "error": failing.map(|it| it.error),
-            "pending": pending,
-        })
+/// An item of `receivers` in `/v1/status`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ReceiverStatus {
+    pub(crate) name: String,
+    failing: bool,
+    failing_since: Option<Timestamp>,
+    error: Option<String>,
+    pending: u64,
+}
+
+impl ReceiverStatus {
+    /// Takes in how the same receiver fares on another node.
+    pub(crate) fn add(&mut self, other: Self) {
+        let pending = self.pending + other.pending;
+        if !self.failing {
+            *self = other;
+        }
+        self.pending = pending;
+    }
+}
+
+pub(crate) fn receivers(notifier: &Notifier) -> Vec<ReceiverStatus> {
+    let status = |(name, ReceiverStats { pending, failing, .. })| ReceiverStatus {
+        name,
+        failing: failing.is_some(),
+        failing_since: failing.as_ref().map(|it| it.since),
+        error: failing.map(|it| it.error),
+        pending,
     };
     notifier.stats().into_iter().map(status).collect()
 }
@@ -32,18 +54,38 @@ pub(crate) fn receivers(notifier: &Notifier) -> Value {
 pub struct NotifierBackend {
     pub auditor: Auditor,
     pub store: Admin,
-    pub is_shard: bool,
+}
+
+impl NotifierBackend {
+    fn fleet(&self) -> Option<&Fleet> {
+        self.auditor.options().fleet.as_ref()
+    }
 }
 
 #[async_trait]
 impl Verdicts for NotifierBackend {
-    fn is_shard(&self) -> bool {
-        self.is_shard
+    fn term(&self) -> u64 {
+        self.fleet().map_or(0, |fleet| fleet.duty().term)
+    }
+
+    fn notifies_of_schedules(&self) -> bool {
+        self.fleet().is_none_or(|fleet| fleet.duty().partitions.contains(0))
+    }
+
+    fn gap(&self) -> Option<Gap> {
+        let (fleet, layout) = self.fleet().map(|fleet| (fleet, fleet.layout()))?;
+        match layout.gap() {
+            Some(words) => Some(Gap::Open { words, is_ours_to_tell: fleet.tells_of_gaps() }),
+            None => layout.partitions.map(|_| Gap::Closed),
+        }
     }
 
     fn version(&self, kind: AlertKind) -> Option<Version> {
         let latest = self.auditor.refreshed().filter(|_| self.auditor.health().caught_up())?;
-        let number = latest.counts.alert_versions[kind as usize];
+        if self.fleet().is_some_and(|fleet| fleet.duty().partitions.is_empty()) {
+            return None;
+        }
+        let number = latest.counts.alert_versions[kind as usize] + self.term();
         Some(Version { number, counted_at: latest.counts.now })
     }
 
@@ -65,8 +107,12 @@ impl Verdicts for NotifierBackend {
         findings: &[Finding],
         each: &mut dyn FnMut(ListedJob<'_>),
     ) -> Result<(), Error> {
+        let duty = self.fleet().and_then(|fleet| Some((fleet.shard()?, fleet.duty().partitions)));
         let pass_on =
             |AlertingJob { job_id, surface, job_name, labels, reason }: AlertingJob<'_>| {
+                if duty.as_ref().is_some_and(|(shard, own)| !own.contains(shard.home_of(job_id))) {
+                    return;
+                }
                 let labels =
                     labels.map(|it| serde_json::from_str(it).expect("labels are a map of text"));
                 each(ListedJob {
@@ -122,6 +168,11 @@ impl StateStore for NotifierBackend {
     }
 
     fn save(&self, receiver: &str, changes: Vec<StateChange>) -> Result<(), Error> {
+        self.fleet().iter().try_for_each(|fleet| fleet.share_notified(receiver, &changes))?;
+        self.save_here(receiver, changes)
+    }
+
+    fn save_here(&self, receiver: &str, changes: Vec<StateChange>) -> Result<(), Error> {
         Ok(self.store.note_notified(receiver, changes)?)
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use http_body_util::BodyExt;
+use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::respond::{ApiError, SMALL_BODY_BYTES};
@@ -74,4 +75,12 @@ pub(crate) async fn receive_within(
 async fn discard(mut body: Body) {
     let drained = async { while let Some(Ok(_)) = body.frame().await {} };
     tokio::time::timeout(BODY_TIMEOUT / 6, drained).await.unwrap_or_default();
+}
+
+pub(crate) async fn receive_json<T: DeserializeOwned>(
+    body: Body,
+    limit: usize,
+) -> Result<T, ApiError> {
+    serde_json::from_slice(&receive(body, limit).await?.0)
+        .map_err(|error| ApiError::new(StatusCode::BAD_REQUEST, error.to_string()))
 }

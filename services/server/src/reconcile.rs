@@ -16,22 +16,29 @@ use serde_json::{Value, json};
 use crate::access::Caller;
 use crate::claims::{cause, denial};
 use crate::explain::rounded_up;
+use crate::peers::{Call, Peers};
 use crate::receive::receive;
 use crate::respond::{self, ApiError};
 use crate::sequencer::{Next, Sequencer};
 
+const PATH: &str = "/v1/reconcile";
+
 pub(crate) fn routes(sequencer: Sequencer) -> Router {
-    Router::new().route("/v1/reconcile", post(reconcile)).with_state(sequencer)
+    Router::new().route(PATH, post(reconcile)).with_state(sequencer)
 }
 
 async fn reconcile(
     State(sequencer): State<Sequencer>,
     Extension(caller): Extension<Caller>,
+    peers: Peers,
     body: Body,
 ) -> Result<Response, ApiError> {
     let body = receive(body, MAX_EVENT_BYTES).await?.0;
     let asked = Reconciliation::read(json::pairs(&body)?, sequencer.now())?;
     let job_id = asked.job_id().to_owned();
+    if let Some(answer) = peers.pass_on(&job_id, Call::post(PATH, body)).await? {
+        return Ok(answer);
+    }
     let decide = move |reader: &Reader, limits: Limits| {
         let answer = |status, body: Value| respond::json(status, &body).map(Next::Answer);
         let next = |(job, step): (Claimable, Step)| match step {

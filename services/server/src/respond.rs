@@ -10,6 +10,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 /// Smaller bodies are bounded well enough by the number of connections.
 pub(crate) const SMALL_BODY_BYTES: usize = 64 * 1024;
 
+const TRY_AGAIN: &str = ": try again shortly";
+
 /// The bytes of large answers that clients have yet to read.
 static UNREAD: Semaphore = Semaphore::const_new(128 << 20);
 
@@ -25,7 +27,12 @@ impl ApiError {
     }
 
     pub(crate) fn unavailable(why: impl std::fmt::Display) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("{why}: try again shortly"))
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("{why}{TRY_AGAIN}"))
+    }
+
+    /// The message, less its advice to try again.
+    pub(crate) fn cause(&self) -> &str {
+        self.message.trim_end_matches(TRY_AGAIN)
     }
 }
 

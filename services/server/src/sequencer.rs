@@ -10,12 +10,10 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use axum::response::Response;
-use lasthop_events::{Event, Following, Timestamp};
+use lasthop_events::{Event, Following, Timestamp, partition_of};
 use lasthop_store::{Limits, Reader};
-use lasthop_transport::kafka::partition_of;
-use serde_json::json;
 
-use crate::respond::{self, ApiError};
+use crate::respond::ApiError;
 use crate::{Appending, Auditor, Ingest};
 use lasthop_store::Reads;
 
@@ -73,6 +71,10 @@ impl Sequencer {
     }
 
     async fn run(self, job_id: String, decide: Decide) -> Result<Response, ApiError> {
+        // Once is enough, since the events that this puts in order all go to the job's own partition.
+        if !self.auditor.settle().await {
+            return Err(self.behind());
+        }
         let deadline = Instant::now() + TIMEOUT;
         let Decision { next, partition, .. } = self.decide(&job_id, &decide).await?;
         if let Next::Answer(answer) = next {
@@ -107,29 +109,25 @@ impl Sequencer {
         }
     }
 
+    fn behind(&self) -> ApiError {
+        let gap = self.auditor.options().fleet.as_ref().and_then(|it| it.layout().gap());
+        let why = gap.map(|gap| format!(", since {gap}")).unwrap_or_default();
+        ApiError::unavailable(format!("Lasthop is behind{why}, so it cannot know"))
+    }
+
     async fn decide(&self, job_id: &str, decide: &Decide) -> Result<Decision, ApiError> {
         let auditor = &self.auditor;
-        let behind = || ApiError::unavailable("Lasthop is behind, so it cannot know");
+        let behind = || self.behind();
         let log = auditor.caught_up_with(Reads::State).await.ok_or_else(behind)?;
         let read = log.following.clone().unwrap_or_default();
         let partition =
             self.shared_log.as_ref().map(|it| it.partition(job_id, &read).ok_or_else(behind));
         let partition = partition.transpose()?;
-        let next = match read.partitions.as_ref().zip(partition) {
-            Some((ours, partition)) if !ours.contains(&partition) => {
-                let error =
-                    format!("this job is another shard's: ask the one with partition {partition}");
-                let answer = json!({ "error": error, "partition": partition });
-                Next::Answer(respond::json(StatusCode::MISDIRECTED_REQUEST, &answer)?)
-            }
-            _ => {
-                let decide = Arc::clone(decide);
-                let find = move |it: &Auditor| decide(it.reader(), it.options().limits);
-                let missing =
-                    || ApiError::new(StatusCode::NOT_FOUND, format!("there is no job {job_id:?}"));
-                auditor.in_turn(&auditor.turns().jobs, find).await?.ok_or_else(missing)?
-            }
-        };
+        let decide = Arc::clone(decide);
+        let find = move |it: &Auditor| decide(it.reader(), it.options().limits);
+        let missing =
+            || ApiError::new(StatusCode::NOT_FOUND, format!("there is no job {job_id:?}"));
+        let next = auditor.in_turn(&auditor.turns().jobs, find).await?.ok_or_else(missing)?;
         Ok(Decision { next, read, partition })
     }
 }

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use lasthop_events::Partitions;
 use lasthop_store::{Error, IsCancelled, Limits, Reader, Reads};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
@@ -61,6 +62,12 @@ impl Auditor {
 impl QueryRunner {
     pub fn limits(&self) -> Limits {
         self.auditor.options().limits
+    }
+
+    /// The partitions whose jobs this store lacks, because they are other shards'.
+    pub fn lacking(&self) -> Partitions {
+        let shard = self.auditor.reader().status().log.shard();
+        shard.iter().flat_map(|shard| shard.all().filter(|it| !shard.owns(*it))).collect()
     }
 
     /// Waits briefly until the rows include all that was acknowledged. False means they may not.

@@ -1,7 +1,7 @@
 //! What each running witness last said of itself, so that its silence cannot pass for an all clear.
 //!
 //! The reports are kept in a file beside the store. Otherwise a restart would forget a witness that
-//! has stopped.
+//! has stopped. A shard passes each on to the other nodes, so that it outlives any one of them.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
@@ -16,14 +16,16 @@ use axum::http::StatusCode;
 use axum::routing::post;
 use lasthop_events::{Clock, Scope, Timestamp};
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 
 use crate::Access;
-use crate::receive::receive;
+use crate::peers::{Call, Peers};
+use crate::receive::receive_json;
 use crate::respond::{ApiError, SMALL_BODY_BYTES, blocking};
 
+const REPORT_PATH: &str = "/v1/witnesses";
+const RETIRE_PATH: &str = "/v1/witnesses/retire";
 const FILE: &str = "witnesses.json";
 const MAX_WITNESSES: usize = 100;
 const MAX_NAME_BYTES: usize = 200;
@@ -106,8 +108,8 @@ impl Witnesses {
     }
 
     pub(crate) fn routes(&self, access: &Access) -> Router {
-        let reporting = Router::new().route("/v1/witnesses", post(report));
-        let retiring = Router::new().route("/v1/witnesses/retire", post(retire));
+        let reporting = Router::new().route(REPORT_PATH, post(report));
+        let retiring = Router::new().route(RETIRE_PATH, post(retire));
         let both = access.guard(&[Scope::Look], reporting);
         both.merge(access.guard(&[Scope::Operate], retiring)).with_state(self.clone())
     }
@@ -136,17 +138,18 @@ impl Witnesses {
     }
 }
 
-async fn read<T: DeserializeOwned>(body: Body) -> Result<T, ApiError> {
-    serde_json::from_slice(&receive(body, SMALL_BODY_BYTES).await?.0)
-        .map_err(|error| ApiError::new(StatusCode::BAD_REQUEST, error.to_string()))
-}
-
-async fn report(State(witnesses): State<Witnesses>, body: Body) -> Result<StatusCode, ApiError> {
-    let report: WitnessReport = read(body).await?;
+async fn report(
+    State(witnesses): State<Witnesses>,
+    peers: Peers,
+    body: Body,
+) -> Result<StatusCode, ApiError> {
+    let report: WitnessReport = receive_json(body, SMALL_BODY_BYTES).await?;
     if [&report.name, &report.surface].iter().any(|it| !(1..=MAX_NAME_BYTES).contains(&it.len())) {
         let problem = format!("name and surface: give each from 1 to {MAX_NAME_BYTES} bytes");
         return Err(ApiError::new(StatusCode::BAD_REQUEST, problem));
     }
+    // A node that misses this report gets the next.
+    peers.ask_others::<()>(&Call::json(REPORT_PATH, &report)).await;
     let now = witnesses.clock.now();
     let keep = move |reports: &mut Reports| {
         reports.insert(report.name.clone(), (report, now));
@@ -157,16 +160,24 @@ async fn report(State(witnesses): State<Witnesses>, body: Body) -> Result<Status
     witnesses.change(keep).await
 }
 
-async fn retire(State(witnesses): State<Witnesses>, body: Body) -> Result<StatusCode, ApiError> {
-    #[derive(Deserialize)]
+async fn retire(
+    State(witnesses): State<Witnesses>,
+    peers: Peers,
+    body: Body,
+) -> Result<StatusCode, ApiError> {
+    #[derive(Serialize, Deserialize)]
     struct Retirement {
         name: String,
     }
 
-    let Retirement { name } = read(body).await?;
+    let asked: Retirement = receive_json(body, SMALL_BODY_BYTES).await?;
+    let answers = peers.ask_others::<()>(&Call::json(RETIRE_PATH, &asked)).await;
+    let (name, was_elsewhere) = (asked.name, answers.iter().any(|(_, answer)| answer.is_ok()));
     let remove = move |reports: &mut Reports| {
         let unknown = format!("there is no witness {name:?}: /v1/status lists their names");
-        reports.remove(&name).map(drop).ok_or(ApiError::new(StatusCode::CONFLICT, unknown))
+        (reports.remove(&name).is_some() || was_elsewhere)
+            .then_some(())
+            .ok_or(ApiError::new(StatusCode::CONFLICT, unknown))
     };
     witnesses.change(remove).await
 }

@@ -40,6 +40,7 @@ export function doubts(status) {
       " Results that were lost since then cannot show here. Check that the producers still report.",
     ],
     filterDoubt(status),
+    settingsDoubt(status),
     ...status.witnesses.map(witnessDoubt),
     skipped_records > 0 && [
       h(
@@ -66,6 +67,17 @@ export function doubts(status) {
       `And ${count(warnings.length - MOST_WARNINGS, "more warning")}.`,
   ];
   return reasons.filter(Boolean);
+}
+
+/** Shards with other settings judge their jobs otherwise. @param {Status} status */
+function settingsDoubt({ shards }) {
+  const urls = (shards?.nodes ?? []).filter((it) => it.has_other_settings).map((it) => it.url);
+  return (
+    urls.length > 0 && [
+      h("strong", {}, "The shards have different settings."),
+      [" The deadlines or schedules of ", theirs(urls.join(", ")), " are not this node's."],
+    ]
+  );
 }
 
 /** What a witness does not see. @param {Status["witnesses"][number]} witness */

@@ -18,7 +18,8 @@ interface Status {
   skipped_records: number;
   damage: string | null;
   complete_since: Time | null;
-  unjudged_handoffs: number | null;
+  /** Null unless the service is a shard. */
+  shards: { nodes: { url: string; has_other_settings: boolean }[] } | null;
   warnings: { message: string; events: number; job_id: string }[];
   receivers: {
     name: string;
@@ -164,10 +165,10 @@ interface Queries {
     timezone: string | null;
     last_run_at: Time | null;
     due_at: Time | null;
-    missed: boolean | null;
-    missed_runs: number | null;
+    missed: boolean;
+    missed_runs: number;
     last_missed_at: Time | null;
-    missed_times: Time[] | null;
+    missed_times: Time[];
   };
   finding_counts: { surface: string; finding: string; jobs: number };
   latency: { surface: string; deliver_p95_seconds: number | null };

@@ -46,7 +46,8 @@ mod tests;
 
 pub use admin::Admin;
 pub use admin::operator::Operator;
-pub use admin::rejects::Replayed;
+pub use admin::publishing::{Changes, Publisher};
+pub use admin::rejects::{Replayed, no_such_reject};
 pub use aggregates::losses::{Proven, Suspects};
 pub use aggregates::totals::{
     Counts, Group, GroupCounters, GroupCounts, Histogram, LATENCY_BOUNDS,
@@ -60,10 +61,11 @@ pub use projection::view::Rebuild;
 pub use read::alerts::AlertingJob;
 pub use read::catalog::CATALOG;
 pub use read::claim::Claimable;
-pub use read::erasable::Selection;
+pub use read::erasable::{Erasable, Selection};
 pub use read::job::{FoundJob, Reject};
 pub use read::job_row::JobRow;
 pub use read::named::{NamedQuery, Page};
+pub use read::parts::Question;
 pub use read::query::{IsCancelled, Limits};
 pub use read::reader::{Reader, Reads, Status};
 pub use read::result::{Rows, cell};

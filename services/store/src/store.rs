@@ -157,7 +157,8 @@ impl Store {
             return Ok(());
         }
         if self.log().mode != Some(Mode::Kafka) {
-            self.log.update(|state| state.completeness.note_lost_records(self.clock().now()))?;
+            self.log
+                .update(|state| state.own_completeness.note_lost_records(self.clock().now()))?;
         }
         self.projection.set_clock(None)
     }
@@ -176,7 +177,7 @@ impl Store {
             ))),
             _ => self.log.update(|state| {
                 if state.mode.replace(mode).is_some() {
-                    state.completeness.note_lost_records(self.clock().now());
+                    state.own_completeness.note_lost_records(self.clock().now());
                 }
             }),
         }

@@ -9,9 +9,8 @@ use crate::error::{Doing, Error, Result};
 use crate::log::erasures::{self, Erased};
 use crate::log::rejects;
 use crate::log::state::{LogState, StoredState};
-use crate::projection::checkpoint::{Checkpoint, Generation};
 
-const MIGRATIONS: [&str; 13] = [
+const MIGRATIONS: [&str; 14] = [
     include_str!("../../../queries/migrations/0001_log.sql"),
     include_str!("../../../queries/migrations/0002_projections.sql"),
     include_str!("../../../queries/migrations/0003_rejected_jobs.sql"),
@@ -25,6 +24,7 @@ const MIGRATIONS: [&str; 13] = [
     include_str!("../../../queries/migrations/0011_projector.sql"),
     include_str!("../../../queries/migrations/0012_operations.sql"),
     include_str!("../../../queries/migrations/0013_counters.sql"),
+    include_str!("../../../queries/migrations/0014_shards.sql"),
 ];
 
 /// The migration that adds `rejected_jobs`, which SQL alone cannot fill.
@@ -33,6 +33,8 @@ const REJECTED_JOBS_SINCE: usize = 3;
 const COMPLETENESS_SINCE: usize = 10;
 /// The migration that parts the ledger into the log's state and the checkpoint.
 const LOG_STATE_SINCE: usize = 11;
+/// The migration before which every shard read all receipts, and all rejects among them.
+const MESSAGES_SINCE: usize = 14;
 
 const NEW_LOG: &str = include_str!("../../../queries/schema/event_log.sql");
 const VIEWS: &str = concat!(
@@ -86,7 +88,7 @@ pub(crate) fn upgrade(
         rejects::name_jobs(db, state.next_reject_id)?;
     }
     if applied.len() < COMPLETENESS_SINCE {
-        state.completeness = recall_completeness(db, &state, now)?;
+        state.own_completeness = recall_completeness(db, &state, now)?;
     }
     if applied.len() < LOG_STATE_SINCE {
         // Older formats erased the rejects after an erasure's commit, so a crash may have come between.
@@ -94,6 +96,10 @@ pub(crate) fn upgrade(
         erased.add([&erasures::read(db, 0..state.next_erasure)?]);
         rejects::erase(db, &mut state, |job_id| erased.has_job(job_id))?;
         state.warnings.forget(|job_id| erased.has_job(job_id));
+    }
+    if applied.len() < MESSAGES_SINCE {
+        rejects::count_copies(db, &mut state)?;
+        state.had_all_receipts_until = state.shard().map_or(0, |_| state.next_seq);
     }
     let changed = applied.len() < MIGRATIONS.len() || state.views_checksum != checksum(VIEWS);
     if changed {
@@ -135,7 +141,9 @@ fn check_release(db: &Connection) -> Result<usize> {
     if format > MIGRATIONS.len() {
         return Err(newer("format", format, MIGRATIONS.len()));
     }
-    match Checkpoint::load(db, Generation::Current)?.map(|it| it.fold_version) {
+    let fold =
+        || db.query_row("SELECT fold_version FROM checkpoint", [], |row| row.get::<_, u32>(0));
+    match (format >= LOG_STATE_SINCE).then(fold).transpose().doing("read the checkpoint")? {
         Some(fold) if fold > FOLD_VERSION => {
             Err(newer("fold", fold as usize, FOLD_VERSION as usize))
         }
@@ -192,7 +200,8 @@ mod tests {
                 "2d4ede1706144c03",
                 "87caf0446824a631",
                 "3952f44a2480c90a",
-                "edd6f908ce38ab9a"
+                "edd6f908ce38ab9a",
+                "9e0e5458f8a89988"
             ]
         );
     }

@@ -39,7 +39,7 @@ impl Context<'_> {
 }
 
 pub fn advise(facts: &Facts<'_>, context: &Context<'_>) -> Advice {
-    let verdict = Case::of(facts, Handoff::default()).judge(context.deadlines, false, context.now);
+    let verdict = Case::of(facts, Handoff::default()).judge(context.deadlines, context.now);
     let overdue_since = verdict.due_at.filter(|_| verdict.overdue);
     let next_action = match (facts.stage, overdue_since) {
         _ if facts.dismissed_at.is_some() => "none",

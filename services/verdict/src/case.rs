@@ -59,9 +59,7 @@ impl Case {
         }
     }
 
-    /// A shard cannot tell a job that does not exist from another shard's, and so holds no missing
-    /// job against this one.
-    pub fn judge(&self, table: &DeadlineTable, is_shard: bool, now: Timestamp) -> Verdict {
+    pub fn judge(&self, table: &DeadlineTable, now: Timestamp) -> Verdict {
         let deadlines = table.of(&self.surface, self.job_name.as_deref());
         let deliver_by = self.deadline.unwrap_or(self.dated_at + deadlines.deliver_within);
         let due_at = match self.stage {
@@ -79,7 +77,7 @@ impl Case {
         let (mut findings, handoff) = (self.findings, self.handoff);
         let late = self.copies_whole && self.delivered_at > Some(deliver_by);
         findings.add_if(Finding::LateDelivery, late && self.stage.is_owed());
-        let unchecked = handoff.needs_unsound || (handoff.needs_missing && !is_shard);
+        let unchecked = handoff.needs_unsound || handoff.needs_missing;
         findings.add_if(Finding::UncheckedHandoff, unchecked);
         Verdict {
             state: match self.stage {

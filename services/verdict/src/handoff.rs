@@ -1,7 +1,8 @@
 //! The one rule across jobs, put so that a job is judged without reading another.
 //!
-//! Two jobs are linked when one names the other, in `depends_on` or as its parent. Each then holds
-//! a [`LinkState`] from the other, which is sent again whenever it changes.
+//! Two jobs are linked when one names the other, in `depends_on` or as its parent. The one that is
+//! needed gives the other a [`LinkState`], and sends it again whenever it changes. A job asks for
+//! those of the jobs that it lists with a link state of its own.
 
 use std::collections::BTreeMap;
 
@@ -20,10 +21,8 @@ const NEVER: i64 = i64::MAX;
 pub struct Handoff {
     /// It reported success, although a job that it needs was not sound when it finished.
     pub needs_unsound: bool,
-    /// It reported success, although it lists a job that has no events here.
+    /// It reported success, although it lists a job that has no events.
     pub needs_missing: bool,
-    /// It is owed to a parent that has no events here.
-    pub parent_missing: bool,
 }
 
 /// What a job that has events tells one that it is linked to.
@@ -33,6 +32,13 @@ pub struct LinkState {
     is_your_child: bool,
     /// It is sent only to a job that may need this one, since each change makes that job be judged again.
     sound_at: Option<i64>,
+}
+
+impl LinkState {
+    /// What a job on another shard says. It asks for an answer in another way.
+    pub fn of_remote(is_your_child: bool, sound_at: i64) -> Self {
+        Self { lists_you: false, is_your_child, sound_at: Some(sound_at) }
+    }
 }
 
 /// A job's side of its links. `K` stands for a job's id.
@@ -79,8 +85,8 @@ impl<K: Copy + Ord> Links<K> {
         Self { listed: None, lists_too_many: false, parent, sound_at, vouched_at: None }
     }
 
-    /// What [`of_erased`](Self::of_erased) takes.
-    pub fn after_erasure(&self) -> (i64, Option<K>) {
+    /// All that other jobs need of this one: from when it was sound, and the parent that it is owed to.
+    pub fn soundness(&self) -> (i64, Option<K>) {
         (self.sound_at, self.parent)
     }
 
@@ -94,8 +100,7 @@ impl<K: Copy + Ord> Links<K> {
         let lists_you = self.listed.as_ref().is_some_and(|all| all.binary_search(&other).is_ok());
         let is_your_child = self.parent == Some(other);
         let needed = is_your_child || theirs.is_some_and(|state| state.lists_you);
-        let linked = lists_you || needed || theirs.is_some_and(|state| state.is_your_child);
-        linked.then_some(LinkState {
+        (lists_you || needed).then_some(LinkState {
             lists_you,
             is_your_child,
             sound_at: needed.then_some(self.sound_at),
@@ -104,10 +109,7 @@ impl<K: Copy + Ord> Links<K> {
 
     /// `link_states` are the latest from each linked job.
     pub fn handoff(&self, link_states: &BTreeMap<K, LinkState>) -> Handoff {
-        let parent_missing = self.parent.is_some_and(|parent| !link_states.contains_key(&parent));
-        let Some(vouched_at) = self.vouched_at else {
-            return Handoff { parent_missing, ..Handoff::default() };
-        };
+        let Some(vouched_at) = self.vouched_at else { return Handoff::default() };
         let unsound = |state: &LinkState| state.sound_at > Some(vouched_at.0);
         let (needs_unsound, needs_missing) = match &self.listed {
             Some(listed) => (
@@ -117,6 +119,6 @@ impl<K: Copy + Ord> Links<K> {
             ),
             None => (link_states.values().filter(|state| state.is_your_child).any(unsound), false),
         };
-        Handoff { needs_unsound, needs_missing, parent_missing }
+        Handoff { needs_unsound, needs_missing }
     }
 }

@@ -12,12 +12,13 @@ use crate::history::Channel;
 use crate::job::Job;
 use crate::platform::{Place, Unreadable};
 
-const PAGE: usize = 10_000;
+const PAGE: u32 = 10_000;
 
 /// What the witness needs of Lasthop.
 pub trait Service {
-    /// A query's rows, as objects. It fails unless they include all that has been reported.
-    fn sql(&mut self, statement: &str) -> Result<Vec<Value>>;
+    /// The first rows of the named query `job_versions`, as objects. It fails unless they include all
+    /// that has been reported.
+    fn job_versions(&mut self, arguments: &[(String, String)], limit: u32) -> Result<Vec<Value>>;
 
     /// The answer of `GET /v1/jobs/{id}`.
     fn job(&mut self, job_id: &str) -> Result<Option<Value>>;
@@ -72,10 +73,13 @@ impl Jobs {
         let (began, mut as_of, mut rows) = (Instant::now(), now, Vec::<Row>::new());
         loop {
             let after = rows.last().map_or("", |it| &it.job_id);
-            let page = Value::Array(service.sql(&self.listing(since, after))?);
+            let arguments =
+                [("surface", &self.surface[..]), ("since", &since.to_string()), ("after", after)];
+            let arguments = arguments.map(|(name, value)| (name.to_owned(), value.to_owned()));
+            let page = Value::Array(service.job_versions(&arguments, PAGE)?);
             let page = Vec::<Row>::deserialize(page).context("the jobs are not understood")?;
             as_of = page.first().map_or(as_of, |it| as_of.min(it.now - began.elapsed()));
-            let is_last = page.len() < PAGE;
+            let is_last = page.len() < PAGE as usize;
             rows.extend(page);
             if is_last {
                 break;
@@ -90,17 +94,6 @@ impl Jobs {
         }
         self.as_of = as_of;
         Ok(())
-    }
-
-    fn listing(&self, since: Timestamp, after: &str) -> String {
-        let [surface, after] = [&self.surface, after].map(|text| text.replace('\'', "''"));
-        format!(
-            "SELECT job_id, concat_ws(' ', last_seq, state, next_action) AS version, now() AS now
-             FROM jobs
-             WHERE (surface = '{surface}' OR origin_surface = '{surface}')
-                 AND coalesce(finished_at, started_at) >= TIMESTAMPTZ '{since}' AND job_id > '{after}'
-             ORDER BY job_id LIMIT {PAGE}"
-        )
     }
 
     pub(crate) fn look_up(

@@ -59,6 +59,13 @@ class Writer:
         self.client.produce(self.topic, value, on_delivery=self._report, **options)
         self._flush()
 
+    def events(self, events: Iterable[Mapping[str, Any]]) -> None:
+        """Writes each as JSON, with its job or else its message as the key."""
+        for event in events:
+            key = event.get("job_id") or event["message_id"]
+            self.client.produce(self.topic, json.dumps(event), key, on_delivery=self._report)
+        self._flush()
+
     def jobs(self, job_ids: Iterable[str], **options: Any) -> None:
         """Writes a `job_finished` for each, as JSON."""
         for job_id in job_ids:

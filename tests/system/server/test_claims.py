@@ -189,26 +189,10 @@ def test_what_is_no_claim_stores_nothing(service):
     assert service.metric("lasthop_claims_total", status="400") == 9
 
 
-def test_a_shard_or_a_gateway_says_whom_to_ask(broker, tmp_path):
-    topic = broker.create_topic(partitions=2)
-    Writer(broker, topic).jobs(job_ids := names("job", 12))
-    with (
-        serve(broker, topic, tmp_path / "0", "--partitions", "0") as low,
-        serve(broker, topic, tmp_path / "1", "--partitions", "1") as high,
-        Service("gateway", "--brokers", broker.address, "--topic", topic) as gateway,
-    ):
-        assert gateway.claim(job_ids[0], "a").status == 421
-        assert gateway.reconcile(job_ids[0], found=True).status == 421
-        owners = Counter()
-        for job_id in job_ids:
-            answers = [insist(lambda s=s, j=job_id: s.claim(j, "a")) for s in (low, high)]
-            owner = [answer.status for answer in answers].index(201)
-            assert (answers[1 - owner].status, answers[1 - owner].json()["partition"]) == (
-                421,
-                owner,
-            )
-            owners[owner] += 1
-        assert len(owners) == 2
+def test_a_gateway_says_whom_to_ask():
+    with Service("gateway", "--brokers", f"127.0.0.1:{free_port()}") as gateway:
+        assert gateway.claim("r", "a").status == 421
+        assert gateway.reconcile("r", found=True).status == 421
 
 
 def test_with_no_broker_it_cannot_be_known(tmp_path):

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 from harness import hooks, scenarios
+from harness.fleet import fleet, settle, whole_rows
 from harness.hooks import SECRETS, accepted, call, outcome
 from harness.kafka import topic_name
 from harness.lasthop import BINARY, ROOT, Service, ago, environment, lasthop, rows, wait_for
@@ -19,15 +20,12 @@ def receipt(message_id, kind="delivered", **more):
     return said | {"surface": "sms", "message_id": message_id} | more
 
 
-def unmatched(*services):
-    return sorted(row["message_id"] for it in services for row in it.query("unmatched_receipts"))
+def unmatched(service):
+    return sorted(row["message_id"] for row in whole_rows(service, "unmatched_receipts"))
 
 
 def shards(stack, broker, topic, tmp_path):
-    lists = ["0-3", "4-7", "8-11"]
-    return [
-        stack.enter_context(serve(broker, topic, tmp_path / it, "--partitions", it)) for it in lists
-    ]
+    return stack.enter_context(fleet(broker, topic, tmp_path, ["0-3", "4-7", "8-11"]))
 
 
 def test_every_scenario_gets_its_verdict_in_any_order_and_on_shards(broker, tmp_path):
@@ -48,17 +46,12 @@ def test_every_scenario_gets_its_verdict_in_any_order_and_on_shards(broker, tmp_
         def verdicts(*services):
             return scenarios.verdicts(job for it in services for job in it.sql("FROM jobs"))
 
-        def all_but_findings(found):
-            """A shard cannot check a handoff to another's job."""
-            return {id: job | {"findings": None} for id, job in found.items()}
-
         expected = scenarios.expected()
         assert verdicts(embedded) == expected
-        wait_for(lambda: all(map(caught_up, [whole, *parts])), "the followers to catch up")
+        settle([whole, *parts])
         assert verdicts(whole) == expected
-        assert all_but_findings(verdicts(*parts)) == all_but_findings(expected)
-        assert unmatched(embedded) == unmatched(whole) == ["7", "nobody"]
-        wait_for(lambda: unmatched(*parts) == ["7", "nobody"], "the shards to tell each other")
+        assert verdicts(*parts) == expected
+        assert unmatched(embedded) == unmatched(whole) == unmatched(parts[1]) == ["7", "nobody"]
         assert not any(it.metric("lasthop_wrong_partition_records_total") for it in parts)
 
 
@@ -85,11 +78,14 @@ def test_shards_count_an_unmatched_receipt_once_across_kills(broker, tmp_path):
             part.kill()
             part.start()
         wait_for(lambda: counted() == 1, "the matched receipts to be taken off")
-        assert unmatched(*parts) == ["stray"]
+        assert unmatched(parts[0]) == ["stray"]
         wait_for(lambda: total("lasthop_confirmed") == 69, "the counts")
 
+        copies = "SELECT count(*) AS n FROM events WHERE job_id IS NULL"
+        assert sum(it.sql(copies)[0]["n"] for it in parts) < 2 * 62
+
         Writer(broker, topic).raw(json.dumps(receipt("misplaced")).encode(), partition=5)
-        expect_metric(parts[1], "lasthop_wrong_partition_records_total", 1)
+        assert unmatched(parts[2]) == ["misplaced", "stray"]
 
 
 def test_a_hook_on_a_gateway_reaches_the_store_and_waits_for_kafka(broker, tmp_path):

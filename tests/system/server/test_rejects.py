@@ -89,21 +89,6 @@ def test_replay_takes_the_usual_store_if_it_is_stopped_and_else_the_service(tmp_
         assert "discarded: 2" in lasthop("replay", "--discard", env=both).stderr
 
 
-def test_a_reject_and_a_misspelt_field_reach_their_jobs_shard(broker, tmp_path):
-    topic, job_ids = broker.create_topic(partitions=2), names("job", 20)
-    with (
-        serve(broker, topic, tmp_path / "0", "--partitions=0") as first,
-        serve(broker, topic, tmp_path / "1", "--partitions=1") as second,
-    ):
-        post(first, [finished(job_id, thread_ts="1") for job_id in job_ids])
-        post(first, [SPOILT | {"job_id": job_id} for job_id in job_ids], 422)
-        for shard in [first, second]:
-            wait_for(lambda shard=shard: caught_up(shard), "the shard")
-            own = sorted(row["id"] for row in shard.sql("SELECT id FROM jobs"))
-            assert own and sorted(it["job_ids"][0] for it in shard.query("rejects")) == own
-            assert [it["events"] for it in shard.status()["warnings"]] == [len(own)]
-
-
 def test_the_rest_of_a_broken_line_holds_back_all_its_jobs(tmp_path):
     with Service("serve", "--data", tmp_path) as service:
         post(service, map(finished, "abc"))

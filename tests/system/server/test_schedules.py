@@ -156,23 +156,6 @@ def test_one_that_has_never_run_counts_from_when_it_was_first_set(tmp_path, page
         expect(headline(page)).to_have_text("1 scheduled run never started")
 
 
-def test_the_alert_needs_every_shard_to_have_missed_the_run(broker, tmp_path):
-    kafka = ["--brokers", broker.address, "--topic", broker.create_topic(partitions=2)]
-    with (
-        notifying(tmp_path / "0", HOURLY, *kafka, "--partitions", 0, **TOKENS) as low,
-        notifying(tmp_path / "1", HOURLY, *kafka, "--partitions", 1, **TOKENS) as high,
-        Monitoring(low, high) as monitoring,
-    ):
-        wait_for(lambda: caught_up(low) and caught_up(high), "the shards")
-        post(low, [one for number in range(12) for one in run(f"old-{number}", 90)])
-        monitoring.notified("firing", "LasthopRunMissed", job_name="backup")
-        [row] = low.query("schedules")
-        assert row["missed"] is row["missed_runs"] is row["last_missed_at"] is None
-        post(low, run("new", 0))
-        monitoring.notified("resolved", "LasthopRunMissed", job_name="backup")
-        assert sorted(it.metric("lasthop_schedule_missed") for it in (low, high)) == [0, 1]
-
-
 @pytest.mark.parametrize(
     ("last_run", "due_at"),
     [

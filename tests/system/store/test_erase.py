@@ -156,22 +156,6 @@ def test_a_standby_and_a_store_that_reads_the_topic_again_erase_them_too(broker,
                 assert_gone(service)
 
 
-def test_shards_each_drop_the_receipts_of_anothers_job(broker, tmp_path):
-    topic = broker.create_topic(partitions=2)
-    with (
-        serve(broker, topic, tmp_path / "0", "--partitions", 0) as low,
-        serve(broker, topic, tmp_path / "1", "--partitions", 1) as high,
-    ):
-        for job_id in names(MARK, 8):
-            post(low, [*sent(job_id, None, job_id, **THEIRS), receipt(None, job_id)])
-        receipts = "SELECT count(*) AS n FROM events WHERE job_id IS NULL"
-        for shard in [low, high]:
-            wait_for(lambda s=shard: s.sql(receipts) == [{"n": 8}] and caught_up(s), "the receipts")
-        for shard in [low, high]:
-            assert "Erased 0" not in erase(shard, "--label", f"customer={MARK}")
-        assert MARK not in everything(low) + everything(high)
-
-
 def test_an_open_notification_forgets_them(tmp_path, receiver):
     with notifying(tmp_path, f'[[notify]]\nurl = "{receiver.url}"\nburst = 0') as service:
         post(service, orphan(MARK) + orphan("kept"))

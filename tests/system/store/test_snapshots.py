@@ -58,7 +58,7 @@ def taken(tmp_path_factory):
 def test_every_query_file_runs_unchanged(taken, version, name):
     folder, answers = taken
     for query, answer in answers.items():
-        assert answer or query.stem == "unjudged_handoffs", "only a shard has any of those"
+        assert answer, query.name
         assert shell(version, folder / name, query.read_text()) == answer, query.name
     search = ROOT / "queries/find.sql"
     job = next(row for row in answers[search] if row["thread"])

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from harness.fleet import fleet
 from harness.lasthop import Service, ago, lasthop, wait_for
 from harness.witness import FAST, Witness, audit
 
@@ -132,16 +133,9 @@ def test_the_scopes_emit_look_and_read_are_enough(chat, tmp_path):
 
 
 @pytest.mark.parametrize("chat", ["slack"], indirect=True)
-def test_it_works_through_kafka_but_refuses_a_shard(chat, broker, tmp_path):
-    asked, kafka = (
-        chat.ask("ann", 40),
-        ["--brokers", broker.address, "--topic", broker.create_topic()],
-    )
-    with Service("serve", "--data", tmp_path / "shard", *kafka, "--partitions", "0") as shard:
-        wait_for(lambda: shard.status()["caught_up"], "the shard to catch up")
-        assert "is a shard" in Witness(chat, shard, tmp_path / "state").once(code=2)
-    with Service("serve", "--data", tmp_path / "whole", *kafka) as service:
-        wait_for(lambda: service.status()["caught_up"], "the service to catch up")
+def test_it_works_through_any_shard_of_a_fleet(chat, broker, tmp_path):
+    asked, topic = chat.ask("ann", 40), broker.create_topic()
+    with fleet(broker, topic, tmp_path, ["0", "1", "2-3"]) as (service, *_):
         witness = Witness(chat, service, tmp_path / "state")
         with witness.running("--interval", "200ms", *FAST):
             wait_for(lambda: service.job(chat.job_id(asked)), "the request")

@@ -1,4 +1,4 @@
-//! Admin requests: ids, partitions, cleanup policies and the ends of the log.
+//! Admin requests: ids, partitions, settings and the ends of the log.
 //!
 //! These use librdkafka's own functions, because the safe calls of rdkafka 0.40 do not suffice:
 //!
@@ -135,10 +135,11 @@ impl Admin {
         }
     }
 
-    /// The topic's `cleanup.policy`; `None` if the broker that was asked knows no such topic.
-    pub(crate) fn cleanup_policy(
+    /// One of the topic's settings; `None` if the broker that was asked knows no such topic.
+    pub(crate) fn setting(
         &self,
         topic: &str,
+        setting: &str,
         stop: &AtomicBool,
     ) -> Result<Option<String>, String> {
         let name = CString::new(topic).map_err(|error| error.to_string())?;
@@ -162,11 +163,11 @@ impl Admin {
             }
             let entries = rd_kafka_ConfigResource_configs(resource, &mut count);
             let is_it = |entry: &&_| {
-                text(rd_kafka_ConfigEntry_name(**entry)).is_some_and(|it| it == "cleanup.policy")
+                text(rd_kafka_ConfigEntry_name(**entry)).is_some_and(|it| it == setting)
             };
             let entry = items(entries, count).unwrap_or_default().iter().find(is_it);
-            let policy = entry.and_then(|entry| text(rd_kafka_ConfigEntry_value(*entry)));
-            policy.map(Some).ok_or_else(|| "the broker left it out".to_owned())
+            let value = entry.and_then(|entry| text(rd_kafka_ConfigEntry_value(*entry)));
+            value.map(Some).ok_or_else(|| "the broker left it out".to_owned())
         }
     }
 

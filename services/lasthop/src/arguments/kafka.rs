@@ -106,7 +106,7 @@ fn with_properties(mut config: KafkaConfig, text: &str, source: &str) -> Result<
     Ok(config)
 }
 
-fn topic_name(name: &str) -> Result<String, &'static str> {
+pub fn topic_name(name: &str) -> Result<String, &'static str> {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     if (1..=249).contains(&name.len()) && name.bytes().all(legal) {
         return Ok(name.to_owned());

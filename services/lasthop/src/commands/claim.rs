@@ -9,7 +9,7 @@ use lasthop_producer::v2::Claim;
 use crate::arguments::destination::HttpDestination;
 use crate::printing::output;
 
-const URL_HELP: &str = "The service; with shards, the job's own [default: http://127.0.0.1:19470]";
+const URL_HELP: &str = "The service [default: http://127.0.0.1:19470]";
 
 /// Ask to be the one who sends a job's lost result
 ///

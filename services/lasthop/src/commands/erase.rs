@@ -12,7 +12,7 @@ use crate::client::DEFAULT_URL;
 
 /// Remove jobs for good, with their events, their receipts and the rejects that name them
 ///
-/// It asks first on a terminal. With shards, run it against each.
+/// It asks first on a terminal.
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("which").required(true),

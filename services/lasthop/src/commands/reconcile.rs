@@ -15,7 +15,7 @@ use crate::arguments::config::EngineArgs;
 use crate::arguments::destination::HttpDestination;
 use crate::printing::output::{FormatArgs, printable};
 
-const URL_HELP: &str = "The service; with shards, the job's own [default: http://127.0.0.1:19470]";
+const URL_HELP: &str = "The service [default: http://127.0.0.1:19470]";
 const COLUMNS: [&str; 5] = ["job_id", "state", "reason", "next_action", "may_send"];
 
 /// Say whether a job's result is there, once you have looked

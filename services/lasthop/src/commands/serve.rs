@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
+use lasthop_events::Partitions;
 use lasthop_kafka::{Consumer, Subscription};
 use lasthop_store::Mode;
+use lasthop_transport::kafka::{messages_topic, receipts_topic, shards_topic};
+use ureq::http::Uri;
 
 use crate::arguments::config::{ConfigArgs, DEFAULT_DATA, Secrets};
-use crate::arguments::kafka::KafkaArgs;
-use crate::service::following::Partitions;
+use crate::arguments::kafka::{KafkaArgs, topic_name};
 use crate::service::reloading::Reloading;
 use crate::service::wiring::{Kafka, ServiceArgs};
 
@@ -34,9 +36,17 @@ pub struct Args {
     #[command(flatten)]
     kafka: KafkaArgs,
 
-    /// Be a shard: read only these partitions of each topic, such as 0-3,7
-    #[arg(long, env = "LASTHOP_PARTITIONS", value_name = "LIST", requires = "brokers", value_parser = Partitions::parse)]
+    /// Be a shard: keep only the jobs of these partitions, such as 0-3,7, and work with the other shards
+    #[arg(long, env = "LASTHOP_PARTITIONS", value_name = "LIST", requires = "brokers")]
     partitions: Option<Partitions>,
+
+    /// Where the other shards reach this one [default: the listening address, unless that is a wildcard]
+    #[arg(long, env = "LASTHOP_ADVERTISE", value_name = "URL", value_parser = base_url)]
+    advertise: Option<String>,
+
+    /// Keep each job's latest verdict in this compacted topic, which is created if it is missing
+    #[arg(long, env = "LASTHOP_PUBLISH", value_name = "TOPIC", requires = "brokers", value_parser = topic_name)]
+    publish: Option<String>,
 
     /// Keep the store although its mode, cluster, topics or partitions have changed
     #[arg(long, env = "LASTHOP_ACCEPT_NEW_LOG", value_parser = clap::builder::BoolishValueParser::new())]
@@ -54,24 +64,47 @@ impl Args {
             Reloading::begin(&self.config, &[Secrets::Hooks, Secrets::Receivers, Secrets::Tokens])?;
         let (log, registry) =
             (self.subscription()?.zip(self.kafka.producer()?), self.kafka.registry()?);
+        self.check_topics()?;
+        ensure!(
+            self.partitions.is_none()
+                || self.advertise.is_some()
+                || !self.service.listen.is_wildcard(),
+            "other shards cannot reach a wildcard address: give --advertise, as in http://lasthop-2:19470"
+        );
         let service = self.service.open(&self.data, config, self.accept_loss)?;
-        let follow = |(subscription, producer)| {
-            let stored = service.store.log().following.clone();
+        let follow = |(subscription, producer): (Subscription, _)| {
+            let (stored, config) =
+                (service.store.log().following.clone(), subscription.config.clone());
             let consumer = Consumer::new(subscription, stored, service.store.clock().clone())?;
-            let shard = self.partitions.as_ref().map_or("all".to_owned(), ToString::to_string);
-            let tells_of_matches = self.partitions.as_ref().is_some_and(|it| !it.0.contains(&0));
-            anyhow::Ok(Kafka {
-                producer,
-                topic: self.kafka.topics[0].clone(),
-                consumer,
-                shard,
-                tells_of_matches,
-            })
+            let url = self.advertise.as_ref().unwrap_or(&service.listening.url);
+            let node = self.partitions.clone().map(|partitions| (partitions, url.clone()));
+            anyhow::Ok(Kafka { config, producer, consumer, node, publish: self.publish.clone() })
         };
         let kafka = log.map(follow).transpose()?;
         let mode = if kafka.is_some() { Mode::Kafka } else { Mode::Embedded };
         service.store.set_mode(mode, self.accept_new_log)?;
         service.run(kafka, registry, Some(reloading), |_| Ok(()))
+    }
+
+    /// No topic may have two uses.
+    fn check_topics(&self) -> Result<()> {
+        let read = &self.kafka.topics;
+        let own =
+            self.partitions.as_ref().map(|_| [messages_topic(&read[0]), shards_topic(&read[0])]);
+        for name in own.iter().flatten() {
+            ensure!(
+                topic_name(name).is_ok(),
+                "shards need the topic {name}, whose name is too long"
+            );
+            ensure!(!read.contains(name), "--topic {name} is the shards' own: leave it out");
+        }
+        let mut others = read
+            .iter()
+            .flat_map(|it| [it.clone(), receipts_topic(it), messages_topic(it), shards_topic(it)]);
+        match others.find(|it| self.publish.as_ref() == Some(it)) {
+            Some(name) => bail!("--publish {name} is a topic that Lasthop reads: name another"),
+            None => Ok(()),
+        }
     }
 
     /// What to follow, if there are brokers.
@@ -80,9 +113,23 @@ impl Args {
         Ok(Some(Subscription {
             config,
             topics: self.kafka.topics.clone(),
-            partitions: self.partitions.clone().map(|Partitions(list)| list),
+            partitions: self.partitions.clone(),
             registry: self.kafka.registry()?,
             accept_new_log: self.accept_new_log,
         }))
     }
+}
+
+/// It is shown to whoever can read, so it may hold no password.
+fn base_url(text: &str) -> Result<String, &'static str> {
+    let is_plain = |uri: Uri| {
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && uri.authority().is_some_and(|it| !it.as_str().contains('@'))
+            && uri.query().is_none()
+    };
+    let url = text.trim().trim_end_matches('/');
+    url.parse()
+        .is_ok_and(is_plain)
+        .then(|| url.to_owned())
+        .ok_or("expected http://HOST:PORT, or https://HOST:PORT")
 }

@@ -2,6 +2,7 @@
 //! "no idea".
 
 use anyhow::{Context, Result};
+use lasthop_events::Shard;
 use lasthop_server::{WitnessState, WitnessStatus, to_the_second};
 use lasthop_store::{Status, WarningCount};
 use serde::Deserialize;
@@ -18,7 +19,9 @@ pub struct Doubts {
     rejected: u64,
     skipped_records: u64,
     damage: Option<String>,
-    pub unjudged_handoffs: Option<u64>,
+    /// What the rows that were read lack, in words.
+    #[serde(skip)]
+    lacking: Option<String>,
     pub warnings: Vec<WarningCount>,
     receivers: Vec<ReceiverStatus>,
     witnesses: Vec<WitnessStatus>,
@@ -38,17 +41,18 @@ impl Doubts {
             Source::Service(client) => {
                 let own = Self::deserialize(client.status()?);
                 let own = own.context("the answer is not from Lasthop: check --url")?;
-                Ok(Self { caught_up: own.caught_up && !client.was_behind(), ..own })
+                let lacking = client
+                    .lacking()
+                    .map(|it| format!("the answer lacks the jobs of {}", it.in_words()));
+                Ok(Self { caught_up: own.caught_up && !client.was_behind(), lacking, ..own })
             }
             Source::Store(reader) => {
                 let Status { log, damage, .. } = reader.status();
-                let unjudged = || source.query("unjudged_handoffs", &[], None);
+                let own = |shard: Shard| {
+                    format!("the store is a shard, and has only {}", shard.partitions.in_words())
+                };
                 Ok(Self {
-                    unjudged_handoffs: log
-                        .is_shard()
-                        .then(unjudged)
-                        .transpose()?
-                        .map(|rows| rows.len() as u64),
+                    lacking: log.shard().map(own),
                     caught_up: log.following.is_none(),
                     behind: Some("it is stopped, and Kafka may hold events that it lacks".into()),
                     events: log.events.values().sum(),
@@ -68,6 +72,7 @@ impl Doubts {
             let why = self.behind.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
             warn(&format!("the store is not caught up, so this may be out of date{why}"));
         }
+        self.lacking.iter().for_each(|lacking| warn(lacking));
         if self.events == 0 {
             warn("the store has no events yet");
         }
@@ -93,6 +98,11 @@ impl Doubts {
             });
         let losses = self.damage.clone().into_iter().chain(rejected).chain(skipped);
         losses.chain(self.witnesses.iter().filter_map(blind_spot)).chain(warnings).collect()
+    }
+
+    /// Whether some partitions' jobs were left out.
+    pub fn is_partial(&self) -> bool {
+        self.lacking.is_some()
     }
 
     /// A sentence for each receiver that notifications do not reach.

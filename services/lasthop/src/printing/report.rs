@@ -18,12 +18,7 @@ use crate::printing::output::{self, Format, FormatArgs, plain, printable, table}
 const OLDEST_ORPHANS: u32 = 10;
 
 /// The counts of `summary` that get a line when they are not zero, for one job and for several.
-const NOTES: [(&str, &str, &str); 8] = [
-    (
-        "unjudged_handoffs",
-        "job's handoff went unchecked, since this shard sees only one end of it",
-        "jobs' handoffs went unchecked, since this shard sees only one end of each",
-    ),
+const NOTES: [(&str, &str, &str); 7] = [
     (
         "outside_window",
         "owed job finished before the window, and counts only if it is an orphan",
@@ -66,10 +61,10 @@ pub fn print(source: &Source, ReportArgs { labels, by, format }: &ReportArgs) ->
         Some(key) => source.query("report_by_label", &labels.and(&[("by", key)]), None)?,
         None => source.query("report", filter, None)?,
     };
+    let totals = source.query("summary", filter, None)?;
     let doubts = Doubts::of(source)?;
     let failing = doubts.failing_receivers();
-    let totals = source.query("summary", filter, None)?;
-    let mut summary = totals.objects().next().unwrap_or_default();
+    let summary = totals.objects().next().unwrap_or_default();
     let is_unseen = !totals.unseen.is_empty();
     if is_unseen {
         warn(&labels.never_seen());
@@ -84,7 +79,6 @@ pub fn print(source: &Source, ReportArgs { labels, by, format }: &ReportArgs) ->
         }
         return format.print(&report);
     }
-    summary.insert("unjudged_handoffs".to_owned(), doubts.unjudged_handoffs.into());
     let count = |name: &str| summary.get(name).and_then(Value::as_u64).unwrap_or_default();
     let window = match count("window_seconds") {
         86_400 => "day".to_owned(),
@@ -115,6 +109,9 @@ pub fn print(source: &Source, ReportArgs { labels, by, format }: &ReportArgs) ->
     let gaps = doubts.gaps();
     match count("orphans") {
         0 if report.is_empty() => {}
+        0 if doubts.is_partial() => {
+            sections.push("No orphans found, but some shards' jobs are left out.".to_owned())
+        }
         0 if !gaps.is_empty() => {
             sections.push("No orphans found, but the evidence is in doubt.".to_owned())
         }

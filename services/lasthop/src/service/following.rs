@@ -1,46 +1,18 @@
 //! Joins Kafka to the service: posted events go to the topic, and the topic goes to the store.
 
-use std::collections::BTreeSet;
+use std::panic;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
-use std::{fmt, panic};
+use std::time::Instant;
 
 use anyhow::Result;
 use lasthop_events::{Batch, Event, Following};
 use lasthop_kafka::{Consumer, Lag, Progress, Sink};
-use lasthop_producer::partition_of;
 use lasthop_producer::v2::KafkaProducer;
+use lasthop_producer::{RecordProducer, partition_of};
 use lasthop_server::{Appending, Log, SharedLog, Upstream, UpstreamStatus};
-use lasthop_store::{Admin, Reader, Writer};
+use lasthop_store::{Reader, Writer};
 use lasthop_transport::kafka::headers::ReadPosition;
-use tokio_util::sync::{CancellationToken, DropGuard};
-
-const TELL_EVERY: Duration = Duration::from_millis(500);
-
-/// The partitions of a shard, sorted.
-#[derive(Clone)]
-pub struct Partitions(pub Vec<i32>);
-
-impl Partitions {
-    pub fn parse(list: &str) -> Result<Self, &'static str> {
-        let mut partitions = BTreeSet::new();
-        for part in list.split(',') {
-            let (first, last) = part.split_once('-').unwrap_or((part, part));
-            match (first.trim().parse::<u16>(), last.trim().parse::<u16>()) {
-                (Ok(first), Ok(last)) if first <= last => partitions.extend(first..=last),
-                _ => return Err("expected numbers and ranges, such as 0-3,7"),
-            }
-        }
-        Ok(Self(partitions.into_iter().map(i32::from).collect()))
-    }
-}
-
-/// One spelling for each set, since replicas are recognised by it.
-impl fmt::Display for Partitions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(i32::to_string).collect::<Vec<_>>().join(","))
-    }
-}
+use tokio_util::sync::DropGuard;
 
 pub struct KafkaLog(pub KafkaProducer);
 
@@ -90,11 +62,17 @@ impl Upstream for KafkaUpstream {
 pub struct StoreSink {
     pub writer: Writer,
     pub reader: Reader,
+    /// To the topic of messages.
+    pub messages: RecordProducer,
 }
 
 impl Sink for StoreSink {
     fn submit(&self, batch: Batch) -> bool {
         self.writer.submit(batch).is_ok()
+    }
+
+    fn forward(&self, records: &[(i32, Vec<u8>)]) -> Result<(), String> {
+        self.messages.send_to_partitions(records).map_err(|error| error.to_string())
     }
 
     fn committed(&self) -> Option<Following> {
@@ -123,32 +101,4 @@ impl ConsumerThread {
         self.progress.stop();
         self.thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
-}
-
-/// Has a shard tell the one that lists unmatched receipts which it has jobs for. What is not told
-/// by the time that the service stops is told after its next start.
-pub fn tell_of_matches(
-    store: Admin,
-    producer: KafkaProducer,
-    stop: CancellationToken,
-) -> JoinHandle<()> {
-    thread::spawn(move || {
-        let mut last_problem = None;
-        while !stop.is_cancelled() {
-            let mut sent = Ok(());
-            let more = store.tell_of_matches(|fingerprints| {
-                sent = producer.send_matches(fingerprints);
-                sent.is_ok()
-            });
-            let problem = sent.err().map(|it| it.to_string());
-            let problem = problem.or(more.as_ref().err().map(ToString::to_string));
-            if let (Some(problem), None) = (&problem, &last_problem) {
-                tracing::warn!("this shard's receipts are listed as unmatched for now: {problem}");
-            }
-            last_problem = problem;
-            if !more.unwrap_or(false) {
-                thread::sleep(TELL_EVERY);
-            }
-        }
-    })
 }

@@ -74,6 +74,11 @@ impl ListenArgs {
         of_file.with_variables(secrets).map_err(Error::msg)
     }
 
+    /// Whether the address is one such as 0.0.0.0, which names no machine.
+    pub fn is_wildcard(&self) -> bool {
+        self.listen.to_socket_addrs().is_ok_and(|mut all| all.any(|it| it.ip().is_unspecified()))
+    }
+
     pub fn bind(&self, offers: Offers, tokens: &Tokens) -> Result<Listening> {
         let required = tokens.required();
         let (guarded, needed) = match offers {

@@ -3,5 +3,6 @@
 pub mod following;
 pub mod listening;
 pub mod postgres;
+mod publishing;
 pub mod reloading;
 pub mod wiring;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use lasthop_events::Partitions;
 use lasthop_postgres::{Database, MAX_CONNECTIONS, Postgres, Query, Refusal, ResultSet};
 use lasthop_server::{Acceptor, Busy, QueryRunner};
 use lasthop_store::Limits;
@@ -19,6 +20,10 @@ impl Database for SqlDatabase {
 
     async fn catch_up(&self) -> bool {
         self.0.catch_up().await
+    }
+
+    fn lacking(&self) -> Partitions {
+        self.0.lacking()
     }
 
     async fn run(&self, query: Query) -> Result<ResultSet, Refusal> {

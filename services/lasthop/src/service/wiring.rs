@@ -8,26 +8,30 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Error, Result};
-use lasthop_events::Scope;
+use lasthop_events::{Partitions, Scope};
+use lasthop_fleet::{Fleet, Joining};
 use lasthop_kafka::Consumer;
 use lasthop_notifier::{Notifier, Receiver};
 use lasthop_postgres::{Passwords, Postgres};
-use lasthop_producer::Registry;
 use lasthop_producer::v2::KafkaProducer;
+use lasthop_producer::{KafkaConfig, Registry};
 use lasthop_server::{
     Administration, Auditor, AuditorOptions, Back, Claims, Ingest, NotifierBackend,
     PeriodicSnapshot, SeenConfig, Sequencer, Webhooks, Witnesses,
 };
-use lasthop_store::{Limits, Settings, Store, Writer};
+use lasthop_store::{Admin, Limits, Publisher, Settings, Store, Writer};
+use lasthop_transport::kafka::{TopicKind, messages_topic};
+use tokio_util::sync::CancellationToken;
 
 use crate::arguments::config::{Config, EngineArgs};
 use crate::arguments::kafka;
 use crate::commands::seen_token::SeenArgs;
 use crate::service::following::{
-    ConsumerThread, KafkaLog, KafkaSharedLog, KafkaUpstream, StoreSink, tell_of_matches,
+    ConsumerThread, KafkaLog, KafkaSharedLog, KafkaUpstream, StoreSink,
 };
 use crate::service::listening::{ListenArgs, Listening, Offers, bind, given};
 use crate::service::postgres::{self, SqlDatabase};
+use crate::service::publishing::Publishing;
 use crate::service::reloading::Reloading;
 
 /// What `serve` and `demo` share.
@@ -69,14 +73,39 @@ pub struct ServiceArgs {
 
 /// Kafka, when it is the log.
 pub struct Kafka {
+    /// With the topic that the producer writes to.
+    pub config: KafkaConfig,
     pub producer: KafkaProducer,
-    /// The one that the producer writes to.
-    pub topic: String,
     pub consumer: Consumer,
-    /// `all`, or the partitions that are followed.
-    pub shard: String,
-    /// Whether it is a shard, and not the one that lists the unmatched receipts.
-    pub tells_of_matches: bool,
+    /// If the service is a shard: its partitions, and where the other nodes reach it.
+    pub node: Option<(Partitions, String)>,
+    /// The topic to publish the verdicts to.
+    pub publish: Option<String>,
+}
+
+impl Kafka {
+    fn join_fleet(
+        &self,
+        store: &Admin,
+        stop: &CancellationToken,
+    ) -> Result<Option<(Fleet, [JoinHandle<()>; 2])>> {
+        let Some((partitions, url)) = self.node.clone() else { return Ok(None) };
+        let (config, producer) = (self.config.clone(), self.producer.clone());
+        let joining =
+            Joining { config, producer, progress: self.consumer.progress(), partitions, url };
+        Ok(Some(Fleet::join(joining, store.clone(), stop)?))
+    }
+}
+
+/// A store that was publishing forgets that, if it is started without.
+fn publishing(kafka: Option<&Kafka>, store: &Admin) -> Result<Option<Publishing>> {
+    let topic = kafka.and_then(|it| it.publish.as_deref());
+    let publishing = |((publisher, kafka), topic): ((Publisher, &Kafka), &str)| Publishing {
+        publisher,
+        topic: kafka.producer.records_to(topic, Some(TopicKind::Verdicts)),
+        published_at: Arc::new(store.reader.now().into()),
+    };
+    Ok(store.publish_to(topic)?.zip(kafka).zip(topic).map(publishing))
 }
 
 /// A service that has its port and its store, and does not answer yet.
@@ -120,7 +149,8 @@ impl ServiceArgs {
         let every = self.snapshot_every;
         AuditorOptions {
             upstream: kafka.map(|it| Arc::new(KafkaUpstream(it.consumer.progress())) as _),
-            shard: kafka.map_or("all", |it| &it.shard).to_owned(),
+            fleet: None,
+            publishing: None,
             limits: Limits { time, rows, ..Limits::default() },
             sql_concurrency: self.sql_concurrency.into(),
             snapshots: self.snapshot.clone().map(|path| PeriodicSnapshot { path, every }),
@@ -140,19 +170,29 @@ impl Service<'_> {
         let Self { store, listening, postgres, seen, hooks, receivers, witnesses, args } = self;
         let (stop, reader) = (listening.stop.clone(), store.reader());
         let clock = store.clock().clone();
-        let options = args.auditor_options(kafka.as_ref());
-        let is_shard = options.shard != "all";
+        let admin = store.admin();
+        let publishing = publishing(kafka.as_ref(), &admin)?;
+        let joined = kafka.as_ref().map(|it| it.join_fleet(&admin, &stop)).transpose()?;
+        let (fleet, fleet_threads) = joined.flatten().unzip();
+        let options = AuditorOptions {
+            fleet,
+            publishing: publishing.as_ref().map(|it| Arc::clone(&it.published_at)),
+            ..args.auditor_options(kafka.as_ref())
+        };
         let (auditor, background) = Auditor::start(reader.clone(), options, &stop);
-        let (admin, mut telling) = (store.admin(), None);
+        let publishing =
+            publishing.map(|it| it.start(auditor.clone(), clock.clone(), stop.clone()));
         let (writer, writing) = Writer::start(store, stop.clone().drop_guard())?;
         let shared_log = kafka.as_ref().map(|it| {
-            Arc::new(KafkaSharedLog { producer: it.producer.clone(), topic: it.topic.clone() }) as _
+            Arc::new(KafkaSharedLog {
+                producer: it.producer.clone(),
+                topic: it.config.topic_name().to_owned(),
+            }) as _
         });
         let (ingest, following) = match kafka {
-            Some(Kafka { producer, consumer, tells_of_matches, .. }) => {
-                let tell = || tell_of_matches(admin.clone(), producer.clone(), stop.clone());
-                telling = tells_of_matches.then(tell);
-                let sink = StoreSink { writer: writer.clone(), reader };
+            Some(Kafka { config, producer, consumer, .. }) => {
+                let messages = producer.records_to(&messages_topic(config.topic_name()), None);
+                let sink = StoreSink { writer: writer.clone(), reader, messages };
                 let following = ConsumerThread::start(consumer, sink, stop.drop_guard())?;
                 (Ingest::new(KafkaLog(producer), clock.clone()), Some(following))
             }
@@ -168,7 +208,7 @@ impl Service<'_> {
             let listener = runtime.block_on(async { listener.try_into() })?;
             runtime.spawn(postgres::listen(postgres, listener, listening.stop.clone()));
         }
-        let backend = NotifierBackend { auditor: auditor.clone(), store: admin.clone(), is_shard };
+        let backend = NotifierBackend { auditor: auditor.clone(), store: admin.clone() };
         let notifier = Notifier::start(receivers, &listening.url, backend, clock, runtime);
         let sequencer = Sequencer::new(auditor.clone(), ingest.clone(), shared_log);
         let back = Back {
@@ -200,7 +240,9 @@ impl Service<'_> {
             None => serve()?,
         }
         let followed = following.map_or(Ok(()), ConsumerThread::finish);
-        telling.map(JoinHandle::join).transpose().unwrap_or_else(|it| resume_unwind(it));
+        for thread in fleet_threads.into_iter().flatten().chain(publishing) {
+            thread.join().unwrap_or_else(|panic| resume_unwind(panic));
+        }
         let counted = background.finish();
         writing.finish().and(counted)?;
         Ok(followed?)

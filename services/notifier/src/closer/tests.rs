@@ -38,8 +38,16 @@ impl World {
 
 #[async_trait]
 impl Verdicts for World {
-    fn is_shard(&self) -> bool {
-        false
+    fn term(&self) -> u64 {
+        0
+    }
+
+    fn notifies_of_schedules(&self) -> bool {
+        true
+    }
+
+    fn gap(&self) -> Option<crate::Gap> {
+        None
     }
 
     fn version(&self, _: AlertKind) -> Option<Version> {

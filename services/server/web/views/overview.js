@@ -57,7 +57,7 @@ export async function overview(visit) {
         `By ${by || "surface"}`,
         h("span.muted", {}, "An orphan is never delivered, overdue and not dismissed"),
         surfaces.length > 0 && bars,
-        footnote([...leftOut(summary, report, status.unjudged_handoffs ?? 0), hidden, note]),
+        footnote([...leftOut(summary, report), hidden, note]),
       ),
       h(
         "div.pair",
@@ -147,12 +147,10 @@ function noTrend({ more, unseen }, surface) {
 
 /**
  * What the counts do not cover.
- * @param {Queries["summary"]} summary @param {Rows<unknown>} report @param {number} unjudged
+ * @param {Queries["summary"]} summary @param {Rows<unknown>} report
  */
-function leftOut({ running, outside_window, no_origin }, { rows, more }, unjudged) {
+function leftOut({ running, outside_window, no_origin }, { rows, more }) {
   return [
-    unjudged > 0 &&
-      `${count(unjudged, "handoff")} went unchecked, since this shard sees only one end.`,
     running > 0 &&
       counted(
         running,

@@ -7,7 +7,6 @@ import { list } from "./list.js";
 
 /** @param {Queries["schedules"]} schedule @param {boolean} caughtUp */
 function verdict({ missed }, caughtUp) {
-  if (missed === null) return tag("plain", "A shard cannot tell");
   if (!caughtUp) return tag("warn", "Not known yet");
   return missed ? tag("bad", "Never started") : tag("plain", "Not overdue");
 }
@@ -17,7 +16,7 @@ const SHOWN = 5;
 
 /** @param {Queries["schedules"]} schedule @param {boolean} caughtUp */
 function misses({ missed_runs, missed_times }, caughtUp) {
-  if (missed_runs === null || missed_times === null || !caughtUp) return "–";
+  if (!caughtUp) return "–";
   if (missed_runs === 0) return h("span.muted", {}, "None");
   const latest = missed_times.slice(-SHOWN).reverse();
   return [

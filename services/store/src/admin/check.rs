@@ -35,18 +35,21 @@ impl Admin {
         Ok(())
     }
 
-    /// Deletes the events that cannot be read, and with them the others of their row groups.
+    /// Deletes the events and the messages that cannot be read, and with them the others of their
+    /// row groups.
     pub(crate) fn drop_damaged_events(&self) -> Result<()> {
-        let mut from = 0;
-        while let Some(rows) = self.find_damage("event_log", from, &mut || true)? {
-            tracing::warn!("going on without {}", self.describe("event_log", &rows));
-            self.reader.log.change(|db, state| {
-                state.completeness.note_lost_records(self.reader.db.clock.now());
-                let delete = format!("DELETE {}", rows_of("event_log", &rows));
-                db.execute_batch(&delete).doing("delete the damaged events")
-            })?;
-            self.reader.published.ask_for_rebuild("damaged events were deleted");
-            from = rows.end;
+        for table in ["event_log", "messages"] {
+            let mut from = 0;
+            while let Some(rows) = self.find_damage(table, from, &mut || true)? {
+                tracing::warn!("going on without {}", self.describe(table, &rows));
+                self.reader.log.change(|db, state| {
+                    state.own_completeness.note_lost_records(self.reader.db.clock.now());
+                    let delete = format!("DELETE {}", rows_of(table, &rows));
+                    db.execute_batch(&delete).doing("delete the damaged events")
+                })?;
+                self.reader.published.ask_for_rebuild("damaged events were deleted");
+                from = rows.end;
+            }
         }
         Ok(())
     }

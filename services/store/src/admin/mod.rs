@@ -1,11 +1,12 @@
 //! Changes that are not batches, which any thread may make while the store is being written.
 
 mod check;
-mod matches;
 mod notified;
 pub(crate) mod operator;
+pub(crate) mod publishing;
 pub(crate) mod rejects;
 mod retention;
+mod shards;
 
 use std::sync::Arc;
 

@@ -1,8 +1,11 @@
 //! Replays and discards rejects.
 
+use std::collections::BTreeSet;
+
 use duckdb::Connection;
 use lasthop_events::avro::SchemaSource;
-use lasthop_events::{Batch, ReadError, Reading, Timestamp, read_record};
+use lasthop_events::messages::Outgoing;
+use lasthop_events::{Batch, ReadError, Reading, Shard, Timestamp, read_record};
 use serde::{Deserialize, Serialize};
 
 use crate::admin::Admin;
@@ -11,6 +14,7 @@ use crate::db::columns::among;
 use crate::error::{Doing, Error, Result};
 use crate::log::operations;
 use crate::log::rejects::{self, Kept};
+use crate::projection::remote::Remote;
 use crate::read::query::Limits;
 
 /// The outcome of a replay.
@@ -38,15 +42,26 @@ impl Admin {
         let (end, now, mut replayed) =
             (log.state().next_reject_id, self.reader.db.clock.now(), Replayed::default());
         projection.when_caught_up(|_| Ok(()))?;
+        let shard = log.state().shard();
         for first in (0..end).step_by(rejects::PAGE as usize) {
             let (mut batch, mut ids) = (Batch::default(), Vec::new());
+            let mut out = Outgoing::default();
             for kept in self.reader.runner().watched(Limits::NONE, |db| rejects::page(db, first))? {
-                if let Some(reading) = read_again(&kept, now, registry)? {
-                    batch.accept(reading, now, kept.position);
-                    ids.push(kept.id);
+                let Some(reading) = read_again(&kept, now, registry)? else { continue };
+                ids.push(kept.id);
+                let is_copy =
+                    |it: &Shard| kept.position.as_ref().is_some_and(|at| !it.owns(at.partition));
+                replayed.accepted += u64::from(!shard.as_ref().is_some_and(is_copy));
+                match shard.as_ref().filter(|it| !it.owns(it.home_of_event(&reading.event))) {
+                    Some(shard) => Remote { shard, out: &mut out }.hand_over(&reading.event),
+                    None => batch.accept(reading, now, kept.position),
                 }
             }
-            replayed.accepted += ids.len() as u64;
+            let records = out.into_records();
+            if !records.is_empty() {
+                log.outbox
+                    .note_commit(self.reader.db.transact(|db| log.outbox.append(db, &records))?);
+            }
             if !ids.is_empty() {
                 let describe = |db: &Connection| self.operations_on_rejects(db, "replay", &ids, by);
                 let rows = self.reader.runner().watched(Limits::NONE, describe)?;
@@ -66,7 +81,7 @@ impl Admin {
             replayed.discarded =
                 self.discard_found(by, |db| rejects::ids(db, &format!("id < {end}")))?;
         }
-        Ok(Replayed { still_rejected: log.state().rejects_kept, ..replayed })
+        Ok(Replayed { still_rejected: log.state().rejects_listed(), ..replayed })
     }
 
     /// Deletes these rejects, or with `None` all, and says how many they were.
@@ -74,16 +89,24 @@ impl Admin {
         // An event that was sent again in a reject's place must be in the verdicts before that goes.
         self.projection.when_caught_up(|_| Ok(()))?;
         let Some(ids) = ids else { return self.discard_found(by, |db| rejects::ids(db, "true")) };
-        self.discard_found(by, |db| {
-            let mut found = rejects::ids(db, &among("id", &ids))?;
-            found.sort_unstable();
-            match ids.iter().find(|id| found.binary_search(id).is_err()) {
-                Some(id) => Err(Error::Invalid(format!(
-                    "there is no reject {id}, so none was discarded: `lasthop rejects` lists them"
-                ))),
-                None => Ok(found),
-            }
-        })
+        let listed = self.listed_among(&ids)?;
+        if let Some(id) = ids.iter().find(|id| !listed.contains(id)) {
+            return Err(no_such_reject(*id));
+        }
+        let own = format!("id IN (SELECT own_id FROM listed_rejects WHERE {})", among("id", &ids));
+        self.discard_found(by, |db| rejects::ids(db, &own))
+    }
+
+    /// Those of these ids under which the store lists a reject.
+    pub fn listed_among(&self, ids: &[i64]) -> Result<BTreeSet<i64>> {
+        let query = format!("SELECT id FROM listed_rejects WHERE {}", among("id", ids));
+        let found = self
+            .reader
+            .db
+            .connect()?
+            .prepare(&query)
+            .and_then(|mut it| it.query_map([], |row| row.get(0))?.collect());
+        found.doing("find the rejects")
     }
 
     /// One transaction deletes them and records who did.
@@ -96,7 +119,9 @@ impl Admin {
             let ids = find(db)?;
             let rows = self.operations_on_rejects(db, "discard", &ids, by)?;
             operations::append(db, &rows)?;
-            Ok((rejects::delete(db, state, &ids)?, rows))
+            let listed = state.rejects_listed();
+            rejects::delete(db, state, &ids)?;
+            Ok((listed - state.rejects_listed(), rows))
         })?;
         by.recorded.extend(rows);
         Ok(count)
@@ -108,11 +133,17 @@ impl Admin {
         let condition = format!("received_at < make_timestamptz({})", cutoff.0);
         self.reader.log.change(|db, state| {
             if rejects::delete(db, state, &rejects::ids(db, &condition)?)? > 0 {
-                state.completeness.note_drop(cutoff);
+                state.own_completeness.note_drop(cutoff);
             }
             Ok(())
         })
     }
+}
+
+pub fn no_such_reject(id: i64) -> Error {
+    Error::Invalid(format!(
+        "there is no reject {id}, so none was discarded: `lasthop rejects` lists them"
+    ))
 }
 
 /// The reject's event, if it now passes and its token could have sent it. Otherwise a token could

@@ -8,8 +8,10 @@ use lasthop_events::{Text, Timestamp};
 use crate::admin::Admin;
 use crate::error::{Doing, Result};
 use crate::key::Key;
+use crate::log::messages;
 use crate::projection::unmatched_rows::Unmatched;
 use crate::read::query::Limits;
+use crate::schedules::runs;
 
 const EXPIRED: &str = include_str!("../../../../queries/internal/expired.sql");
 const JOBS_PER_SEARCH: usize = 200_000;
@@ -54,6 +56,12 @@ impl Admin {
         if total > 0 {
             tracing::info!(jobs = total, "dropped what retention no longer covers");
         }
+        if self.reader.log.state().next_message > 0 {
+            let drop_old = |db: &Connection| {
+                messages::drop_expired(db, cutoff).and_then(|()| runs::drop_remote(db, cutoff))
+            };
+            self.reader.db.transact(drop_old)?;
+        }
         let dropped = self.projection.with(|it| Ok(it.checkpoint().dropped_events))?;
         if dropped * KEPT_FOR_EACH_DROPPED > self.events_kept()? {
             self.reader.published.ask_for_rebuild("most of the state store is of dropped jobs");
@@ -77,7 +85,7 @@ impl Admin {
                     return Ok(None);
                 }
                 // First, so that no reader misses a job without knowing why.
-                self.reader.log.update(|state| state.completeness.note_drop(cutoff))?;
+                self.reader.log.update(|state| state.own_completeness.note_drop(cutoff))?;
                 projector.remove(&jobs, &[])?;
                 Ok(Some(projector.checkpoint().offset.next_seq))
             })?;
@@ -90,10 +98,11 @@ impl Admin {
     /// Stores of formats 1 and 2 did not note their cut-offs, none of which was later than this one.
     fn recall_earlier_drops(&self, cutoff: Timestamp) -> Result<()> {
         let log = self.reader.log.state();
-        if log.completeness.dropped_until.is_some() || self.events_kept()? >= log.end().events() {
+        if log.own_completeness.dropped_until.is_some() || self.events_kept()? >= log.end().events()
+        {
             return Ok(());
         }
-        self.reader.log.update(|state| state.completeness.note_drop(cutoff))
+        self.reader.log.update(|state| state.own_completeness.note_drop(cutoff))
     }
 
     fn events_kept(&self) -> Result<u64> {
@@ -108,10 +117,7 @@ impl Admin {
             let old = Unmatched::older_than(&db.connect()?, cutoff, JOBS_PER_STEP)?;
             projector.remove(&[], &old).map(|()| old.len() == JOBS_PER_STEP)
         })? {}
-        // What other shards said of them goes last, or they would show as unmatched meanwhile.
-        let forget =
-            "DELETE FROM matched_elsewhere WHERE received_at < make_timestamptz(?::BIGINT)";
-        db.transact(|db| db.execute(forget, [cutoff.0]).map(drop).doing("drop old matches"))
+        Ok(())
     }
 }
 

@@ -83,8 +83,8 @@ fn read_rows(rows: &RecordBatch, labels: usize, each: &mut impl FnMut(i64, Job))
     let [surface, job_name, findings] =
         ["surface", "job_name", "findings"].map(|it| column(it).as_string::<i32>());
     let [stage, reason] = ["stage", "reason"].map(|it| column(it).as_primitive::<UInt8Type>());
-    let [needs_unsound, needs_missing, parent_missing] =
-        ["needs_unsound", "needs_missing", "parent_missing"].map(|it| column(it).as_boolean());
+    let [needs_unsound, needs_missing] =
+        ["needs_unsound", "needs_missing"].map(|it| column(it).as_boolean());
     let [is_question, copies_whole, confirmed, dismissed] =
         ["is_question", "copies_whole", "confirmed", "dismissed"].map(|it| column(it).as_boolean());
     let [dated_at, times @ ..] = ["dated_at", "delivered_at", "seen_at", "leased_at", "deadline"]
@@ -107,7 +107,6 @@ fn read_rows(rows: &RecordBatch, labels: usize, each: &mut impl FnMut(i64, Job))
             handoff: Handoff {
                 needs_unsound: needs_unsound.value(row),
                 needs_missing: needs_missing.value(row),
-                parent_missing: parent_missing.value(row),
             },
             is_question: is_question.value(row),
             copies_whole: copies_whole.value(row),

@@ -31,7 +31,7 @@ pub(crate) fn add(
     let mut table = db.appender("removed_jobs").doing(doing)?;
     for job in jobs {
         let series = serde_json::to_string(&job.group(&settings.metric_labels)).doing(doing)?;
-        let met = job.met_deadline(&job.case.judge(&settings.deadlines, false, now));
+        let met = job.met_deadline(&job.case.judge(&settings.deadlines, now));
         table.append_row(params![batch, job.key, series, met]).doing(doing)?;
     }
     table.flush().doing(doing)

@@ -21,7 +21,6 @@ pub(crate) struct Rules {
     pub(crate) deadlines: DeadlineTable,
     pub(crate) window: Duration,
     pub(crate) labels: Vec<String>,
-    pub(super) is_shard: bool,
     /// These change when a release judges differently.
     pub(super) release: (u32, String),
 }
@@ -32,7 +31,6 @@ impl Rules {
             deadlines: settings.deadlines.clone(),
             window: settings.window,
             labels: settings.metric_labels.clone(),
-            is_shard: log.is_shard(),
             release: (FOLD_VERSION, log.views_checksum.clone()),
         }
     }
@@ -154,7 +152,6 @@ pub(crate) struct Sums {
     shortcuts: foldhash::HashMap<String, Places>,
     pub(crate) uncounted: Uncounted,
     unmatched: u64,
-    unjudged_handoffs: u64,
     /// For each kind of alert, whether the jobs that have it may have changed.
     pub(crate) touched: [bool; AlertKind::ALL.len()],
 }
@@ -171,7 +168,6 @@ impl Sums {
             shortcuts: Default::default(),
             uncounted: Uncounted::default(),
             unmatched: 0,
-            unjudged_handoffs: 0,
             touched: [true; _],
         }
     }
@@ -179,17 +175,13 @@ impl Sums {
     /// Counts a job as it is judged at `now`.
     pub(crate) fn count(&mut self, sign: Sign, job: &Job, marks: &Marks, now: Timestamp) {
         let (rules, case) = (&self.rules, &job.case);
-        let verdict = case.judge(&rules.deadlines, rules.is_shard, now);
+        let verdict = case.judge(&rules.deadlines, now);
         let in_window = case.dated_at >= now - rules.window;
         for (alert, touched) in AlertKind::ALL.into_iter().zip(&mut self.touched) {
             *touched |= alert.holds(case, &verdict, in_window);
         }
         if in_window && case.stage == Stage::Unmatched && !case.dismissed {
             sign.count(&mut self.unmatched);
-        }
-        let one_end = case.handoff.needs_missing || case.handoff.parent_missing;
-        if in_window && rules.is_shard && one_end {
-            sign.count(&mut self.unjudged_handoffs);
         }
         let place = self.shortcut(job).unwrap_or_else(|| {
             let mut alone = GroupSums::default();
@@ -268,7 +260,6 @@ impl Sums {
             suspects: Suspects::default(),
             unmatched: self.unmatched,
             unmatched_receipts: BTreeMap::new(),
-            unjudged_handoffs: self.unjudged_handoffs,
             alert_versions: [0; _],
             cost,
         }

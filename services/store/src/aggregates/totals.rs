@@ -87,8 +87,6 @@ pub struct Counts {
     pub unmatched: u64,
     /// By surface, within the window.
     pub unmatched_receipts: BTreeMap<String, u64>,
-    /// Jobs whose handoff this shard sees only one end of.
-    pub unjudged_handoffs: u64,
     /// For each kind of alert, a number that grows whenever the jobs that have it may have changed.
     pub alert_versions: [u64; AlertKind::ALL.len()],
     /// How long the counting took, less the wait for a commit to end.

@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use duckdb::Connection;
-use duckdb::arrow::array::{ArrayRef, UInt64Array};
-use lasthop_events::{Erasure, Timestamp};
+use duckdb::arrow::array::ArrayRef;
+use lasthop_events::Erasure;
 use parking_lot::{Mutex, RwLock};
 
 use crate::db::columns;
@@ -16,7 +16,9 @@ use crate::error::{Error, Result};
 use crate::log::commit_marker::CommitMarker;
 use crate::log::erasures::{self, Erased};
 use crate::log::events::{self, LogRows};
+use crate::log::messages::MessageRows;
 use crate::log::operations;
+use crate::log::outbox::Outbox;
 use crate::log::packed::{PackedBatch, PackedEvents, by_job};
 use crate::log::rejects::{self, NamedJobs, RejectRows};
 use crate::log::state::{LogOffset, LogState, StoredState};
@@ -52,6 +54,7 @@ pub(crate) struct Log {
     /// An append holds it until its commit, so it never names what the log does not.
     pub(crate) erased: Mutex<Erased>,
     pub(crate) rejected_jobs: RwLock<NamedJobs>,
+    pub(crate) outbox: Outbox,
     /// What was found to be damaged. No rebuild can mend it.
     pub(crate) damage: OnceLock<String>,
 }
@@ -70,6 +73,7 @@ impl Log {
             marker,
             erased: Mutex::new(erased),
             rejected_jobs: RwLock::new(NamedJobs::load(&connection)?),
+            outbox: Outbox::open(&connection)?,
             damage: OnceLock::new(),
         })
     }
@@ -101,12 +105,15 @@ impl Log {
     ) -> Result<(PackedEvents, i64)> {
         let _memory = self.db.memory.reserve();
         let read = events::read(&self.db.connect()?, seqs.clone(), condition, most_bytes);
-        read.map_err(|error| match error.blame_bad_block() {
-            Error::Damaged(_) => {
-                self.note_damage(&format!("the events from seq {} on", seqs.start))
-            }
+        read.map_err(|error| self.blame(error, &format!("the events from seq {} on", seqs.start)))
+    }
+
+    /// Notes the damage, if that is why `what` could not be read.
+    pub(crate) fn blame(&self, error: Error, what: &str) -> Error {
+        match error.blame_bad_block() {
+            Error::Damaged(_) => self.note_damage(what),
             other => other,
-        })
+        }
     }
 
     /// `what` cannot be read.
@@ -158,16 +165,16 @@ impl Log {
         state.after_erasure += (records - events.len() - rejected.len()) as u64;
         state.rejects_kept += rejected.len() as u64;
         state.warnings.forget(|job_id| erased.has_job(job_id));
-        let matches = batches.iter().flat_map(|batch| &batch.rest.matched_elsewhere);
-        let match_rows = matched_elsewhere(matches.copied().collect(), now);
+        let messages = batches.iter().flat_map(|batch| &batch.rest.messages);
+        let message_rows = MessageRows::new(before.next_message, messages, now);
         let acts: Vec<_> = batches.iter().flat_map(|batch| batch.rest.operations.clone()).collect();
         drop(rejected);
         drop(batches);
 
         self.commit(&mut stored, &state, |db, state| {
             columns::append(db, "event_log", event_rows.clone())?;
-            columns::append(db, "matched_elsewhere", match_rows.clone())?;
-            reject_rows.append(db)?;
+            message_rows.append(db)?;
+            reject_rows.append(db, state)?;
             operations::append(db, &acts)?;
             if erasure != Erasure::default() {
                 erasures::append(db, before.next_erasure, &erasure)?;
@@ -256,10 +263,4 @@ fn number(
         rows.add(event, position.and_then(|at| Some((state.topic_number(&at.topic)?, at))))?;
     }
     rows.finish(&numbered).map(|rows| (numbered, rows))
-}
-
-/// Rows for other shards' word that these receipts have their jobs there.
-fn matched_elsewhere(fingerprints: Vec<u64>, now: Timestamp) -> Vec<ArrayRef> {
-    let now = columns::times(std::iter::repeat_n(now.0, fingerprints.len()));
-    vec![Arc::new(UInt64Array::from(fingerprints)), now]
 }

@@ -129,7 +129,7 @@ impl Loss {
         if state.mode == Some(Mode::Kafka) {
             state.following.get_or_insert(Following { rereading: true, ..Following::default() });
         } else {
-            state.completeness.note_lost_records(now);
+            state.own_completeness.note_lost_records(now);
         }
     }
 }

@@ -36,7 +36,12 @@ impl<'a> PackedEvent<'a> {
 
     /// Without its `job_id`, which no rule reads.
     pub(crate) fn unpack(self) -> Event {
-        let mut event = Event::bare("", self.stamp.event_type, self.stamp.occurred_at);
+        Self { job_id: "", ..self }.unpack_with_id()
+    }
+
+    #[inline]
+    pub(crate) fn unpack_with_id(self) -> Event {
+        let mut event = Event::bare(self.job_id, self.stamp.event_type, self.stamp.occurred_at);
         self.fields().for_each(|field| event.unpack_field(field).expect("this build packed it"));
         event
     }

@@ -9,7 +9,7 @@ use duckdb::arrow::array::{ArrayRef, BinaryArray, Int32Array, Int64Array, String
 use foldhash::HashSet;
 use lasthop_events::avro::NoRegistry;
 use lasthop_events::{
-    Arrival, CloudContext, Position, Principal, Record, Rejected, Text, Timestamp,
+    Arrival, CloudContext, Position, Principal, Record, Rejected, Shard, Text, Timestamp,
 };
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -60,10 +60,23 @@ impl RejectRows {
         Self { rejected, jobs: job_columns((first_id..).zip(all().map(|r| &r.job_ids))) }
     }
 
-    pub(crate) fn append(&self, db: &Connection) -> Result<()> {
+    pub(crate) fn append(&self, db: &Connection, state: &mut LogState) -> Result<()> {
         columns::append(db, "rejected", self.rejected.clone())?;
-        columns::append(db, "rejected_jobs", self.jobs.clone())
+        columns::append(db, "rejected_jobs", self.jobs.clone())?;
+        if self.rejected.is_empty() { Ok(()) } else { count_copies(db, state) }
     }
+}
+
+/// Notes how many of a shard's rejects were read from another's partitions.
+pub(crate) fn count_copies(db: &Connection, state: &mut LogState) -> Result<()> {
+    let count = |Shard { partitions, count }| {
+        let own = partitions.label();
+        let query =
+            format!("SELECT count(*) FROM rejected WHERE kafka_partition % {count} NOT IN ({own})");
+        db.query_row(&query, [], |row| row.get(0)).doing("count the rejects")
+    };
+    state.reject_copies = state.shard().map_or(Ok(0), count)?;
+    Ok(())
 }
 
 fn job_columns<'a>(named: impl Iterator<Item = (i64, &'a Vec<Text>)>) -> Vec<ArrayRef> {
@@ -195,8 +208,9 @@ pub(crate) fn delete(db: &Connection, state: &mut LogState, ids: &[i64]) -> Resu
     let count = columns::change(db, "DELETE FROM rejected", "id", ids)? as u64;
     columns::change(db, "DELETE FROM rejected_jobs", "reject_id", ids)?;
     state.rejects_kept -= count;
-    if count > 0 && state.completeness.nameless_reject_at.is_some() {
-        state.completeness.nameless_reject_at = latest_nameless(db)?;
+    count_copies(db, state)?;
+    if count > 0 && state.own_completeness.nameless_reject_at.is_some() {
+        state.own_completeness.nameless_reject_at = latest_nameless(db)?;
     }
     Ok(count)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use duckdb::{Connection, params};
-use lasthop_events::{Anomalies, EVENTS_LOST, EventType, Following, Timestamp};
+use lasthop_events::{Anomalies, EVENTS_LOST, EventType, Following, Position, Shard, Timestamp};
 use lasthop_verdict::{Completeness, is_from_a_producer};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,17 +20,20 @@ pub enum Mode {
     Kafka,
 }
 
-/// A place in the log: the events and the erasures that come before it.
+/// A place in the log: the events, the erasures and the messages that come before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogOffset {
     pub(crate) next_seq: i64,
     pub(crate) next_erasure: i64,
+    pub(crate) next_message: i64,
 }
 
 impl LogOffset {
     /// Whether all that comes before `other` also comes before this.
     pub fn covers(self, other: Self) -> bool {
-        self.next_seq >= other.next_seq && self.next_erasure >= other.next_erasure
+        self.next_seq >= other.next_seq
+            && self.next_erasure >= other.next_erasure
+            && self.next_message >= other.next_message
     }
 
     /// How many events come before it.
@@ -52,13 +55,23 @@ pub struct LogState {
     pub rejects: BTreeMap<String, u64>,
     /// The rows now in `rejected`: replay, discarding and retention lower it.
     pub rejects_kept: u64,
+    /// Those of them that another shard has read, and lists. They are here to hold off claims.
+    pub(crate) reject_copies: u64,
     /// Events and rejects that came after their job or receipt was erased, and were dropped.
     pub after_erasure: u64,
     #[serde(rename = "oddities")]
     pub anomalies: Anomalies,
     pub warnings: Warnings,
+    /// [`completeness`](Self::completeness) adds the rejects that other shards keep.
     #[serde(skip)]
-    pub completeness: Completeness,
+    pub own_completeness: Completeness,
+    #[serde(skip)]
+    pub(crate) nameless_reject_elsewhere_at: Option<Timestamp>,
+    /// Whether some shard has had a receipt, so that any job may get one.
+    pub expects_receipts: bool,
+    /// Before this `seq`, the shard also stored the receipts on the partitions of the others.
+    pub(crate) had_all_receipts_until: i64,
+    pub(crate) published: Option<PublishedUpTo>,
     /// When the latest event from a job's producer was received, in microseconds. Neither a receipt
     /// nor an operator's act may hide that the producers have gone silent.
     pub last_event_at: Option<i64>,
@@ -67,8 +80,20 @@ pub struct LogState {
     pub(crate) topics: Vec<String>,
     pub(crate) next_seq: i64,
     pub(crate) next_erasure: i64,
+    pub(crate) next_message: i64,
     pub(crate) next_reject_id: i64,
     pub(crate) views_checksum: String,
+}
+
+/// How much of the jobs' rows a topic has been given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PublishedUpTo {
+    pub(crate) topic: String,
+    /// A hash of all that the rows were judged by.
+    pub(crate) rules: u64,
+    pub(crate) next_seq: i64,
+    /// It knows of the jobs that fell due before this time.
+    pub(crate) due_before: Option<Timestamp>,
 }
 
 /// A state, and the JSON that its table has.
@@ -80,14 +105,16 @@ pub(crate) struct StoredState {
 impl StoredState {
     pub(crate) fn load(db: &Connection) -> Result<Self> {
         let query = "SELECT state, to_json(topics)::VARCHAR, epoch_us(records_lost_at),
-                            epoch_us(dropped_until), epoch_us(nameless_reject_at)
+                            epoch_us(dropped_until), epoch_us(nameless_reject_at),
+                            epoch_us(nameless_reject_elsewhere_at)
                      FROM log_state, log_summary";
         let row = db.query_row(query, [], |row| row.try_into()).doing("read the log's state")?;
-        let (json, topics, lost, dropped, nameless): (String, String, _, _, _) = row;
-        let [records_lost_at, dropped_until, nameless_reject_at] =
-            [lost, dropped, nameless].map(|micros| Option::map(micros, Timestamp));
+        let (json, topics, lost, dropped, nameless, elsewhere): (String, String, _, _, _, _) = row;
+        let [records_lost_at, dropped_until, nameless_reject_at, nameless_reject_elsewhere_at] =
+            [lost, dropped, nameless, elsewhere].map(|micros| Option::map(micros, Timestamp));
         let state = LogState {
-            completeness: Completeness { records_lost_at, dropped_until, nameless_reject_at },
+            own_completeness: Completeness { records_lost_at, dropped_until, nameless_reject_at },
+            nameless_reject_elsewhere_at,
             topics: serde_json::from_str(&topics).doing("parse the log's state")?,
             ..serde_json::from_str(&json).doing("parse the log's state")?
         };
@@ -103,19 +130,28 @@ impl StoredState {
         if updated.doing("update the log's state")? != 1 {
             return Err(Error::landed_anyway("update the log's state"));
         }
-        let summary = |it: &LogState| (it.completeness, it.topics.len(), it.first_partition());
-        if summary(&state) != summary(&self.state) {
+        let summary = |it: &LogState| {
             let Completeness { records_lost_at, dropped_until, nameless_reject_at } =
-                state.completeness;
-            let [lost, dropped, nameless] =
-                [records_lost_at, dropped_until, nameless_reject_at].map(|at| Some(at?.0));
+                it.own_completeness;
+            let times = [
+                records_lost_at,
+                dropped_until,
+                nameless_reject_at,
+                it.nameless_reject_elsewhere_at,
+            ];
+            (times.map(|at| Some(at?.0)), it.shard().map(|it| it.partitions), it.topics.len())
+        };
+        if summary(&state) != summary(&self.state) {
+            let ([lost, dropped, nameless, elsewhere], partitions, _) = summary(&state);
             let update = "UPDATE log_summary SET
-                topics = ?::JSON::VARCHAR[], first_partition = ?,
+                topics = ?::JSON::VARCHAR[], partitions = ?::JSON::INTEGER[],
                 records_lost_at = make_timestamptz(?::BIGINT),
                 dropped_until = make_timestamptz(?::BIGINT),
-                nameless_reject_at = make_timestamptz(?::BIGINT)";
+                nameless_reject_at = make_timestamptz(?::BIGINT),
+                nameless_reject_elsewhere_at = make_timestamptz(?::BIGINT)";
             let topics = Value::from(state.topics.clone()).to_string();
-            let values = params![topics, state.first_partition(), lost, dropped, nameless];
+            let partitions = partitions.map(|it| Value::from_iter(it.iter()).to_string());
+            let values = params![topics, partitions, lost, dropped, nameless, elsewhere];
             db.execute(update, values).doing("update the log's summary")?;
         }
         Ok(Self { state, json })
@@ -125,22 +161,25 @@ impl StoredState {
 impl LogState {
     /// The log's end.
     pub fn end(&self) -> LogOffset {
-        LogOffset { next_seq: self.next_seq, next_erasure: self.next_erasure }
+        let Self { next_seq, next_erasure, next_message, .. } = *self;
+        LogOffset { next_seq, next_erasure, next_message }
     }
 
-    pub fn is_shard(&self) -> bool {
-        self.first_partition().is_some()
+    /// `None` unless the store is a shard, and has begun to read.
+    pub fn shard(&self) -> Option<Shard> {
+        self.following.as_ref().filter(|_| self.mode != Some(Mode::Embedded))?.shard()
     }
 
-    /// Every shard reads every receipt, and the one with partition 0 lists those that have no job. So
-    /// the others have to report the receipts that they have matched.
-    pub(crate) fn reports_matches(&self) -> bool {
-        self.first_partition() > Some(0)
+    /// What is known to be missing, here or on any other shard.
+    pub fn completeness(&self) -> Completeness {
+        let nameless_reject_at =
+            self.nameless_reject_elsewhere_at.filter(|_| self.shard().is_some());
+        self.own_completeness.with(Completeness { nameless_reject_at, ..Completeness::default() })
     }
 
-    /// `None` unless the store is a shard.
-    fn first_partition(&self) -> Option<i32> {
-        self.following.as_ref()?.partitions.as_ref()?.iter().copied().min()
+    /// How many rejects this store lists. Summed over the shards, each counts once.
+    pub fn rejects_listed(&self) -> u64 {
+        self.rejects_kept - self.reject_copies
     }
 
     pub(crate) fn topic_number(&self, topic: &str) -> Option<i32> {
@@ -149,12 +188,16 @@ impl LogState {
 
     /// Moves the state past a batch's events, rejects and offsets.
     pub(crate) fn count(&mut self, packed: &PackedBatch, now: Timestamp) {
-        self.count_events(packed);
         let batch = &packed.rest;
-        for rejected in batch.rejects() {
+        let shard = batch.following.as_ref().and_then(Following::shard);
+        self.count_events(packed, shard.is_some());
+        let is_copy = |at: &Position| shard.as_ref().is_some_and(|it| !it.owns(at.partition));
+        for rejected in
+            batch.rejects().iter().filter(|it| !it.position.as_ref().is_some_and(is_copy))
+        {
             *self.rejects.entry(rejected.rejection.cause.name().to_owned()).or_default() += 1;
             let nameless_at = rejected.job_ids.is_empty().then_some(rejected.arrival.received_at);
-            let latest = &mut self.completeness.nameless_reject_at;
+            let latest = &mut self.own_completeness.nameless_reject_at;
             *latest = nameless_at.max(*latest);
         }
         for (place, warning) in batch.warnings() {
@@ -162,6 +205,7 @@ impl LogState {
             self.warnings.count(warning, event.job_id, event.stamp.received_at);
         }
         self.next_reject_id += batch.rejects().len() as i64;
+        self.next_message += batch.messages.len() as i64;
         self.anomalies.add(&batch.anomalies);
         if batch.follows.is_some() {
             assert_eq!(batch.follows, self.following, "no batch is left out or stored twice");
@@ -169,20 +213,21 @@ impl LogState {
         let positions = batch.following.as_ref().zip(self.following.as_ref());
         let is_new_log = positions.is_some_and(|(after, before)| !after.continues(before));
         if is_new_log || batch.anomalies.skipped_records > 0 {
-            self.completeness.note_lost_records(now);
+            self.own_completeness.note_lost_records(now);
         }
         if batch.following.is_some() {
             self.following.clone_from(&batch.following);
         }
     }
 
-    fn count_events(&mut self, packed: &PackedBatch) {
+    fn count_events(&mut self, packed: &PackedBatch, is_shard: bool) {
         let mut by_type = [0; EventType::ALL.len()];
         for (event, position) in packed.events.iter().zip(&packed.positions) {
             let stamp = event.stamp;
-            by_type[stamp.event_type as usize] += 1;
+            // A copy of a receipt has no position, and is counted by the shard that it came from.
+            by_type[stamp.event_type as usize] += u64::from(position.is_some() || !is_shard);
             if stamp.event_type == EventType::JobFinished && event.job_id.starts_with(EVENTS_LOST) {
-                self.completeness.note_drop(stamp.occurred_at);
+                self.own_completeness.note_drop(stamp.occurred_at);
             }
             let is_latest = Some(stamp.received_at.0) > self.last_event_at;
             if is_latest && !event.job_id.is_empty() && is_from_a_producer(&event.unpack()) {

@@ -12,8 +12,7 @@ use crate::state::STATE_VERSION;
 use crate::state::file::{Extent, StateStore};
 
 /// The tables that a projection has to itself.
-pub(crate) const TABLES: [&str; 4] =
-    ["job_rows", "unmatched_rows", "matches_to_tell", "checkpoint"];
+pub(crate) const TABLES: [&str; 3] = ["job_rows", "unmatched_rows", "checkpoint"];
 
 /// A store has two projections during a rebuild.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,10 +51,13 @@ pub(crate) struct Checkpoint {
     pub(crate) has_receipts: bool,
     /// How many events that are gone from the log still take room in the state store.
     pub(crate) dropped_events: u64,
+    /// A hash of the shard that it was projected for, or 0 if the store is none.
+    pub(crate) placement: u64,
 }
 
 const COLUMNS: &str = "next_seq, next_erasure, next_row, state_length, state_checksum, \
-                       state_version, fold_version, has_receipts, dropped_events";
+                       state_version, fold_version, has_receipts, dropped_events, \
+                       next_message, placement";
 
 impl Checkpoint {
     /// `None` if there is no such projection.
@@ -69,13 +71,18 @@ impl Checkpoint {
             }
             db.query_row(&format!("SELECT {COLUMNS} FROM {table}"), [], |row| {
                 Ok(Some(Self {
-                    offset: LogOffset { next_seq: row.get(0)?, next_erasure: row.get(1)? },
+                    offset: LogOffset {
+                        next_seq: row.get(0)?,
+                        next_erasure: row.get(1)?,
+                        next_message: row.get(9)?,
+                    },
                     next_row: row.get(2)?,
                     state: Extent { length: row.get(3)?, checksum: row.get(4)? },
                     state_version: row.get(5)?,
                     fold_version: row.get(6)?,
                     has_receipts: row.get(7)?,
                     dropped_events: row.get(8)?,
+                    placement: row.get(10)?,
                 }))
             })
         };
@@ -84,7 +91,7 @@ impl Checkpoint {
 
     /// Gives the next projection, whose tables are new, its first checkpoint.
     pub(crate) fn begin(db: &Connection) -> Result<Self> {
-        let insert = "INSERT INTO next_checkpoint VALUES (0, 0, 0, 0, 0, ?, ?, false, 0)";
+        let insert = "INSERT INTO next_checkpoint VALUES (0, 0, 0, 0, 0, ?, ?, false, 0, 0, 0)";
         db.execute(insert, [STATE_VERSION, FOLD_VERSION]).doing("begin a rebuild")?;
         Ok(Self { state_version: STATE_VERSION, fold_version: FOLD_VERSION, ..Self::default() })
     }
@@ -99,8 +106,8 @@ impl Checkpoint {
     ) -> Result<()> {
         let update = format!(
             "UPDATE {} SET next_seq = ?, next_erasure = ?, next_row = ?, state_length = ?,
-                 state_checksum = ?, has_receipts = ?, dropped_events = ?
-             WHERE next_seq = ? AND next_erasure = ? AND state_length = ?",
+                 state_checksum = ?, has_receipts = ?, dropped_events = ?, next_message = ?, placement = ?
+             WHERE next_seq = ? AND next_erasure = ? AND next_message = ? AND state_length = ?",
             generation.table("checkpoint")
         );
         let values = params![
@@ -111,8 +118,11 @@ impl Checkpoint {
             next.state.checksum,
             next.has_receipts,
             next.dropped_events,
+            next.offset.next_message,
+            next.placement,
             self.offset.next_seq,
             self.offset.next_erasure,
+            self.offset.next_message,
             self.state.length,
         ];
         let updated = db.prepare_cached(&update).and_then(|mut it| it.execute(values));

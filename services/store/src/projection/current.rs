@@ -42,6 +42,7 @@ pub(crate) fn publish(
         projected: checkpoint.offset,
         flushed: checkpoint.offset,
         has_rows: checkpoint.has_sound_rows(),
+        has_receipts: checkpoint.has_receipts,
         settings: Arc::new(settings),
         as_of: Option::map(as_of, Timestamp),
         clock: db.clock.clone(),
@@ -199,7 +200,14 @@ impl Projection {
             Ok(())
         };
         loop {
-            match self.with(|projector| projector.flush().and_then(|()| apply(true))) {
+            let with_projector = |projector: &mut Projector| {
+                let mut view = published.view();
+                change(&mut view);
+                let known = schedules::rows::load(&projector.flushed_connection()?)?;
+                projector.announce_runs(&view, |name| !known.contains_key(name))?;
+                apply(true)
+            };
+            match self.with(with_projector) {
                 Err(Error::Unavailable(_)) => {}
                 other => return other,
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use duckdb::Connection;
-use duckdb::arrow::array::{ArrayRef, BooleanArray, Int64Array, StringArray, UInt16Array};
+use duckdb::arrow::array::{ArrayRef, BooleanArray, Int64Array, StringArray, UInt32Array};
 use duckdb::arrow::datatypes::UInt64Type;
 use foldhash::HashMap;
 use lasthop_events::{Timestamp, comparable_thread};
@@ -32,6 +32,8 @@ pub(super) struct Row<'a> {
     pub(super) last_seq: i64,
     pub(super) key: Key,
     pub(super) job_id: &'a str,
+    /// Its partition, if the store is a shard.
+    pub(super) home: Option<i32>,
     pub(super) handoff: Handoff,
 }
 
@@ -48,7 +50,7 @@ struct Narrow {
     last_seq: i64,
     stage: Stage,
     seen_at: Option<Timestamp>,
-    flags: u16,
+    flags: u32,
     is_obsolete: bool,
 }
 
@@ -108,9 +110,11 @@ impl RowChanges {
     }
 
     pub(super) fn add(&mut self, row: Row<'_>, facts: &Facts<'_>) -> Result<()> {
-        let Row { number, last_seq, key, job_id, handoff } = row;
+        let Row { number, last_seq, key, job_id, home, handoff } = row;
         let (stage, seen_at) = (facts.stage, facts.seen_at);
-        let flags = handoff_flags(handoff) | own_flags(facts);
+        let flags = handoff_flags(handoff)
+            | own_flags(facts)
+            | home.unwrap_or(0).unsigned_abs() << HOME_SHIFT;
         self.added.push(Narrow { number, last_seq, stage, seen_at, flags, is_obsolete: false });
         self.job_ids.push(job_id, 1);
         let names = || facts.findings.iter().map(Finding::name).collect::<Vec<_>>().join(",");
@@ -200,7 +204,7 @@ impl RowChanges {
         rows.extend([started, finished_at, delivered, seen.finish_times()]);
         rows.extend(later);
         rows.extend([
-            Arc::new(UInt16Array::from_iter_values(added().map(|row| row.flags))) as ArrayRef,
+            Arc::new(UInt32Array::from_iter_values(added().map(|row| row.flags))) as ArrayRef,
             Arc::new(Int64Array::from_iter_values(added().map(|row| row.number))),
             self.confirmed_by.finish()?,
         ]);
@@ -217,13 +221,15 @@ impl RowChanges {
 }
 
 /// The bits of the column `flags` that other jobs decide. `queries/schema/projection.sql` names each bit.
-const HANDOFF_FLAGS: u16 = 0b111;
+const HANDOFF_FLAGS: u32 = 0b11;
+/// The upper half of `flags` is the job's partition.
+const HOME_SHIFT: u32 = 16;
 
-fn handoff_flags(handoff: Handoff) -> u16 {
-    bits(&[handoff.needs_unsound, handoff.needs_missing, handoff.parent_missing])
+fn handoff_flags(handoff: Handoff) -> u32 {
+    bits(&[handoff.needs_unsound, handoff.needs_missing])
 }
 
-fn own_flags(facts: &Facts<'_>) -> u16 {
+fn own_flags(facts: &Facts<'_>) -> u32 {
     let flags = [
         facts.is_question,
         facts.dry_run,
@@ -239,8 +245,8 @@ fn own_flags(facts: &Facts<'_>) -> u16 {
 }
 
 /// The first is the lowest.
-fn bits(flags: &[bool]) -> u16 {
-    flags.iter().rfold(0, |bits, flag| bits << 1 | u16::from(*flag))
+fn bits(flags: &[bool]) -> u32 {
+    flags.iter().rfold(0, |bits, flag| bits << 1 | u32::from(*flag))
 }
 
 pub(super) struct FinishedRows {
@@ -253,6 +259,11 @@ pub(super) struct FinishedRows {
 }
 
 impl FinishedRows {
+    /// The rows that change with no new event.
+    pub(super) fn with_new_handoffs(&self) -> impl Iterator<Item = i64> {
+        self.handoffs.values().flatten().copied()
+    }
+
     pub(super) fn append(&self, db: &Connection, generation: Generation) -> Result<()> {
         if self.rows[0].is_empty() {
             return Ok(());

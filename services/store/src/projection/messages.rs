@@ -1,7 +1,8 @@
 //! Messages between jobs, which are the only way in which one job's events affect another.
 //!
-//! Two jobs are linked when one names the other, as its parent or in `depends_on`. Each then holds the
-//! other's link state, such as from when it was sound, and gets a message whenever that changes.
+//! Two jobs are linked when one names the other, as its parent or in `depends_on`. One then holds the
+//! other's link state, such as from when it was sound, and gets a message whenever that changes. This
+//! module has the messages within one store, and [`remote`](super::remote) those between shards.
 
 use lasthop_verdict::{LinkState, Links};
 
@@ -22,12 +23,14 @@ pub(super) struct Outbox(Vec<Message>);
 
 impl Outbox {
     /// Sends each linked job what has changed for it, as a job's links go from the first of the pair
-    /// to the second. `link_states` are those that the job holds.
+    /// to the second. `link_states` are those that the job holds. The jobs that are `elsewhere`,
+    /// which are sorted, get nothing.
     pub(super) fn send_changes(
         &mut self,
         from: Key,
         links: [Option<&Links<Key>>; 2],
         link_states: &LinkStates,
+        elsewhere: &[Key],
     ) {
         if links[0] == links[1] {
             return;
@@ -36,6 +39,7 @@ impl Outbox {
         let mut linked: Vec<Key> = named.chain(link_states.keys().copied()).collect();
         linked.sort_unstable();
         linked.dedup();
+        linked.retain(|key| elsewhere.binary_search(key).is_err());
         for to in linked {
             let [told, state] = links.map(|links| links?.state_for(to, link_states.get(&to)));
             self.0.extend((state != told).then_some(Message { to, from, state }));

@@ -5,6 +5,7 @@
 //!                 │ ▲
 //!                 ├─┘ messages between jobs
 //!                 └─► flush ─┬─► job rows, with the checkpoint ─► SQL
+//!                            ├─► outbox ─► other shards
 //!                            └─► aggregates and schedules ─► /metrics
 //! ```
 //!
@@ -24,6 +25,7 @@ mod messages;
 pub(crate) mod projector;
 mod rebuild;
 mod receipts;
+pub(crate) mod remote;
 pub(crate) mod settings;
 mod step;
 pub(crate) mod unmatched_rows;

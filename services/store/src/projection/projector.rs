@@ -6,26 +6,30 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use duckdb::Connection;
+use lasthop_events::Shard;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::db::columns::ROW_GROUP;
 use crate::db::database::Database;
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Result};
 use crate::key::Key;
 use crate::log::append::Log;
-use crate::log::erasures;
 use crate::log::packed::{PackedEvent, PackedEvents, by_job};
 use crate::log::state::{LogOffset, Mode};
+use crate::log::{erasures, messages};
 use crate::projection::checkpoint::{Checkpoint, Generation};
 use crate::projection::feed::Backlog;
 use crate::projection::flush::{BACKLOG_EVENTS, Flush, Unflushed};
 use crate::projection::step::{Step, Tombstones};
 use crate::projection::unmatched_rows::Unmatched;
-use crate::projection::view::{Published, StateView};
+use crate::projection::view::{Published, StateView, View};
+use crate::schedules;
 use crate::state::file::StateStore;
 
-/// How much of the log one step reads, and how many erasures it carries out.
+/// How much of the log one step reads, and how many erasures and messages it takes.
 const STEP_BYTES: usize = if cfg!(test) { 8 << 10 } else { 24 << 20 };
 const STEP_ERASURES: i64 = if cfg!(test) { 3 } else { 5_000 };
+const STEP_MESSAGES: i64 = if cfg!(test) { 20 } else { 100_000 };
 /// A flush costs much the same however little it holds. So the next waits this many times as long as
 /// that took, up to `LONGEST_REST`, and gathers more steps.
 const REST: u32 = 3;
@@ -102,6 +106,10 @@ impl Projector {
 
     /// Projects the log up to the backlog's end.
     pub(crate) fn follow(&mut self, backlog: Backlog) -> Result<()> {
+        self.place()?;
+        if !self.checkpoint.has_receipts && self.around.log.state().expects_receipts {
+            self.index_senders()?;
+        }
         while self.checkpoint.offset.next_seq < backlog.first_seq {
             self.step_from_log(backlog.first_seq)?;
         }
@@ -118,10 +126,27 @@ impl Projector {
             }
             self.project(&events, backlog.end.next_seq)?;
         }
+        while self.checkpoint.offset.next_message < backlog.end.next_message {
+            self.receive(backlog.end.next_message)?;
+        }
         while self.checkpoint.offset.next_erasure < backlog.end.next_erasure {
             self.erase(backlog.end.next_erasure)?;
         }
         Ok(())
+    }
+
+    /// Which jobs are this store's decides all that it derives. So if that changes, it starts again.
+    fn place(&mut self) -> Result<Option<Shard>> {
+        let shard = self.around.log.state().shard();
+        let hash = |it: &Shard| xxh3_64(format!("{}/{}", it.partitions, it.count).as_bytes());
+        let placement = shard.as_ref().map_or(0, hash);
+        if self.checkpoint.placement != placement && self.checkpoint.state.length > 0 {
+            return Err(Error::Damaged(
+                "the verdicts were derived for other partitions".to_owned(),
+            ));
+        }
+        self.checkpoint.placement = placement;
+        Ok(shard)
     }
 
     /// Projects some of the events before `end_seq`.
@@ -131,7 +156,42 @@ impl Projector {
         let (seqs, bytes) =
             (self.checkpoint.offset.next_seq..end_seq, STEP_BYTES.max(self.largest_job));
         let (events, next_seq) = self.around.log.read(seqs, "true", bytes)?;
-        self.project(&by_job(&events.iter().collect::<Vec<_>>(), |event| event.job_id), next_seq)
+        let mut events: Vec<_> = events.iter().collect();
+        if let Some(shard) = self.place()? {
+            self.hand_over_receipts(&shard, &mut events)?;
+        }
+        self.project(&by_job(&events, |event| event.job_id), next_seq)
+    }
+
+    /// Takes out the receipts that this store read from Kafka and another shard owns, and sends them
+    /// there. Only the log can tell those from copies, and only a rebuild meets any.
+    fn hand_over_receipts(
+        &mut self,
+        shard: &Shard,
+        events: &mut Vec<PackedEvent<'_>>,
+    ) -> Result<()> {
+        let is_foreign = |it: &PackedEvent<'_>| {
+            it.job_id.is_empty() && !shard.owns(shard.home_of_event(&it.unpack()))
+        };
+        let foreign: Vec<_> =
+            events.iter().filter(|it| is_foreign(it)).map(|it| it.stamp.seq).collect();
+        let Some((first, last)) = foreign.first().zip(foreign.last()) else { return Ok(()) };
+        let Shard { partitions, count } = shard;
+        let was_read = format!(
+            "job_text IS NULL AND job_uuid IS NULL AND kafka_partition IS NOT NULL
+             AND (seq >= {} OR kafka_partition % {count} IN ({}))",
+            self.around.log.state().had_all_receipts_until,
+            partitions.label()
+        );
+        let (read, _) = self.around.log.read(*first..last + 1, &was_read, usize::MAX)?;
+        let strays: Vec<_> = read.iter().filter(is_foreign).collect();
+        events.retain(|it| {
+            strays.binary_search_by_key(&it.stamp.seq, |stray| stray.stamp.seq).is_err()
+        });
+        self.step(self.checkpoint.offset, |step| {
+            step.hand_over(&strays);
+            Ok(())
+        })
     }
 
     fn project(&mut self, events: &[PackedEvent<'_>], next_seq: i64) -> Result<()> {
@@ -165,6 +225,36 @@ impl Projector {
         Ok(())
     }
 
+    /// Takes in some of the messages before `end`.
+    fn receive(&mut self, end: i64) -> Result<()> {
+        let (offset, db) = (self.checkpoint.offset, &self.around.db);
+        let next_message = end.min(offset.next_message + STEP_MESSAGES);
+        let memory = db.memory.reserve();
+        let envelopes = messages::read(&db.connect()?, offset.next_message..next_message);
+        drop(memory);
+        let envelopes = envelopes.map_err(|error| self.around.log.blame(error, "some messages"))?;
+        self.step(LogOffset { next_message, ..offset }, |step| step.receive(&envelopes))
+    }
+
+    /// Has a shard tell the others of its earlier runs, for those of the view's schedules that are `wanted`.
+    pub(super) fn announce_runs(
+        &mut self,
+        view: &View,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let mut names: Vec<_> = view.settings.schedules.keys().map(String::as_str).collect();
+        names.retain(|name| wanted(name));
+        if names.is_empty() || self.around.log.state().shard().is_none() {
+            return Ok(());
+        }
+        let (table, since) = (self.generation.table("job_rows"), view.now() - view.settings.window);
+        let job_ids = schedules::runs::job_ids(&self.flushed_connection()?, &table, &names, since)?;
+        for some in job_ids.chunks(STEP_MESSAGES as usize) {
+            self.step(self.checkpoint.offset, |step| step.announce_runs(some))?;
+        }
+        self.flush()
+    }
+
     /// Carries out some of the erasures before `end`.
     fn erase(&mut self, end: i64) -> Result<()> {
         let offset = self.checkpoint.offset;
@@ -180,7 +270,7 @@ impl Projector {
     pub(crate) fn remove(&mut self, jobs: &[Key], receipts: &[Unmatched]) -> Result<()> {
         self.step(self.checkpoint.offset, |step| {
             receipts.iter().try_for_each(|receipt| step.remove_unmatched(receipt))?;
-            jobs.iter().try_for_each(|key| step.remove_job(*key, &|_| true))
+            jobs.iter().try_for_each(|key| step.remove_job(*key, true))
         })?;
         self.flush()
     }
@@ -190,6 +280,7 @@ impl Projector {
         offset: LogOffset,
         work: impl FnOnce(&mut Step<'_>) -> Result<()>,
     ) -> Result<()> {
+        let shard = self.place()?;
         let Surroundings { db, published, .. } = &self.around;
         let settings = Arc::clone(&published.view.borrow().settings);
         let mut step = Step::new(
@@ -198,6 +289,7 @@ impl Projector {
             &mut self.unflushed,
             &self.tombstones,
             &settings,
+            shard.as_ref(),
         );
         work(&mut step)?;
         (self.checkpoint, self.largest_job) = step.finish()?;
@@ -233,7 +325,7 @@ impl Projector {
 
     fn start_flush(&mut self) -> Result<()> {
         self.end_flush()?;
-        if self.flushed == self.checkpoint {
+        if self.flushed == self.checkpoint && self.unflushed.outgoing.bytes() == 0 {
             return Ok(());
         }
         let flush = Flush {
@@ -241,13 +333,13 @@ impl Projector {
             unflushed: std::mem::take(&mut self.unflushed),
             checkpoints: [std::mem::replace(&mut self.flushed, self.checkpoint), self.checkpoint],
             state: self.state(),
-            reports_matches: self.around.log.state().reports_matches(),
+            shard: self.around.log.state().shard(),
         };
-        let Surroundings { db, published, .. } = self.around.clone();
+        let Surroundings { db, log, published } = self.around.clone();
         let began = Instant::now();
         self.flush_began = began;
         let commit = move || {
-            flush.commit(&db, &published)?;
+            flush.commit(&db, &log, &published)?;
             Ok(Instant::now() + (began.elapsed() * REST).min(LONGEST_REST))
         };
         let thread = thread::Builder::new().name("flush".to_owned()).spawn(commit);

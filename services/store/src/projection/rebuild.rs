@@ -97,16 +97,19 @@ impl Projection {
         let Surroundings { db, log, published } = &self.around;
         let mut current = self.projector.lock();
         next.follow(Backlog::in_the_log(log.state().end())).and_then(|()| next.flush())?;
+        // A schedule may have been added since the rebuild passed its runs.
+        next.announce_runs(&published.view(), |_| true)?;
         drop(current.take());
         let halt = |_: &_| published.view.send_modify(|view| view.is_halted = true);
         let schedules = self.rename_next().inspect_err(halt)?;
         next.promote();
         let (state, offset) = (Some(next.state()), next.checkpoint().offset);
+        let has_receipts = next.checkpoint().has_receipts;
         *current = Some(next);
         published.view.send_modify(|view| {
             (view.state, view.projected, view.flushed) = (state, offset, offset);
             (view.has_rows, view.is_halted, view.rebuild) = (true, false, None);
-            view.schedules = schedules;
+            (view.schedules, view.has_receipts) = (schedules, has_receipts);
         });
         OLD_FILES.iter().try_for_each(|name| saved::remove(&db.place.dir.join(name)))
     }

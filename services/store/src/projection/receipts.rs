@@ -1,9 +1,11 @@
 //! Brings receipts and the jobs that sent their messages together, whichever comes first.
 
+use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use lasthop_events::{Event, Text};
+use lasthop_events::messages::Sending;
+use lasthop_events::{Shard, Text, Timestamp};
 use lasthop_verdict::Message;
 
 use crate::error::Result;
@@ -11,91 +13,128 @@ use crate::key::{Key, fingerprint};
 use crate::log::packed::PackedEvent;
 use crate::projection::unmatched_rows::{Unmatched, UnmatchedChanges};
 use crate::state::entries::Logged;
-use crate::state::receipts::{MessageSets, Receipt, Thread, Threads};
+use crate::state::receipts::{MessageSets, Receipt, Sender, Thread, Threads};
 use crate::state::tail::Tail;
 
-/// Remembers whether each list of senders that it has given was empty. So a message's senders are
-/// listed once in a step, however many receipts come for them.
+/// Says of a receipt that has lost its last job, by its fingerprint and its arrival, whether it goes too.
+pub(super) type Goes<'a> = &'a dyn Fn(u64, Timestamp) -> bool;
+
+/// Remembers a little of each list of senders that it has read. So a message's senders are listed
+/// once in a step, however many receipts come for them.
 #[derive(Default)]
-pub(super) struct Matcher(HashMap<(Key, Threads), bool>);
+pub(super) struct Matcher(HashMap<(Key, Threads), KnownSenders>);
+
+#[derive(Default)]
+struct KnownSenders {
+    any: bool,
+    /// The partitions of those that are elsewhere.
+    partitions: BTreeSet<i32>,
+}
+
+/// Whom a new receipt concerns.
+#[derive(Default)]
+pub(super) struct Matched {
+    /// Its jobs here, less those that were given before in the step.
+    pub(super) jobs: Vec<Text>,
+    /// The partitions that need a copy.
+    pub(super) partitions: BTreeSet<i32>,
+}
 
 impl Matcher {
-    /// Stores a receipt, and gives the jobs that it belongs to, less those that it has given before.
-    /// A step's receipts come before its other events.
+    /// Stores a receipt. A step's receipts come before its other events. `None` if it is another
+    /// shard's, and this one has a copy already, since every replica there sends one.
     pub(super) fn receive(
         &mut self,
         tail: &mut Tail<'_>,
         unmatched: &mut UnmatchedChanges,
         packed: PackedEvent<'_>,
-    ) -> Result<Vec<Text>> {
+        shard: Option<&Shard>,
+    ) -> Result<Option<Matched>> {
         let (seq, received_at) = (packed.stamp.seq, packed.stamp.received_at);
         let receipt = Logged { seq, received_at, event: packed.unpack() };
         let sets = MessageSets::of(Message::of_receipt(&receipt.event));
         let fingerprint = fingerprint(&receipt.event);
+        let is_copy = shard.is_some_and(|it| !it.owns(it.home_of_event(&receipt.event)));
+        if is_copy && sets.has_receipt(tail, &receipt.event, fingerprint)? {
+            return Ok(None);
+        }
         let is_repeat = sets.add_receipt(tail, packed, fingerprint)?;
-        let (mut jobs, mut is_matched) = (Vec::new(), false);
+        let (mut matched, mut is_matched) = (Matched::default(), false);
         for threads in sets.thread.agreeing() {
-            is_matched |= match self.0.entry((sets.key(), threads)) {
-                Entry::Occupied(known) => *known.get(),
+            let known = match self.0.entry((sets.key(), threads)) {
+                Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(unknown) => {
-                    let senders = sets.senders(tail, threads)?;
-                    let any = *unknown.insert(!senders.is_empty());
-                    jobs.extend(senders);
-                    any
+                    let known = unknown.insert(KnownSenders::default());
+                    for sender in sets.senders(tail, threads)? {
+                        known.any = true;
+                        match sender {
+                            Sender::Here(job_id) => matched.jobs.push(job_id),
+                            Sender::Remote(partition) => drop(known.partitions.insert(partition)),
+                        }
+                    }
+                    known
                 }
             };
+            is_matched |= known.any;
+            matched.partitions.extend(&known.partitions);
         }
-        match is_matched {
-            true => unmatched.note_match(seq, fingerprint),
-            false => unmatched.add(Unmatched::of(&receipt, fingerprint, is_repeat)),
+        if !is_matched {
+            unmatched.add(Unmatched::of(&receipt, fingerprint, is_repeat));
         }
-        Ok(jobs)
+        Ok(Some(matched))
     }
 
-    /// Notes that a job sent the messages that these events name.
+    /// Notes that a job sent the message with these sets. False if that was known.
     pub(super) fn add_sender(
         tail: &mut Tail<'_>,
         unmatched: &mut UnmatchedChanges,
         (key, job_id): (Key, &str),
-        events: &[Event],
-    ) -> Result<()> {
-        for sets in MessageSets::sent_by(events) {
-            for Receipt { logged, .. } in without_sender(tail, &sets)? {
-                unmatched.remove(logged.seq);
-                unmatched.note_match(logged.seq, fingerprint(&logged.event));
-            }
-            sets.add_sender(tail, key, job_id)?;
-        }
-        Ok(())
+        sets: &MessageSets,
+    ) -> Result<bool> {
+        without_sender(tail, sets)?.iter().for_each(|it| unmatched.remove(it.logged.seq));
+        sets.add_sender(tail, key, job_id)
     }
 
-    /// Forgets that a job sent its messages. A receipt that was for it alone is dropped if it `goes`,
-    /// by its fingerprint, and is otherwise unmatched again. Gives the `seq` of each that is dropped.
+    /// The same for a job on the partition `home`. Gives the receipts that it has yet to get.
+    pub(super) fn add_remote_sender(
+        tail: &mut Tail<'_>,
+        unmatched: &mut UnmatchedChanges,
+        sending: Sending,
+        home: i32,
+    ) -> Result<Vec<Receipt>> {
+        let (sets, mut receipts) = (MessageSets::of_sending(sending), Vec::new());
+        without_sender(tail, &sets)?.iter().for_each(|it| unmatched.remove(it.logged.seq));
+        if sets.add_remote_sender(tail, sending, home)? {
+            for threads in sets.thread.agreeing() {
+                receipts.extend(sets.receipts(tail, threads)?);
+            }
+        }
+        Ok(receipts)
+    }
+
+    /// Forgets that a job sent the message with these sets. A receipt that was for it alone is dropped
+    /// if it `goes`, and is otherwise unmatched again. Gives the `seq` of each that is dropped.
     pub(super) fn remove_sender(
         tail: &mut Tail<'_>,
         unmatched: &mut UnmatchedChanges,
         key: Key,
-        events: &[Event],
-        goes: &dyn Fn(u64) -> bool,
+        sets: &MessageSets,
+        goes: Goes<'_>,
     ) -> Result<Vec<i64>> {
-        let mut dropped = Vec::new();
-        for sets in MessageSets::sent_by(events) {
-            if !sets.remove_sender(tail, key)? {
-                continue;
-            }
-            for receipt in without_sender(tail, &sets)? {
-                let fingerprint = fingerprint(&receipt.logged.event);
-                let row =
-                    Unmatched::of(&receipt.logged, fingerprint, receipt.is_repeat(fingerprint));
-                if goes(fingerprint) {
-                    forget(tail, &row)?;
-                    dropped.push(row.seq);
-                } else {
-                    unmatched.add(row);
-                }
-            }
-        }
-        Ok(dropped)
+        let was_sender = sets.remove_sender(tail, key)?;
+        if was_sender { release(tail, unmatched, sets, goes) } else { Ok(Vec::new()) }
+    }
+
+    /// The same for a job on another partition.
+    pub(super) fn remove_remote_sender(
+        tail: &mut Tail<'_>,
+        unmatched: &mut UnmatchedChanges,
+        sending: Sending,
+        goes: Goes<'_>,
+    ) -> Result<Vec<i64>> {
+        let sets = MessageSets::of_sending(sending);
+        let was_sender = sets.remove_remote_sender(tail, sending)?;
+        if was_sender { release(tail, unmatched, &sets, goes) } else { Ok(Vec::new()) }
     }
 
     pub(super) fn remove_unmatched(
@@ -106,6 +145,27 @@ impl Matcher {
         unmatched.remove(row.seq);
         forget(tail, row)
     }
+}
+
+/// Deals with the receipts of a message that has just lost a sender.
+fn release(
+    tail: &mut Tail<'_>,
+    unmatched: &mut UnmatchedChanges,
+    sets: &MessageSets,
+    goes: Goes<'_>,
+) -> Result<Vec<i64>> {
+    let mut dropped = Vec::new();
+    for receipt in without_sender(tail, sets)? {
+        let fingerprint = fingerprint(&receipt.logged.event);
+        let row = Unmatched::of(&receipt.logged, fingerprint, receipt.is_repeat(fingerprint));
+        if goes(fingerprint, receipt.logged.received_at) {
+            forget(tail, &row)?;
+            dropped.push(row.seq);
+        } else {
+            unmatched.add(row);
+        }
+    }
+    Ok(dropped)
 }
 
 fn forget(tail: &mut Tail<'_>, row: &Unmatched) -> Result<()> {

@@ -1,11 +1,13 @@
 //! One step of a projector: it folds the jobs that some events touch, and reads no others but those
 //! that they are linked to.
 
+mod messages;
+
 use std::collections::BTreeMap;
 use std::mem::take;
 
 use foldhash::{HashMap, HashSet};
-use lasthop_events::{Erasure, Event, EventType, Field, Text, Timestamp};
+use lasthop_events::{Erasure, Event, EventType, Field, Shard, Text, Timestamp};
 use lasthop_verdict::{Facts, Links, Stage, fold};
 
 use crate::aggregates::job::Job;
@@ -17,14 +19,15 @@ use crate::projection::checkpoint::Checkpoint;
 use crate::projection::flush::Unflushed;
 use crate::projection::job_rows::{RECENT_ROWS, Row, Sighting};
 use crate::projection::messages::{Message, Outbox};
-use crate::projection::receipts::Matcher;
+use crate::projection::receipts::{Goes, Matched, Matcher};
+use crate::projection::remote;
 use crate::projection::unmatched_rows::Unmatched;
 use crate::settings::Settings;
 use crate::state::entries;
 use crate::state::file::StateStore;
 use crate::state::job::{self, Chain, JobState, LinkStates};
 use crate::state::read_ahead::read_ahead;
-use crate::state::receipts::{ReceiptFinder, Receipts};
+use crate::state::receipts::{MessageSets, ReceiptFinder, Receipts};
 use crate::state::record::{Kind, Record};
 use crate::state::tail::Tail;
 
@@ -52,14 +55,21 @@ struct Folded {
     links: Links<Key>,
     /// When it counts as a run of its schedule.
     ran_at: Option<Timestamp>,
+    /// What other shards know this state of it by.
+    version: u32,
 }
 
 impl Folded {
-    fn of(key: Key, facts: &Facts<'_>, link_states: &LinkStates, settings: &Settings) -> Self {
+    fn of(
+        key: Key,
+        (facts, version): (&Facts<'_>, u32),
+        link_states: &LinkStates,
+        settings: &Settings,
+    ) -> Self {
         let links = Links::of(key, facts, Key::of_job);
         let ran_at = facts.started_at.or(facts.finished_at).filter(|_| !facts.dry_run);
         let job = Job::of(key, facts, links.handoff(link_states), &settings.metric_labels);
-        Self { job, links, ran_at }
+        Self { job, links, ran_at, version }
     }
 
     fn run(&self) -> Option<(&Text, Timestamp)> {
@@ -74,6 +84,7 @@ struct OpenJob {
     folded: Option<Folded>,
     row: Option<i64>,
     link_states: LinkStates,
+    has_remote_links: bool,
     /// The offset of its latest record, and the body of its next.
     latest: Option<u64>,
     body: Vec<u8>,
@@ -86,6 +97,7 @@ pub(super) struct Step<'a> {
     unflushed: &'a mut Unflushed,
     tombstones: &'a Tombstones,
     settings: &'a Settings,
+    shard: Option<&'a Shard>,
     outbox: Outbox,
     open: HashMap<Key, OpenJob>,
     matcher: Matcher,
@@ -106,6 +118,7 @@ impl<'a> Step<'a> {
         unflushed: &'a mut Unflushed,
         tombstones: &'a Tombstones,
         settings: &'a Settings,
+        shard: Option<&'a Shard>,
     ) -> Self {
         Self {
             tail: Tail::after(state, checkpoint.state),
@@ -113,6 +126,7 @@ impl<'a> Step<'a> {
             unflushed,
             tombstones,
             settings,
+            shard,
             outbox: Outbox::default(),
             open: HashMap::default(),
             matcher: Matcher::default(),
@@ -136,15 +150,15 @@ impl<'a> Step<'a> {
     pub(super) fn project(&mut self, events: &[PackedEvent<'_>]) -> Result<()> {
         self.unflushed.events += events.len();
         let (receipts, events) = events.split_at(events.partition_point(|it| it.job_id.is_empty()));
-        for receipt in receipts {
-            let senders =
-                self.matcher.receive(&mut self.tail, &mut self.unflushed.unmatched, *receipt)?;
-            self.dirty.extend(senders.into_iter().map(|job_id| (Key::of_job(&job_id), job_id)));
-        }
+        receipts.iter().try_for_each(|receipt| self.take_receipt(*receipt))?;
         let parents = events.iter().filter(|it| it.stamp.event_type == EventType::JobStarted);
         let parents = parents.flat_map(|it| it.fields()).filter(|it| it.field == Field::ParentId);
         let parents: HashSet<&[u8]> = parents.map(|parent| parent.value).collect();
-        let jobs: Vec<_> = events.chunk_by(|a, b| a.job_id == b.job_id).collect();
+        let mut jobs: Vec<_> = events.chunk_by(|a, b| a.job_id == b.job_id).collect();
+        if let Some(shard) = self.shard {
+            let others = jobs.extract_if(.., |own| !shard.owns(shard.home_of(own[0].job_id)));
+            others.for_each(|own| self.hand_over(own));
+        }
         self.tail.reserve(jobs.len());
         self.unflushed.changes.reserve(jobs.len());
         read_ahead(
@@ -163,15 +177,37 @@ impl<'a> Step<'a> {
         Ok(())
     }
 
+    fn take_receipt(&mut self, receipt: PackedEvent<'_>) -> Result<()> {
+        let unmatched = &mut self.unflushed.unmatched;
+        let matched = self.matcher.receive(&mut self.tail, unmatched, receipt, self.shard)?;
+        let Some(Matched { jobs, partitions }) = matched else {
+            self.delete_from_log(receipt.stamp.seq);
+            return Ok(());
+        };
+        self.dirty.extend(jobs.into_iter().map(|job_id| (Key::of_job(&job_id), job_id)));
+        if let Some(mut remote) = self.remote() {
+            partitions.into_iter().for_each(|to| remote.copy(&receipt.unpack(), to));
+        }
+        Ok(())
+    }
+
     /// Notes which jobs sent the messages that these earlier events name.
     pub(super) fn index_senders<'e>(
         &mut self,
-        events: impl Iterator<Item = PackedEvent<'e>>,
+        mut events: impl Iterator<Item = PackedEvent<'e>>,
     ) -> Result<()> {
-        for event in events {
-            let (sender, unmatched) =
-                ((Key::of_job(event.job_id), event.job_id), &mut self.unflushed.unmatched);
-            Matcher::add_sender(&mut self.tail, unmatched, sender, &[event.unpack()])?;
+        events
+            .try_for_each(|it| self.add_sender((Key::of_job(it.job_id), it.job_id), &[it.unpack()]))
+    }
+
+    fn add_sender(&mut self, (key, job_id): (Key, &str), events: &[Event]) -> Result<()> {
+        for (message, sets) in MessageSets::sent_by(events) {
+            let unmatched = &mut self.unflushed.unmatched;
+            if Matcher::add_sender(&mut self.tail, unmatched, (key, job_id), &sets)?
+                && let Some(mut remote) = self.remote()
+            {
+                remote.ask_for_receipts(job_id, message.message_id, sets.sending(key));
+            }
         }
         Ok(())
     }
@@ -193,16 +229,26 @@ impl<'a> Step<'a> {
         }
         if self.checkpoint.has_receipts {
             self.dirty.remove(&key);
-            let unmatched = &mut self.unflushed.unmatched;
-            Matcher::add_sender(&mut self.tail, unmatched, (key, job_id), &job.events[known..])?;
+            self.add_sender((key, job_id), &job.events[known..])?;
         }
         let (receipts, events) =
             (self.receipts_of(&job)?, job.events.iter().collect::<Vec<&Event>>());
         let old_receipts = receipts.before(self.checkpoint.offset.next_seq);
         let old_facts = job.row.map(|_| fold(&events[..known], &old_receipts));
-        let facts = fold(&events, &receipts.events());
-        let folded = |facts: &Facts<'_>| Folded::of(key, facts, &job.link_states, self.settings);
-        let (before, after) = (old_facts.as_ref().map(folded), folded(&facts));
+        let new_receipts = receipts.events();
+        let facts = fold(&events, &new_receipts);
+        let folded = |facts: &Facts<'_>, events: &[&Event], receipts: &[&Event]| {
+            let version = remote::version(events, receipts);
+            Folded::of(key, (facts, version), &job.link_states, self.settings)
+        };
+        let before = old_facts.as_ref().map(|old| folded(old, &events[..known], &old_receipts));
+        let after = folded(&facts, &events, &new_receipts);
+        let home = self.shard.map(|shard| shard.home_of(job_id));
+        if let Some(home) = home {
+            let listed = old_facts.as_ref().map_or(&[][..], |old| &old.depends_on);
+            let folds = (before.as_ref(), &after);
+            self.tell_others((key, home), folds, (listed, &facts), (&events, &job.remote));
+        }
 
         let last_seq = receipts.last_seq(job.last_seq);
         let recent_row = job.row.filter(|row| self.checkpoint.next_row - row <= RECENT_ROWS);
@@ -214,17 +260,22 @@ impl<'a> Step<'a> {
                 let number = self.checkpoint.next_row;
                 self.checkpoint.next_row += 1;
                 entries::write_row(number, &mut body);
-                let row = Row { number, last_seq, key, job_id, handoff: after.job.case.handoff };
+                let row =
+                    Row { number, last_seq, key, job_id, home, handoff: after.job.case.handoff };
                 self.unflushed.rows.remove(job.row.replace(number));
                 self.unflushed.add_row(row, &facts)?;
             }
         }
         let sent = self.outbox.len();
-        self.change(key, [before.as_ref(), Some(&after)], &job.link_states);
+        let elsewhere =
+            self.shard.map(|shard| remote::elsewhere(shard, &facts)).unwrap_or_default();
+        self.change(key, [before.as_ref(), Some(&after)], &job.link_states, &elsewhere);
         let (row, latest) = (job.row, job.latest);
         if is_parent || self.outbox.len() > sent {
             let (link_states, body) = (take(&mut job.link_states), body.clone());
-            self.open.insert(key, OpenJob { folded: Some(after), row, link_states, latest, body });
+            let (folded, has_remote_links) = (Some(after), !job.remote.is_empty());
+            self.open
+                .insert(key, OpenJob { folded, row, link_states, has_remote_links, latest, body });
         } else if !body.is_empty() {
             self.tail.append(&Record { kind: Kind::Delta, key, previous: latest, body: &body })?;
         }
@@ -236,10 +287,7 @@ impl<'a> Step<'a> {
     /// receipts.
     pub(super) fn erase(&mut self, erasure: &Erasure, unmatched: &[Unmatched]) -> Result<()> {
         unmatched.iter().try_for_each(|receipt| self.remove_unmatched(receipt))?;
-        let tombstones = self.tombstones;
-        // A job that has yet to be read may own any other receipt.
-        let goes = |fingerprint| tombstones.receipts.contains(&fingerprint);
-        erasure.jobs.iter().try_for_each(|job| self.remove_job(Key(job.key), &goes))
+        erasure.jobs.iter().try_for_each(|job| self.remove_job(Key(job.key), false))
     }
 
     pub(super) fn remove_unmatched(&mut self, receipt: &Unmatched) -> Result<()> {
@@ -248,31 +296,47 @@ impl<'a> Step<'a> {
         Ok(())
     }
 
-    /// Takes away all of a job's events, and each receipt that `goes` and that no other job has. The
-    /// link states that it holds stay until they are taken back.
-    pub(super) fn remove_job(&mut self, key: Key, goes: &dyn Fn(u64) -> bool) -> Result<()> {
+    /// Takes away all of a job's events, which has `expired` or else is erased. The link states that
+    /// it holds from this store's jobs stay until they are taken back.
+    pub(super) fn remove_job(&mut self, key: Key, expired: bool) -> Result<()> {
         let mut job = self.load(key, None)?;
         let Some(before) = self.folded(key, &job)? else {
             self.outbox.send_changes(
                 key,
                 [None, self.tombstones.links.get(&key)],
                 &job.link_states,
+                &[],
             );
             return self.deliver_messages_if_many();
         };
         let mut seqs = Vec::new();
         job::each_event(&self.tail, key, "", |logged| seqs.push(logged.seq))?;
         if self.checkpoint.has_receipts {
-            let unmatched = &mut self.unflushed.unmatched;
-            seqs.extend(Matcher::remove_sender(&mut self.tail, unmatched, key, &job.events, goes)?);
+            seqs.extend(self.remove_sender(key, &job.events, expired)?);
         }
         seqs.into_iter().for_each(|seq| self.delete_from_log(seq));
+        self.unflushed.removed_rows.extend(job.row);
         self.unflushed.rows.remove(job.row.take());
-        self.change(key, [Some(&before), None], &job.link_states);
+        self.change(key, [Some(&before), None], &job.link_states, &[]);
         self.unflushed.removed.push(before.job);
-        job.events.clear();
+        job.clear();
         self.rewrite(Kind::Reset, key, &mut job)?;
         self.deliver_messages_if_many()
+    }
+
+    /// Gives the `seq` of each receipt that goes with the job. Of an erased job's, those are only the
+    /// ones that the erasure names, since a job that has yet to be read may own any other.
+    fn remove_sender(&mut self, key: Key, events: &[Event], expired: bool) -> Result<Vec<i64>> {
+        let (erased, mut seqs) = (&self.tombstones.receipts, Vec::new());
+        let goes: Goes<'_> = &|fingerprint, _| expired || erased.contains(&fingerprint);
+        for (message, sets) in MessageSets::sent_by(events) {
+            let unmatched = &mut self.unflushed.unmatched;
+            seqs.extend(Matcher::remove_sender(&mut self.tail, unmatched, key, &sets, goes)?);
+            if let Some(mut remote) = self.remote() {
+                remote.give_up_receipts(message.message_id, sets.sending(key), expired);
+            }
+        }
+        Ok(seqs)
     }
 
     fn delete_from_log(&mut self, seq: i64) {
@@ -282,12 +346,19 @@ impl<'a> Step<'a> {
 
     /// Tells the linked jobs, the schedules and the aggregates that a job's events have changed. The
     /// pair is before that, and after.
-    fn change(&mut self, key: Key, folded: [Option<&Folded>; 2], link_states: &LinkStates) {
+    fn change(
+        &mut self,
+        key: Key,
+        folded: [Option<&Folded>; 2],
+        link_states: &LinkStates,
+        elsewhere: &[Key],
+    ) {
         let [before, after] = folded.map(|it| it.map(|it| &it.links));
         self.outbox.send_changes(
             key,
             [before, after.or(self.tombstones.links.get(&key))],
             link_states,
+            elsewhere,
         );
         let runs = folded.map(|folded| folded.and_then(Folded::run));
         match folded[1] {
@@ -325,15 +396,7 @@ impl<'a> Step<'a> {
             entries::write_link_state(message.from, message.state, &mut job.body);
             self.outbox.receive(message, links, &mut job.link_states);
         }
-        if let Some((Folded { job: counted, links, .. }, row)) = job.folded.as_mut().zip(job.row)
-            && let handoff = links.handoff(&job.link_states)
-            && handoff != counted.case.handoff
-        {
-            self.unflushed.rows.set_handoff(row, handoff);
-            let before = counted.clone();
-            counted.case.handoff = handoff;
-            Change::between(Some(&before), Some(counted), &mut self.unflushed.changes);
-        }
+        self.judge_handoff(job.folded.as_mut().zip(job.row), &job.link_states);
         // Only the step's own jobs stay open, since a few events can name very many others.
         match was_open {
             true => drop(self.open.insert(key, job)),
@@ -342,11 +405,24 @@ impl<'a> Step<'a> {
         Ok(())
     }
 
+    /// Brings a job that has a row up to date with the link states that it now holds.
+    fn judge_handoff(&mut self, job: Option<(&mut Folded, i64)>, link_states: &LinkStates) {
+        if let Some((Folded { job: counted, links, .. }, row)) = job
+            && let handoff = links.handoff(link_states)
+            && handoff != counted.case.handoff
+        {
+            self.unflushed.rows.set_handoff(row, handoff);
+            let before = counted.clone();
+            counted.case.handoff = handoff;
+            Change::between(Some(&before), Some(counted), &mut self.unflushed.changes);
+        }
+    }
+
     fn read_to_open(&mut self, key: Key) -> Result<OpenJob> {
         let mut job = self.load(key, None)?;
         let (folded, link_states) = (self.folded(key, &job)?, take(&mut job.link_states));
-        let open =
-            OpenJob { folded, row: job.row, link_states, latest: job.latest, body: Vec::new() };
+        let (row, latest, has_remote_links) = (job.row, job.latest, !job.remote.is_empty());
+        let open = OpenJob { folded, row, link_states, has_remote_links, latest, body: Vec::new() };
         self.job = job;
         Ok(open)
     }
@@ -354,9 +430,9 @@ impl<'a> Step<'a> {
     fn close(
         &mut self,
         key: Key,
-        OpenJob { row, link_states, latest, body, .. }: OpenJob,
+        OpenJob { row, link_states, has_remote_links, latest, body, .. }: OpenJob,
     ) -> Result<()> {
-        let record = match row.is_none() && link_states.is_empty() {
+        let record = match row.is_none() && link_states.is_empty() && !has_remote_links {
             true => Record { kind: Kind::Reset, key, previous: latest, body: &[] },
             false if body.is_empty() => return Ok(()),
             false => Record { kind: Kind::Delta, key, previous: latest, body: &body },
@@ -402,8 +478,9 @@ impl<'a> Step<'a> {
             true => receipts.before(self.checkpoint.offset.next_seq),
             false => receipts.events(),
         };
-        let facts = fold(&job.events.iter().collect::<Vec<_>>(), &receipts);
-        Ok(Some(Folded::of(key, &facts, &job.link_states, self.settings)))
+        let events: Vec<_> = job.events.iter().collect();
+        let (facts, version) = (fold(&events, &receipts), remote::version(&events, &receipts));
+        Ok(Some(Folded::of(key, (&facts, version), &job.link_states, self.settings)))
     }
 
     fn receipts_of(&mut self, job: &JobState) -> Result<Receipts> {

@@ -1,11 +1,13 @@
-//! The tables of receipts that have no job here, and of the matches that a shard has yet to report.
+//! The table of receipts that have no job.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use duckdb::Connection;
-use duckdb::arrow::array::{ArrayRef, BooleanArray, Int64Array, StringArray, UInt64Array};
-use lasthop_events::{Field, Text, Timestamp};
+use duckdb::arrow::array::{
+    ArrayRef, BooleanArray, Int32Array, Int64Array, StringArray, UInt64Array,
+};
+use lasthop_events::{Field, Shard, Text, Timestamp};
 use lasthop_verdict::Message;
 
 use crate::db::columns::{self, times};
@@ -87,8 +89,6 @@ impl Unmatched {
 pub(super) struct UnmatchedChanges {
     added: BTreeMap<i64, Unmatched>,
     removed: Vec<i64>,
-    /// The receipts that found their first job, with their fingerprints.
-    matched: Vec<(i64, u64)>,
 }
 
 impl UnmatchedChanges {
@@ -102,29 +102,22 @@ impl UnmatchedChanges {
         }
     }
 
-    pub(crate) fn note_match(&mut self, seq: i64, fingerprint: u64) {
-        self.matched.push((seq, fingerprint));
-    }
-
     pub(crate) fn apply(
         &self,
         db: &Connection,
         generation: Generation,
-        reports_matches: bool,
+        shard: Option<&Shard>,
     ) -> Result<()> {
         let table = generation.table("unmatched_rows");
         columns::change(db, &format!("DELETE FROM {table}"), "seq", &self.removed)?;
-        if !self.added.is_empty() {
-            columns::append(db, &table, self.added_columns())?;
+        if self.added.is_empty() {
+            Ok(())
+        } else {
+            columns::append(db, &table, self.added_columns(shard))
         }
-        let (seqs, fingerprints): (Vec<i64>, Vec<u64>) =
-            self.matched.iter().copied().filter(|_| reports_matches).unzip();
-        let rows: Vec<ArrayRef> =
-            vec![Arc::new(Int64Array::from(seqs)), Arc::new(UInt64Array::from(fingerprints))];
-        columns::append(db, &generation.table("matches_to_tell"), rows)
     }
 
-    fn added_columns(&self) -> Vec<ArrayRef> {
+    fn added_columns(&self, shard: Option<&Shard>) -> Vec<ArrayRef> {
         let all = || self.added.values();
         let mut rows: Vec<ArrayRef> = vec![
             Arc::new(Int64Array::from_iter_values(all().map(|row| row.seq))),
@@ -134,6 +127,8 @@ impl UnmatchedChanges {
         rows.extend((0..2).map(|at| times(all().map(|row| row.times[at]))));
         let texts = |at: usize| all().map(|row| row.texts[at].as_deref()).collect::<StringArray>();
         rows.extend((0..5).map(|at| Arc::new(texts(at)) as ArrayRef));
+        let homes = all().map(|row| Some(shard?.home_of(row.message().message_id)));
+        rows.push(Arc::new(homes.collect::<Int32Array>()));
         rows
     }
 }

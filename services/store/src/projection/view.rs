@@ -65,6 +65,8 @@ pub(crate) struct View {
     pub(crate) flushed: LogOffset,
     /// False while the rows are those of other rules.
     pub(crate) has_rows: bool,
+    /// Whether the rows are of a store that matches receipts, as one does from its first.
+    pub(crate) has_receipts: bool,
     /// Set while no projector follows the log, until a rebuild ends.
     pub(crate) is_halted: bool,
     pub(crate) rebuild: Option<Rebuild>,

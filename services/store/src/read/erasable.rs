@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use duckdb::Connection;
 use lasthop_events::{ErasedJob, Erasure, Field, comparable_thread, is_mail_address};
 use lasthop_verdict::Links;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Doing, Error, Result};
@@ -15,48 +16,96 @@ use crate::state::stored::StoredJob;
 
 const ERASABLE: &str = include_str!("../../../../queries/internal/erasable.sql");
 
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Selection {
     Jobs(Vec<String>),
     Label { key: String, value: String },
     Thread(String),
 }
 
-pub(super) fn erasure_of(
+/// What one store has of a selection.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Erasable {
+    /// The ids that were named, and that it has never heard of.
+    unknown: BTreeSet<String>,
+    jobs: Vec<ErasedJob>,
+    /// The fingerprints of the selected receipts that have no job.
+    unmatched: BTreeSet<u64>,
+    /// Those of the jobs' receipts, and the ids of their messages.
+    receipts: BTreeSet<u64>,
+    message_ids: BTreeSet<String>,
+}
+
+impl Erasable {
+    /// What several shards have between them. A misspelt id must not pass for an erased one.
+    pub fn merge(parts: Vec<Self>) -> Result<Self> {
+        let merge = |mut all: Self, part: Self| {
+            all.unknown.retain(|id| part.unknown.contains(id));
+            all.jobs.extend(part.jobs);
+            all.unmatched.extend(part.unmatched);
+            all.receipts.extend(part.receipts);
+            all.message_ids.extend(part.message_ids);
+            all
+        };
+        let mut all = parts.into_iter().reduce(merge).unwrap_or_default();
+        if let Some(id) = all.unknown.first() {
+            let problem = format!("there is no job {id:?}, so nothing was erased: ids are exact");
+            return Err(Error::Invalid(problem));
+        }
+        // A shard that has only a reject of a job knows nothing of its handoffs.
+        all.jobs.sort_by_key(|job| (job.key, job.sound_at.is_none()));
+        all.jobs.dedup_by_key(|job| job.key);
+        Ok(all)
+    }
+
+    /// The jobs, with their receipts but for those that are `shared` with another job.
+    pub fn into_erasure(mut self, shared: &BTreeSet<u64>) -> Erasure {
+        self.unmatched.extend(self.receipts.difference(shared));
+        Erasure { jobs: self.jobs, receipts: self.unmatched.into_iter().collect() }
+    }
+}
+
+pub(super) fn find(
     db: &Connection,
     log: &Log,
     published: &Published,
     selection: &Selection,
-) -> Result<Erasure> {
-    let (jobs, mut receipts) = match selection {
-        Selection::Jobs(ids) => (known(db, log, ids)?, BTreeSet::new()),
+) -> Result<Erasable> {
+    let mut unknown = BTreeSet::new();
+    let (jobs, unmatched) = match selection {
+        Selection::Jobs(ids) => {
+            let mut ids: BTreeSet<_> = ids.iter().map(|id| id.trim().to_owned()).collect();
+            let erased = log.erased.lock();
+            ids.retain(|id| !erased.has_job(id));
+            drop(erased);
+            let all = "FROM (SELECT job_id FROM job_facts UNION ALL SELECT job_id FROM rejected_jobs) \
+                       WHERE job_id";
+            let known = matching(db, all, ids.clone())?;
+            unknown = &ids - &known;
+            (known, BTreeSet::new())
+        }
         Selection::Thread(thread) => {
             let name = if is_mail_address(thread) { "address" } else { "thread" };
             search(db, &[(name, &comparable_thread(thread).into_owned())])?
         }
         Selection::Label { key, value } => search(db, &[("key", key), ("value", value)])?,
     };
-    let (own, messages) = receipts_of(published, jobs.iter())?;
-    let senders = "SELECT DISTINCT job_id FROM events WHERE job_id IS NOT NULL AND message_id";
-    let senders = matching(db, senders, messages)?;
-    receipts.extend(own.difference(&receipts_of(published, senders.difference(&jobs))?.0));
+    let (receipts, message_ids) = receipts_of(published, jobs.iter())?;
     let jobs = jobs.iter().map(|job_id| erased_job(published, job_id)).collect::<Result<_>>()?;
-    Ok(Erasure { jobs, receipts: receipts.into_iter().collect() })
+    Ok(Erasable { unknown, jobs, unmatched, receipts, message_ids })
 }
 
-/// Less those that are erased already. A misspelt id must not pass for an erased one.
-fn known(db: &Connection, log: &Log, job_ids: &[String]) -> Result<BTreeSet<String>> {
-    let mut ids: BTreeSet<_> = job_ids.iter().map(|id| id.trim().to_owned()).collect();
-    let erased = log.erased.lock();
-    ids.retain(|id| !erased.has_job(id));
-    drop(erased);
-    let all = "FROM (SELECT job_id FROM job_facts UNION ALL SELECT job_id FROM rejected_jobs) \
-               WHERE job_id";
-    match ids.difference(&matching(db, all, ids.clone())?).next() {
-        Some(id) => Err(Error::Invalid(format!(
-            "there is no job {id:?}, so nothing was erased: ids are exact"
-        ))),
-        None => Ok(ids.clone()),
-    }
+/// The fingerprints of the receipts that this store's other jobs have for the same messages.
+pub(super) fn shared(
+    db: &Connection,
+    published: &Published,
+    erasable: &Erasable,
+) -> Result<BTreeSet<u64>> {
+    let senders = "SELECT DISTINCT job_id FROM events WHERE job_id IS NOT NULL AND message_id";
+    let senders = matching(db, senders, erasable.message_ids.clone())?;
+    let erased: BTreeSet<_> = erasable.jobs.iter().map(|job| Key(job.key)).collect();
+    let others = senders.iter().filter(|job_id| !erased.contains(&Key::of_job(job_id)));
+    Ok(receipts_of(published, others)?.0)
 }
 
 /// What other jobs need of it goes with the erasure, since a replica may read that before the
@@ -64,7 +113,7 @@ fn known(db: &Connection, log: &Log, job_ids: &[String]) -> Result<BTreeSet<Stri
 fn erased_job(published: &Published, job_id: &str) -> Result<ErasedJob> {
     let key = Key::of_job(job_id);
     let kept =
-        stored(published, key)?.map(|it| Links::of(key, &it.facts(), Key::of_job).after_erasure());
+        stored(published, key)?.map(|it| Links::of(key, &it.facts(), Key::of_job).soundness());
     let (sound_at, parent) = kept.unzip();
     Ok(ErasedJob { key: key.0, sound_at, parent: parent.flatten().map(|parent| parent.0) })
 }

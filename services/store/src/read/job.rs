@@ -59,7 +59,6 @@ pub(crate) struct LookUp {
     state: StateView,
     settings: Arc<Settings>,
     completeness: Completeness,
-    is_shard: bool,
     /// When it is judged.
     pub(crate) now: Timestamp,
 }
@@ -85,9 +84,9 @@ impl LookUp {
         let Some(job) = job.map_err(|error| published.mend(error))? else { return Ok(None) };
         // A replay closes a gap and retention opens one, so either side of the reading may be the one
         // that goes with it.
-        let completeness = before.completeness.with(log.state().completeness);
-        let (is_shard, now, settings) = (before.is_shard(), view.now(), view.settings);
-        Ok(Some(Self { job, rejects, state, settings, completeness, is_shard, now }))
+        let completeness = before.completeness().with(log.state().completeness());
+        let (now, settings) = (view.now(), view.settings);
+        Ok(Some(Self { job, rejects, state, settings, completeness, now }))
     }
 
     /// Judges the job, and reads its events.
@@ -122,7 +121,7 @@ impl LookUp {
     pub(crate) fn row(&self, job_id: &str, facts: &Facts<'_>) -> (JobRow, Vec<AlertKind>) {
         let links = Links::of(Key::of_job(job_id), facts, Key::of_job);
         let case = Case::of(facts, links.handoff(self.job.link_states()));
-        let verdict = case.judge(&self.settings.deadlines, self.is_shard, self.now);
+        let verdict = case.judge(&self.settings.deadlines, self.now);
         let in_window = case.dated_at >= self.now - self.settings.window;
         let next_action = advise(facts, &self.context()).next_action;
         let row = JobRow::new(job_id, facts, &verdict, next_action, in_window);
@@ -135,9 +134,9 @@ impl LookUp {
 
 /// The latest rejects that name the job.
 fn rejects(db: &Connection, job_id: &str, limits: Limits) -> Result<Vec<Reject>> {
-    let naming = "SELECT id, received_at, source, cause, error FROM rejected
-                  WHERE id IN (SELECT unnest(max(reject_id, 20)) FROM rejected_jobs WHERE job_id = ?)
-                  ORDER BY id DESC";
+    let naming = "SELECT id, received_at, source, cause, error FROM listed_rejects
+                  WHERE own_id IN (SELECT unnest(max(reject_id, 20)) FROM rejected_jobs WHERE job_id = ?)
+                  ORDER BY own_id DESC";
     let rows = fetch(db, naming, [job_id], limits)?;
     rows.objects().map(|row| Reject::deserialize(row).doing("read the rejects")).collect()
 }

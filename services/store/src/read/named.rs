@@ -51,6 +51,7 @@ impl NamedQuery {
         "find",
         "finding_counts",
         "findings",
+        "job_versions",
         "labels",
         "latency",
         "orphan_join",
@@ -62,7 +63,6 @@ impl NamedQuery {
         "routes",
         "schedules",
         "summary",
-        "unjudged_handoffs",
         "unmatched_receipts",
         "waiting"
     ];
@@ -92,7 +92,22 @@ impl NamedQuery {
     ) -> Result<Rows> {
         self.begin(db, arguments)?;
         let rows = page.limit.map_or(limits.rows, |limit| limits.rows.min(limit as usize));
-        let mut found = self.fetch_page(db, page.offset, Limits { rows, ..limits })?;
+        self.with_unseen(db, self.fetch_page(db, page.offset, Limits { rows, ..limits })?)
+    }
+
+    /// Runs `last`, a SELECT on the query's CTEs, in place of its own last one.
+    pub(super) fn rows_ending_in(
+        self,
+        last: &str,
+        db: &Connection,
+        arguments: &[(String, String)],
+        limits: Limits,
+    ) -> Result<Rows> {
+        self.begin(db, arguments)?;
+        self.with_unseen(db, fetch(db, &total::ending_in(db, self.sql, last)?, [], limits)?)
+    }
+
+    fn with_unseen(self, db: &Connection, mut found: Rows) -> Result<Rows> {
         // The summary has its one row even when no job matches.
         if found.is_empty() || self.name == "summary" {
             found.unseen = unseen(db).doing("check the parameters")?;
@@ -198,7 +213,7 @@ fn set_variable(db: &Connection, name: &str, value: impl ToSql) -> Result<()> {
 }
 
 /// Which of a query's rows to return.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Page {
     pub offset: u32,
     /// `None` for all that the limits allow.

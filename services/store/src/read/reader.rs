@@ -1,26 +1,29 @@
 //! Read access to a store, from any thread, while it is being written.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use duckdb::arrow::array::RecordBatch;
 use duckdb::arrow::datatypes::SchemaRef;
-use lasthop_events::{Draft, Erasure, Event, Timestamp};
-use lasthop_verdict::{AlertKind, Finding, Reconciliation, Step};
+use lasthop_events::{Draft, Erasure, Event, Partitions, Timestamp};
+use lasthop_verdict::{AlertKind, Finding, Reconciliation, Schedule, Step};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::aggregates::losses::Proven;
 use crate::aggregates::totals::Counts;
 use crate::db::database::{DATABASE_FILE, Database, WAL_FILE};
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Result};
 use crate::log::append::Log;
 use crate::log::state::{LogOffset, LogState};
 use crate::projection::checkpoint::Generation;
 use crate::projection::view::{Published, Rebuild, View};
 use crate::read::alerts::{self, AlertingJob};
 use crate::read::claim::{self, Claimable};
-use crate::read::erasable::{self, Selection};
+use crate::read::erasable::{self, Erasable, Selection};
 use crate::read::job::{FoundJob, LookUp};
 use crate::read::named::{NamedQuery, Page};
+use crate::read::parts::Question;
 use crate::read::query::{IsCancelled, Limits, Runner};
 use crate::read::result::Rows;
 use crate::read::snapshot::{self, SnapshotFormat, StagedSnapshot};
@@ -48,6 +51,8 @@ pub struct Status {
     /// What is wrong with the log, if a part of it cannot be read.
     pub damage: Option<String>,
     pub schedules: Schedules,
+    /// Whether it matches receipts, and as a shard has asked for those of its jobs.
+    pub has_receipts: bool,
     /// Of the log, since the store was opened.
     pub commits: u64,
     pub commit_time: Duration,
@@ -76,7 +81,8 @@ impl Reader {
 
     /// Never waits for a commit.
     pub fn status(&self) -> Status {
-        let View { flushed, rebuild, is_halted, schedules, .. } = self.published.view();
+        let View { flushed, rebuild, is_halted, schedules, has_receipts, .. } =
+            self.published.view();
         let (commits, commit_time) = self.log.commits();
         Status {
             log: self.log.state(),
@@ -86,9 +92,28 @@ impl Reader {
             is_halted,
             damage: self.log.damage.get().cloned(),
             schedules,
+            has_receipts,
             commits,
             commit_time,
         }
+    }
+
+    /// The same for two stores that judge jobs and schedules alike.
+    pub fn settings_hash(&self) -> u64 {
+        let settings = Arc::clone(&self.published.view.borrow().settings);
+        let schedule = |(name, it): (&String, &Schedule)| {
+            (
+                name.clone(),
+                it.rhythm.to_string(),
+                it.rhythm.timezone().map(|zone| zone.to_string()),
+                it.start_within,
+            )
+        };
+        let schedules: Vec<_> = settings.schedules.iter().map(schedule).collect();
+        xxh3_64(
+            &postcard::to_stdvec(&(&settings.deadlines, settings.window, schedules))
+                .unwrap_or_default(),
+        )
     }
 
     /// Waits until such reads see the log up to `offset`. False if that has to wait for a rebuild.
@@ -196,6 +221,30 @@ impl Reader {
         self.runner().within(limits, is_cancelled, |db| query.total(db, arguments, limits))
     }
 
+    /// This store's part of the answer to a question, for the jobs on some of its partitions.
+    pub fn part(
+        &self,
+        question: &Question,
+        partitions: &Partitions,
+        limits: Limits,
+        is_cancelled: IsCancelled<'_>,
+    ) -> Result<Rows> {
+        let log = self.log.state();
+        let (Some(shard), Some(following)) = (log.shard(), &log.following) else {
+            return Err(Error::Unavailable("this node has yet to read from Kafka".to_owned()));
+        };
+        if !partitions.0.is_subset(&shard.partitions.0) {
+            return Err(Error::Unavailable(format!(
+                "it has only {}: check each node's --advertise",
+                shard.partitions.in_words()
+            )));
+        }
+        // A topic of receipts may have more partitions than there are homes.
+        let all = following.topics.values().flat_map(|topic| topic.next_offsets.keys().copied());
+        let read = all.filter(|it| partitions.contains(shard.reader_of(*it))).collect();
+        self.runner().within(limits, is_cancelled, |db| question.part(db, &read, limits))
+    }
+
     /// Runs one read-only statement. A result past the limits is an error, never cut short.
     pub fn sql(&self, statement: &str, limits: Limits) -> Result<Rows> {
         self.sql_until(statement, limits, &|| false)
@@ -237,8 +286,20 @@ impl Reader {
 
     /// The selected jobs, with their receipts but for those that another job has too.
     pub fn erasure_of(&self, selection: &Selection) -> Result<Erasure> {
-        let find = |db: &_| erasable::erasure_of(db, &self.log, &self.published, selection);
+        let erasable = Erasable::merge(vec![self.erasable(selection)?])?;
+        let shared = self.shared_receipts(&erasable)?;
+        Ok(erasable.into_erasure(&shared))
+    }
+
+    /// The first step of that, which each shard takes for itself.
+    pub fn erasable(&self, selection: &Selection) -> Result<Erasable> {
+        let find = |db: &_| erasable::find(db, &self.log, &self.published, selection);
         self.runner().watched(Limits::NONE, find)
+    }
+
+    /// The second: the receipts that have to stay, since a job here that is not selected has them too.
+    pub fn shared_receipts(&self, erasable: &Erasable) -> Result<BTreeSet<u64>> {
+        self.runner().watched(Limits::NONE, |db| erasable::shared(db, &self.published, erasable))
     }
 
     /// Whether the store has had this erasure, and has carried it out.

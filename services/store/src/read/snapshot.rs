@@ -17,12 +17,13 @@ use crate::error::{Doing, Error, Result};
 use crate::read::query::{Limits, Runner};
 
 /// What a Parquet snapshot has a file of: all that the named queries read, and the operators' acts.
-const RELATIONS: [&str; 12] = [
+const RELATIONS: [&str; 13] = [
     "jobs",
     "deliveries",
     "events",
     "rejected",
     "rejected_jobs",
+    "listed_rejects",
     "verdicts",
     "moment",
     "stale_jobs",

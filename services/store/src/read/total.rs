@@ -34,11 +34,15 @@ impl Select {
 
 /// A statement whose one value, `total`, is how many rows the query has on all its pages.
 pub(super) fn statement(db: &Connection, sql: &str, pages_itself: bool) -> Result<String> {
-    let mut select = Select::parse(db, sql)?;
-    if !pages_itself {
-        select.modifiers.retain(|modifier| modifier["type"] != "ORDER_MODIFIER");
-        return Ok(format!("SELECT count(*) AS total FROM ({})", select.to_sql(db)?));
+    if pages_itself {
+        return ending_in(db, sql, "SELECT count(*) AS total FROM matches");
     }
-    let count = Select::parse(db, "SELECT count(*) AS total FROM matches")?;
-    Select { cte_map: select.cte_map, ..count }.to_sql(db)
+    let mut select = Select::parse(db, sql)?;
+    select.modifiers.retain(|modifier| modifier["type"] != "ORDER_MODIFIER");
+    Ok(format!("SELECT count(*) AS total FROM ({})", select.to_sql(db)?))
+}
+
+/// A statement that has the query's CTEs, and then `last` in place of its own SELECT.
+pub(super) fn ending_in(db: &Connection, sql: &str, last: &str) -> Result<String> {
+    Select { cte_map: Select::parse(db, sql)?.cte_map, ..Select::parse(db, last)? }.to_sql(db)
 }

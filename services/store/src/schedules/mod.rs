@@ -9,6 +9,7 @@ pub(crate) mod rows;
 pub(crate) mod runs;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,10 +28,10 @@ const RENEW_AFTER: Duration = Duration::from_secs(86_400);
 pub struct Schedules(pub Arc<BTreeMap<String, Arc<Timetable>>>);
 
 /// What a flush does to the runs of each name that has a schedule.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Runs(BTreeMap<Text, RunChanges>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct RunChanges {
     /// How many more jobs have each time. A job loses its time when its start comes after its
     /// finish, or when it turns out to be a dry run.
@@ -55,6 +56,25 @@ impl Runs {
         if let Some((changes, at)) = self.changes_of(settings, run) {
             changes.dropped.push(at);
         }
+    }
+
+    /// These changes, and those that other shards' messages with these ids make.
+    pub(crate) fn with_remote(
+        &self,
+        db: &Connection,
+        settings: &Settings,
+        ids: Range<i64>,
+    ) -> Result<Self> {
+        let mut all = self.clone();
+        if !ids.is_empty() && !settings.schedules.is_empty() {
+            for change in runs::remote_changes(db, ids)? {
+                all.note(
+                    settings,
+                    change.each_ref().map(|run| run.as_ref().map(|(name, at)| (name, *at))),
+                );
+            }
+        }
+        Ok(all)
     }
 
     pub(crate) fn keep_dropped(&self, db: &Connection) -> Result<()> {

@@ -1,9 +1,10 @@
-//! The times of scheduled runs: those in the jobs' rows, `dropped_runs` and `future_runs`.
+//! The times of scheduled runs: those in the jobs' rows, `remote_runs`, `dropped_runs` and `future_runs`.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use duckdb::{Connection, params};
-use lasthop_events::Timestamp;
+use lasthop_events::{Text, Timestamp};
 use lasthop_verdict::Timetable;
 use serde_json::Value;
 
@@ -14,7 +15,8 @@ use crate::error::{Doing, Result};
 pub(super) const RUNS: &str = "
     SELECT job_name, epoch_us(coalesce(started_at, finished_at)) AS ran_us
     FROM job_rows WHERE NOT dry_run AND coalesce(started_at, finished_at) IS NOT NULL
-    UNION ALL FROM dropped_runs";
+    UNION ALL FROM dropped_runs
+    UNION ALL SELECT job_name, ran_us FROM latest_remote_runs WHERE ran_us IS NOT NULL";
 const NAMES: &str = "(SELECT unnest($1::JSON::VARCHAR[]))";
 
 /// Each name's runs from `since` on, and its latest before that. It reads every job's row, unless
@@ -42,6 +44,70 @@ pub(crate) fn load(
         Ok::<_, duckdb::Error>(all)
     };
     read().doing("find the scheduled runs")
+}
+
+/// The ids of the jobs in a table of rows that [`load`] takes these names' runs from.
+pub(crate) fn job_ids(
+    db: &Connection,
+    table: &str,
+    names: &[&str],
+    since: Timestamp,
+) -> Result<Vec<String>> {
+    let query = format!(
+        "WITH runs AS NOT MATERIALIZED (
+             SELECT coalesce(job_text, job_uuid::VARCHAR) AS job_id, job_name,
+                 epoch_us(coalesce(started_at, finished_at)) AS ran_us
+             FROM {table} WHERE NOT dry_run AND job_name IN {NAMES}
+         )
+         SELECT job_id FROM runs WHERE ran_us >= $2
+         UNION ALL SELECT arg_max(job_id, ran_us) FROM runs WHERE ran_us < $2 GROUP BY job_name"
+    );
+    let values = params![Value::from(names).to_string(), since.0];
+    let found =
+        db.prepare(&query).and_then(|mut it| it.query_map(values, |row| row.get(0))?.collect());
+    found.doing("find the scheduled runs")
+}
+
+/// A job's name and the time of its run, before some messages and after them.
+type RemoteChange = [Option<(Text, Timestamp)>; 2];
+
+/// What the messages with these ids do to the runs of other shards' jobs.
+pub(super) fn remote_changes(db: &Connection, ids: Range<i64>) -> Result<Vec<RemoteChange>> {
+    let query = "SELECT first(job_name ORDER BY version DESC, id DESC) FILTER (id < $1),
+                        first(ran_us ORDER BY version DESC, id DESC) FILTER (id < $1),
+                        first(job_name ORDER BY version DESC, id DESC),
+                        first(ran_us ORDER BY version DESC, id DESC)
+                 FROM remote_runs
+                 WHERE id < $2 AND job_key IN (SELECT job_key FROM remote_runs WHERE id >= $1 AND id < $2)
+                 GROUP BY job_key";
+    let change = |row: &duckdb::Row<'_>| {
+        let run = |at: usize| {
+            let (name, ran_us): (Option<String>, Option<i64>) = (row.get(at)?, row.get(at + 1)?);
+            Ok::<_, duckdb::Error>(name.map(Text::from).zip(ran_us.map(Timestamp)))
+        };
+        Ok([run(0)?, run(2)?])
+    };
+    let found =
+        db.prepare(query).and_then(|mut it| it.query_map([ids.start, ids.end], change)?.collect());
+    found.doing("read other shards' runs")
+}
+
+/// Keeps only the times of other shards' runs that are older than retention's cut-off, as of our own.
+pub(crate) fn drop_remote(db: &Connection, cutoff: Timestamp) -> Result<()> {
+    let expired = format!(
+        "job_key IN (
+             SELECT job_key FROM remote_runs GROUP BY job_key
+             HAVING greatest(epoch_us(max(received_at)), max(ran_us)) < {}
+                 AND max(id) < (SELECT next_message FROM checkpoint)
+         )",
+        cutoff.0
+    );
+    let change = format!(
+        "INSERT INTO dropped_runs SELECT job_name, ran_us FROM latest_remote_runs
+         WHERE ran_us IS NOT NULL AND {expired};
+         DELETE FROM remote_runs WHERE {expired}"
+    );
+    db.execute_batch(&change).doing("drop other shards' runs")
 }
 
 pub(crate) fn add_dropped(db: &Connection, name: &str, runs: &[Timestamp]) -> Result<()> {

@@ -34,6 +34,16 @@ pub(crate) enum Entry {
     Row(i64),
     /// `None` takes the sender's last link state back.
     LinkState(Key, Option<LinkState>),
+    RemoteLink(Key, RemoteLink),
+}
+
+/// What a job knows of a linked job on another partition, besides its link state.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RemoteLink {
+    /// Of the link state that is held.
+    pub(crate) version: u32,
+    /// That job's partition, if it has asked to hear of this one.
+    pub(crate) watches_from: Option<i32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,6 +52,7 @@ enum Head {
     Event(u8, [i64; 3]),
     Row(i64),
     LinkState(Key, Option<LinkState>),
+    RemoteLink(Key, RemoteLink),
 }
 
 fn write(head: &Head, out: &mut Vec<u8>) {
@@ -55,6 +66,10 @@ pub(crate) fn write_row(number: i64, out: &mut Vec<u8>) {
 
 pub(crate) fn write_link_state(from: Key, state: Option<LinkState>, out: &mut Vec<u8>) {
     write(&Head::LinkState(from, state), out);
+}
+
+pub(crate) fn write_remote_link(other: Key, link: RemoteLink, out: &mut Vec<u8>) {
+    write(&Head::RemoteLink(other, link), out);
 }
 
 /// What the events so far have left for the next one to refer to. Writing and reading both add to it.
@@ -127,6 +142,7 @@ impl Dictionary {
             Head::Event(number, steps) => (*EventType::ALL.get(usize::from(number))?, steps),
             Head::Row(number) => return Some(Entry::Row(number)),
             Head::LinkState(from, state) => return Some(Entry::LinkState(from, state)),
+            Head::RemoteLink(other, link) => return Some(Entry::RemoteLink(other, link)),
         };
         self.last = [0, 1, 2].map(|at| self.last[at] + steps[at]);
         let [seq, occurred_at, received_at] = self.last;

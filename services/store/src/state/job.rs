@@ -8,6 +8,7 @@ use lasthop_verdict::{LinkState, drop_old_heartbeats};
 use crate::error::Result;
 use crate::key::Key;
 use crate::log::packed::Stamp;
+pub(crate) use crate::state::entries::RemoteLink;
 use crate::state::entries::{self, Dictionary, Entry, Logged};
 use crate::state::reading::Records;
 use crate::state::record::Kind;
@@ -20,6 +21,7 @@ const CHEAP_BYTES: usize = if cfg!(test) { 1 << 10 } else { 16 << 10 };
 
 /// The latest from each linked job.
 pub(crate) type LinkStates = BTreeMap<Key, LinkState>;
+pub(crate) type RemoteLinks = BTreeMap<Key, RemoteLink>;
 
 /// It can be read into again and again, which saves allocating for each job.
 #[derive(Default)]
@@ -27,6 +29,7 @@ pub(crate) struct JobState {
     /// Less the old heartbeats. They have no `job_id`, which no rule reads.
     pub(crate) events: Vec<Event>,
     pub(crate) link_states: LinkStates,
+    pub(crate) remote: RemoteLinks,
     /// The number of its row. `None` if it has no events, and so no row.
     pub(crate) row: Option<i64>,
     /// Of its own events.
@@ -44,6 +47,7 @@ impl JobState {
     pub(crate) fn load(&mut self, records: &Chain) -> Result<()> {
         self.events.clear();
         self.link_states.clear();
+        self.remote.clear();
         self.dictionary.clear();
         (self.row, self.last_seq) = (None, 0);
         self.latest = records.latest;
@@ -57,6 +61,7 @@ impl JobState {
                 Entry::Row(number) => self.row = Some(number),
                 Entry::LinkState(from, Some(state)) => drop(self.link_states.insert(from, state)),
                 Entry::LinkState(from, None) => drop(self.link_states.remove(&from)),
+                Entry::RemoteLink(other, link) => drop(self.remote.insert(other, link)),
             })?;
         }
         drop_old_heartbeats(&mut self.events);
@@ -66,8 +71,15 @@ impl JobState {
     /// Whether one snapshot would be far quicker to read, as after many heartbeats.
     pub(crate) fn wants_snapshot(&self) -> bool {
         let events = || self.events.iter().map(Event::footprint).sum::<usize>();
-        self.cost > CHEAP_BYTES
-            && self.cost > CHEAP_BYTES + 2 * (events() + LINK_STATE_BYTES * self.link_states.len())
+        let links = LINK_STATE_BYTES * (self.link_states.len() + self.remote.len());
+        self.cost > CHEAP_BYTES && self.cost > CHEAP_BYTES + 2 * (events() + links)
+    }
+
+    /// Drops its events, and what it holds of other shards' jobs, since those never take it back.
+    pub(crate) fn clear(&mut self) {
+        self.events.clear();
+        let remote = std::mem::take(&mut self.remote);
+        self.link_states.retain(|from, _| remote.get(from).is_none_or(|link| link.version == 0));
     }
 
     /// Writes a body that reads back as this, with no record before it.
@@ -80,6 +92,9 @@ impl JobState {
         }
         for (from, state) in &self.link_states {
             entries::write_link_state(*from, Some(*state), out);
+        }
+        for (other, link) in &self.remote {
+            entries::write_remote_link(*other, *link, out);
         }
     }
 }

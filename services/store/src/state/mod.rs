@@ -19,4 +19,4 @@ pub(crate) mod tail;
 
 /// Raise it when the same bytes would be read differently, or the rows' stored columns change. Stores
 /// then rebuild their projection.
-pub(crate) const STATE_VERSION: u32 = 2;
+pub(crate) const STATE_VERSION: u32 = 3;

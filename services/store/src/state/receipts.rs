@@ -5,6 +5,7 @@
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use lasthop_events::messages::Sending;
 use lasthop_events::{Event, Text};
 use lasthop_verdict::Message;
 use xxhash_rust::xxh3::xxh3_64;
@@ -21,10 +22,20 @@ use crate::state::tail::Tail;
 /// A list of receipts is kept for the next job only if it is at least this long.
 const WORTH_KEEPING: usize = if cfg!(test) { 2 } else { 8 };
 
+/// No text begins with this byte.
+const REMOTE: u8 = 0xFF;
+
+/// A job that sent a message.
+pub(crate) enum Sender {
+    Here(Text),
+    /// It is on this partition, and gets copies of the receipts.
+    Remote(i32),
+}
+
 /// A message's two sets, and the thread in which one event places it.
 #[derive(Clone, Copy)]
 pub(crate) struct MessageSets {
-    /// Each item is a job's id.
+    /// Each item is a job's id, or else [`REMOTE`] and the partition of a job that is elsewhere.
     senders: Set,
     receipts: Set,
     pub(crate) thread: Thread,
@@ -37,6 +48,18 @@ pub(crate) struct Receipt {
 }
 
 impl Receipt {
+    fn read_all(items: Vec<(Name, Vec<u8>)>) -> Result<Vec<Self>> {
+        let mut receipts = Vec::new();
+        for (name, entry) in items {
+            Dictionary::default().read("", &entry, |entry| {
+                if let Entry::Event(logged) = entry {
+                    receipts.push(Self { logged, name });
+                }
+            })?;
+        }
+        Ok(receipts)
+    }
+
     pub(crate) fn thread(&self) -> Thread {
         self.name.thread
     }
@@ -53,12 +76,23 @@ impl MessageSets {
         Self { senders, receipts, thread: Thread::of(message.thread) }
     }
 
-    /// Those of the messages that a job's events say it sent, each once.
-    pub(crate) fn sent_by(events: &[Event]) -> impl Iterator<Item = Self> {
+    /// The messages that a job's events say it sent, each once, with their sets.
+    pub(crate) fn sent_by(events: &[Event]) -> impl Iterator<Item = (Message<'_>, Self)> {
         let mut messages: Vec<_> = events.iter().filter_map(Message::sent_by).collect();
         messages.sort_unstable();
         messages.dedup();
-        messages.into_iter().map(Self::of)
+        messages.into_iter().map(|message| (message, Self::of(message)))
+    }
+
+    /// How another shard is told that this job sent the message.
+    pub(crate) fn sending(&self, job: Key) -> Sending {
+        let message = [self.senders, self.receipts].map(|Set(key)| key.0);
+        Sending { job: job.short(), message, thread: self.thread.0 }
+    }
+
+    pub(crate) fn of_sending(Sending { message, thread, .. }: Sending) -> Self {
+        let [senders, receipts] = message.map(|key| Set(Key(key)));
+        Self { senders, receipts, thread: Thread(thread) }
     }
 
     /// Stands for the message, in whichever thread.
@@ -70,14 +104,38 @@ impl MessageSets {
         Name { thread: self.thread, id: job.short() }
     }
 
+    /// A store that owns a job as well as its message has it as a sender in both ways.
+    fn remote_sender(&self, sending: Sending) -> Name {
+        Name { thread: self.thread, id: !sending.job }
+    }
+
     /// The first of a receipt goes by its fingerprint, by which a repeat is known for one.
     fn receipt(&self, fingerprint: u64, repeated_at: Option<i64>) -> Name {
         let id = repeated_at.map_or(fingerprint, |seq| xxh3_64(&seq.to_le_bytes()));
         Name { thread: self.thread, id }
     }
 
-    pub(crate) fn add_sender(&self, tail: &mut Tail<'_>, job: Key, job_id: &str) -> Result<()> {
-        self.senders.insert(tail, self.sender(job), job_id.as_bytes()).map(drop)
+    /// False if the job was a sender already.
+    pub(crate) fn add_sender(&self, tail: &mut Tail<'_>, job: Key, job_id: &str) -> Result<bool> {
+        self.senders.insert(tail, self.sender(job), job_id.as_bytes())
+    }
+
+    pub(crate) fn add_remote_sender(
+        &self,
+        tail: &mut Tail<'_>,
+        sending: Sending,
+        home: i32,
+    ) -> Result<bool> {
+        let [a, b, c, d] = home.to_le_bytes();
+        self.senders.insert(tail, self.remote_sender(sending), &[REMOTE, a, b, c, d])
+    }
+
+    pub(crate) fn remove_remote_sender(
+        &self,
+        tail: &mut Tail<'_>,
+        sending: Sending,
+    ) -> Result<bool> {
+        self.senders.remove(tail, self.remote_sender(sending))
     }
 
     /// False if the job was no sender.
@@ -85,9 +143,12 @@ impl MessageSets {
         self.senders.remove(tail, self.sender(job))
     }
 
-    pub(crate) fn senders(&self, store: &impl Records, threads: Threads) -> Result<Vec<Text>> {
-        let found = self.senders.find(store, threads, usize::MAX)?.into_iter();
-        found.map(|(_, job_id)| Text::from_utf8(job_id).doing("read a message's state")).collect()
+    pub(crate) fn senders(&self, store: &impl Records, threads: Threads) -> Result<Vec<Sender>> {
+        let sender = |(_, item): (Name, Vec<u8>)| match item[..] {
+            [REMOTE, a, b, c, d] => Ok(Sender::Remote(i32::from_le_bytes([a, b, c, d]))),
+            _ => Text::from_utf8(item).map(Sender::Here).doing("read a message's state"),
+        };
+        self.senders.find(store, threads, usize::MAX)?.into_iter().map(sender).collect()
     }
 
     /// Whether a receipt in this thread would belong to any job.
@@ -132,15 +193,21 @@ impl MessageSets {
     }
 
     pub(crate) fn receipts(&self, store: &impl Records, threads: Threads) -> Result<Vec<Receipt>> {
-        let mut receipts = Vec::new();
-        for (name, entry) in self.receipts.find(store, threads, usize::MAX)? {
-            Dictionary::default().read("", &entry, |entry| {
-                if let Entry::Event(logged) = entry {
-                    receipts.push(Receipt { logged, name });
-                }
-            })?;
-        }
-        Ok(receipts)
+        Receipt::read_all(self.receipts.find(store, threads, usize::MAX)?)
+    }
+
+    /// Whether it has a receipt that is the same as this one in every field.
+    pub(crate) fn has_receipt(
+        &self,
+        tail: &Tail<'_>,
+        event: &Event,
+        fingerprint: u64,
+    ) -> Result<bool> {
+        let name = self.receipt(fingerprint, None);
+        let Some(first) = self.receipts.get(tail, name)? else { return Ok(false) };
+        let has_it = |all: Vec<Receipt>| all.iter().any(|it| it.logged.event == *event);
+        Ok(has_it(Receipt::read_all(vec![(name, first)])?)
+            || has_it(self.receipts(tail, Threads::Only(self.thread))?))
     }
 }
 
@@ -156,7 +223,7 @@ impl ReceiptFinder {
     /// The receipts of the job that has these events.
     pub(crate) fn of(&mut self, store: &impl Records, events: &[Event]) -> Result<Receipts> {
         let (mut wanted, mut lists) = (Vec::new(), Vec::new());
-        for sets in MessageSets::sent_by(events) {
+        for (_, sets) in MessageSets::sent_by(events) {
             wanted.extend(sets.thread.agreeing().map(|threads| (sets, threads)));
         }
         // A list of all threads sorts first, and holds the others of its message.

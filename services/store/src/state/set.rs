@@ -21,7 +21,7 @@ const LEVELS: usize = THREAD_LEVELS + 16;
 
 /// The hash of a thread's name, if there is a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct Thread(Option<u64>);
+pub(crate) struct Thread(pub(super) Option<u64>);
 
 /// Which of a set's items are wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -131,6 +131,11 @@ impl Set {
             path.push(Stored::read(store, last.key.child(name.branch(level)))?);
         }
         Ok(path)
+    }
+
+    pub(super) fn get(self, store: &Tail<'_>, name: Name) -> Result<Option<Vec<u8>>> {
+        let items = self.path(store, name)?.into_iter().flat_map(|stored| stored.node.items);
+        Ok(items.into_iter().find(|(held, _)| *held == name).map(|(_, value)| value))
     }
 
     /// False if it has an item of that name already.

@@ -150,7 +150,7 @@ fn once_the_loss_is_accepted_the_store_goes_on_without_the_damaged_events() {
     let mut scratch = reopened(scratch, |_| {});
     check(&scratch);
     let status = scratch.store.reader().status();
-    assert!(status.damage.is_none() && status.log.completeness.records_lost_at.is_some());
+    assert!(status.damage.is_none() && status.log.own_completeness.records_lost_at.is_some());
     assert_eq!(scratch.sql("SELECT id FROM jobs"), [json!({"id": "later"})]);
 }
 

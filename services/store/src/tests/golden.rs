@@ -129,7 +129,7 @@ fn under_a_label_every_query_on_jobs_answers_as_if_there_were_no_other_team() {
             continue;
         }
         let mut expected = with_labels(&alone, query, &[]).unwrap();
-        assert!(!expected.is_empty() || query.name == "unjudged_handoffs", "{}", query.name);
+        assert!(!expected.is_empty(), "{}", query.name);
         if query.name == "summary" {
             expected[0]["events"] = (2 * troubles("a").len()).into();
         }

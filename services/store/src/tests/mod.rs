@@ -9,10 +9,12 @@ mod generate;
 mod golden;
 mod lifecycle;
 mod properties;
+mod publishing;
 mod receipts;
 mod retention;
 mod sandbox;
 mod schedules;
+mod shards;
 mod simulation;
 mod state;
 

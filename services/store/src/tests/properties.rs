@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use lasthop_events::{Batch, Following, Timestamp};
+use lasthop_events::{Batch, Timestamp};
 use lasthop_verdict::Completeness;
 use serde_json::{Value, json};
 
@@ -41,7 +41,7 @@ fn verdicts_are_those_of_the_rules_as_written() {
         Completeness { records_lost_at: ago(300), ..Completeness::default() },
         Completeness::default(),
     ] {
-        scratch.store.log.update(|state| state.completeness = known).unwrap();
+        scratch.store.log.update(|state| state.own_completeness = known).unwrap();
         expected = lasthop_oracle::verdicts(
             &events,
             &scratch.store.reader().published.view().settings.deadlines,
@@ -162,16 +162,4 @@ fn the_metrics_the_report_and_the_join_agree_as_events_come_and_time_passes() {
             }
         }
     }
-}
-
-#[test]
-fn a_shard_counts_and_looks_up_as_its_views_do() {
-    let mut events = generate::events(&mut Rng::with_seed(1), 400);
-    events.retain(|event| event["job_id"].as_str().is_none_or(|id| id.len() < 36));
-    let (mut scratch, mut batch) = (Scratch::new(""), events.iter().map(event).collect::<Batch>());
-    batch.following = Some(Following { partitions: Some(vec![0]), ..Following::default() });
-    scratch.store.commit(batch).unwrap();
-    assert_agrees_with_the_views(&scratch.store.reader(), "a shard");
-    let unjudged = scratch.store.reader().count().unwrap().unwrap().unjudged_handoffs;
-    assert!(unjudged > 10 && unjudged == scratch.query("unjudged_handoffs").len() as u64);
 }

@@ -1,13 +1,11 @@
-//! Receipts in the store: crowded messages, retention and shards.
+//! Receipts in the store: crowded messages, and retention.
 
 use std::time::Duration;
 
-use lasthop_events::{Batch, Following};
 use serde_json::{Value, json};
 
-use super::agreement::{assert_agrees_with_the_views, sql};
 use super::retention::{keep_only, live};
-use super::{Scratch, as_of, event, ids};
+use super::{Scratch, as_of, ids};
 
 /// A job whose mail a provider took so many hours ago.
 fn sent(job_id: &str, message_id: &str, thread: &str, hours: u64) -> [Value; 2] {
@@ -104,36 +102,4 @@ fn retention_leaves_nothing_of_a_message_in_the_state_store() {
     let mut scratch = keep_only(5, live(&jobs.chain(receipts).collect::<Vec<_>>()));
     assert!(scratch.sql("FROM events").is_empty());
     assert_eq!(state_bytes(&scratch), 0);
-}
-
-#[test]
-fn only_the_first_shard_lists_receipts_and_not_those_that_another_has_matched() {
-    let receipts = ["first", "second", "early", "nobody"].map(|id| receipt("delivered", id, "", 1));
-    let commit = |scratch: &mut Scratch, partition: i32, events: &[Value]| {
-        let mut batch: Batch = events.iter().map(event).collect();
-        batch.following =
-            Some(Following { partitions: Some(vec![partition]), ..Default::default() });
-        scratch.store.commit(batch).unwrap();
-    };
-    let [mut first, mut second] = [0, 1].map(|_| Scratch::new(""));
-    commit(&mut first, 0, &[&sent("a", "first", "", 2)[..], &receipts].concat());
-    commit(&mut second, 1, &[&sent("b", "second", "", 2)[..], &receipts].concat());
-    commit(&mut second, 1, &sent("c", "early", "", 2));
-
-    let (admin, mut heard) = (second.store.admin(), Batch::default());
-    admin.tell_of_matches(|_| false).unwrap();
-    for _ in 0..2 {
-        let hear = |matches: &[u64]| {
-            heard.matched_elsewhere.extend(matches);
-            true
-        };
-        admin.tell_of_matches(hear).unwrap();
-    }
-    assert_eq!(heard.matched_elsewhere.len(), 2);
-    assert!(sql(&admin.reader, "FROM unmatched_receipts").is_empty());
-
-    first.store.commit(heard).unwrap();
-    let mut first = first.rebuilt();
-    assert_eq!(column(&mut first, "message_id", "unmatched_receipts"), json!(["nobody"]));
-    assert_eq!(assert_agrees_with_the_views(&first.store.reader(), "")[0]["confirmed_by"], "relay");
 }

@@ -109,13 +109,13 @@ fn a_backfilled_job_is_as_young_as_its_arrival() {
 
 #[test]
 fn a_cut_off_is_noted_once_anything_is_gone_even_if_an_older_format_dropped_it() {
-    let since = |scratch: &Scratch| scratch.store.log().completeness.complete_since();
+    let since = |scratch: &Scratch| scratch.store.log().own_completeness.complete_since();
     let untouched = keep_only(10, live(&closed("old", 9, &[])));
     assert_eq!(since(&untouched), None);
     let scratch = keep_only(5, untouched);
     assert_eq!(since(&scratch), Some(as_of() - Duration::from_secs(5 * 3600)));
 
-    scratch.store.log.update(|state| state.completeness = Default::default()).unwrap();
+    scratch.store.log.update(|state| state.own_completeness = Default::default()).unwrap();
     assert_eq!(since(&keep_only(4, scratch)), Some(as_of() - Duration::from_secs(4 * 3600)));
 }
 

@@ -280,6 +280,6 @@ fn an_older_store_counts_from_its_latest_real_run_even_if_that_job_is_gone() {
     let stored = crate::schedules::rows::load(&db).unwrap();
     let from: Vec<_> = stored.values().map(|(_, it)| it.from.map(|at| at.0 / 1_000_000)).collect();
     assert_eq!(from, [Some(20), Some(20), None, Some(10)]);
-    let runs = crate::schedules::runs::load(&db, &["dropped", "kept"], Timestamp(0)).unwrap();
-    assert_eq!(runs.into_values().collect::<Vec<_>>(), [[Timestamp(20_000_000)]; 2]);
+    let dropped = db.query_row("FROM dropped_runs", [], |row| <(String, i64)>::try_from(row));
+    assert_eq!(dropped.unwrap(), ("dropped".to_owned(), 20_000_000));
 }

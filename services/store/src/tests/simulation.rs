@@ -170,7 +170,7 @@ impl World {
         let expected = lasthop_oracle::verdicts(
             &events,
             &reader.published.view().settings.deadlines,
-            log.completeness,
+            log.own_completeness,
             now,
         );
         assert_same(&verdicts, &expected, &events, &case);

@@ -55,7 +55,7 @@ fn what_a_state_store_is_read_by_changes_only_with_its_version() {
     pinned.extend(format!("{:?}{:?}", EventType::ALL, Field::ALL).bytes());
     assert_eq!(
         (STATE_VERSION, xxhash_rust::xxh3::xxh3_64(&pinned)),
-        (2, 16_528_544_939_229_743_769)
+        (3, 16_528_544_939_229_743_769)
     );
 }
 

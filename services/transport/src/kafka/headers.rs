@@ -1,7 +1,7 @@
 //! The record headers that Lasthop writes, and the values that go with them.
 //!
 //! Most records are a bare event. A header marks one that carries something else: input that a
-//! gateway rejected, which it has no store to keep in; a message between shards; an erasure; the
+//! gateway rejected, which it has no store to keep in; an erasure; the
 //! record of an operator's act; or an event that counts only on a condition. Topics outlive releases,
 //! so none of these forms may change.
 
@@ -23,7 +23,7 @@ pub const UNKNOWN_FIELDS: &str = "lasthop_unknown_fields";
 pub const SENT_BY: &str = "lasthop_sent_by";
 /// Marks a record whose value is an [`Operation`] as JSON.
 pub const OPERATION: &str = "lasthop_operation";
-/// Marks a record whose value is the fingerprints of receipts that a shard has jobs for.
+/// Marks a record that is no receipt, and means nothing now. Topics of receipts may still hold some.
 pub const MATCHES: &str = "lasthop_matches";
 /// Mark records whose values are the hashes of erased jobs, and the fingerprints of erased receipts.
 pub const ERASED_JOBS: &str = "lasthop_erased_jobs";

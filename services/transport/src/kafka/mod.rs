@@ -7,4 +7,4 @@ mod topic;
 
 pub use config::{DEFAULT_TOPIC, KafkaConfig};
 pub use logger::Logger;
-pub use topic::{create_topic, partition_of, receipts_topic};
+pub use topic::{TopicKind, create_topic, messages_topic, receipts_topic, shards_topic};

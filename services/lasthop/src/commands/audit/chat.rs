@@ -24,7 +24,7 @@ const NO_REQUEST: &str = "No request to the bot was found, so this is not an all
 struct Collector(Batch);
 
 impl Service for Collector {
-    fn sql(&mut self, _: &str) -> Result<Vec<Value>> {
+    fn job_versions(&mut self, _: &[(String, String)], _: u32) -> Result<Vec<Value>> {
         Ok(Vec::new())
     }
 

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use lasthop_events::{Event, Scope};
 use lasthop_producer::v2::HttpProducer;
 use lasthop_server::WitnessReport;
+use lasthop_store::NamedQuery;
 use serde_json::{Value, json};
 
 use crate::arguments::destination::HttpDestination;
@@ -12,7 +13,6 @@ use crate::client::{Client, Token, all_accepted};
 pub struct HttpService {
     reader: Client,
     producer: HttpProducer,
-    is_known_whole: bool,
 }
 
 impl HttpService {
@@ -22,34 +22,19 @@ impl HttpService {
         Ok(Self {
             reader: Client::new(destination.url(), token)?,
             producer: destination.producer()?,
-            is_known_whole: false,
         })
     }
+}
 
-    fn caught_up_rows(&self, statement: &str) -> Result<Vec<Value>> {
+impl lasthop_witness::Service for HttpService {
+    fn job_versions(&mut self, arguments: &[(String, String)], limit: u32) -> Result<Vec<Value>> {
         self.reader.forget_being_behind();
-        let rows = self.reader.sql(statement)?;
+        let rows = self.reader.query(NamedQuery::find("job_versions")?, arguments, Some(limit))?;
         ensure!(
             !self.reader.was_behind(),
             "the service is not caught up, so nothing can be judged"
         );
         Ok(rows.objects().map(Value::Object).collect())
-    }
-}
-
-impl lasthop_witness::Service for HttpService {
-    fn sql(&mut self, statement: &str) -> Result<Vec<Value>> {
-        if !self.is_known_whole {
-            // A new store only knows that it is a shard once it has begun to read.
-            let shards = self.caught_up_rows("FROM is_shard WHERE is_shard")?;
-            ensure!(
-                shards.is_empty(),
-                "the service is a shard, and would not show the witness the jobs of the others: \
-                 give the --url of a service that has no --partitions"
-            );
-            self.is_known_whole = true;
-        }
-        self.caught_up_rows(statement)
     }
 
     fn job(&mut self, job_id: &str) -> Result<Option<Value>> {
