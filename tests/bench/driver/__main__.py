@@ -11,7 +11,7 @@ from pathlib import Path
 import harness.lasthop
 from harness.lasthop import ROOT
 
-from driver import acting, agent_live, agent_store, contenders, embedded, large_store
+from driver import acting, agent_live, agent_store, contenders, embedded, large_store, shards
 from driver.bench import AGENT_VARIANTS, Bench, Options
 from driver.errors import BenchError
 from driver.results import Results
@@ -32,6 +32,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "agent-live": agent_live.measure,
     "agent-acting": acting.measure,
     "agent-posts": embedded.agent_posts,
+    "agent-shards": shards.measure,
 }
 
 
@@ -52,7 +53,7 @@ def parse() -> Options:
     names = list(contenders.CONTENDERS)
     add("--contenders", nargs="+", choices=names, default=names, help="in the two catch-ups")
     variants = AGENT_VARIANTS
-    add("--variants", nargs="+", choices=variants, default=variants, help="in agent-growth")
+    add("--variants", nargs="+", choices=variants, default=variants, help="in agent-growth and agent-shards")
     for name, default, what in [
         ("runs", 3, "runs of each measurement"),
         ("seed", 1, "the workload's seed"),

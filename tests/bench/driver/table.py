@@ -120,6 +120,11 @@ def plain(latest: Latest) -> Iterator[Row]:
         yield judged(what, "at least 20%", fairness, runs)
 
 
+def agent(latest: Latest) -> Iterator[Row]:
+    yield from agent_rows.rows(latest)
+    yield from shards.rows(latest)
+
+
 def targets(workload: str, rows: list[Row]) -> str:
     words = {True: "met", False: "**missed**", None: ""}
     cells = [[row.what, row.measured, row.target, words[row.met], str(row.runs)] for row in rows]
@@ -138,7 +143,7 @@ def table(results: Results, count: int) -> str:
     parts = []
     for workload, prefix, unit, others in [
         ("plain", "", "events", plain),
-        ("agent", "agent ", "agent jobs", agent_rows.rows),
+        ("agent", "agent ", "agent jobs", agent),
     ]:
         if found := compared(latest, prefix):
             parts.append(contenders(found, unit))

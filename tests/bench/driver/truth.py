@@ -45,13 +45,15 @@ def check_rows(query: str, rows: Iterable[Mapping[str, Any]], truth: Truth) -> N
     check(query, {row["surface"]: [row[state] for state in STATES] for row in rows}, truth)
 
 
-def check_metrics(service: Service, truth: Truth) -> None:
+def check_metrics(service: Service, truth: Truth, *other_shards: Service) -> None:
     got: Counts = {}
-    for labels, value in service.samples("lasthop_results"):
-        three = got.setdefault(labels["surface"], [0, 0, 0])
-        three[STATES.index(labels["state"])] = int(value)
+    found = 0
+    for it in (service, *other_shards):
+        for labels, value in it.samples("lasthop_results"):
+            three = got.setdefault(labels["surface"], [0, 0, 0])
+            three[STATES.index(labels["state"])] += int(value)
+        found += int(it.metric_if_any("lasthop_findings", finding="unchecked_handoff") or 0)
     check("Lasthop's /metrics", got, truth)
-    found = int(service.metric("lasthop_findings", finding="unchecked_handoff"))
     if found != truth.unchecked_handoffs:
         raise BenchError(
             f"Lasthop's /metrics has {found} unchecked_handoff, and not {truth.unchecked_handoffs}"

@@ -70,7 +70,9 @@ def whole_job(service: Service, job_id: str) -> Any:
         answer = insist(lambda: service.request(f"/v1/jobs?{urllib.parse.urlencode({'id': job_id})}"))
         assert answer.status in (200, 404), answer.text
         found = answer.json()
-        return [found if answer.status == 200 else None] if found["caught_up"] else None
+        # A job that a reject names is never said to be caught up.
+        is_whole = found["caught_up"] or found.get("rejects")
+        return [found if answer.status == 200 else None] if is_whole else None
 
     return wait_for(ask, f"a whole look-up of {job_id}")[0]
 

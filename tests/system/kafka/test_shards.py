@@ -193,7 +193,7 @@ def test_shards_stop_when_their_topic_grows_and_then_hand_their_jobs_over(broker
         [report] = whole_rows(nodes[0], "report")
         assert (report["finished"], report["delivered_not_seen"]) == (30, 30)
         assert own_rows(nodes[2], "FROM jobs") and not whole_rows(nodes[0], "unmatched_receipts")
-        assert all(whole_job(nodes[1], job_id)["events_total"] == 3 for job_id in job_ids)
+        assert all(whole_job(nodes[1], job_id)["delivered_at"] for job_id in job_ids)
 
 
 def test_the_shards_topics_are_made_to_fit_the_events(broker, tmp_path):

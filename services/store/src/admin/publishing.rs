@@ -8,6 +8,7 @@ use duckdb::Connection;
 use foldhash::{HashMap, HashSet};
 use lasthop_events::Timestamp;
 use lasthop_verdict::FOLD_VERSION;
+use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::admin::Admin;
@@ -87,7 +88,9 @@ impl Publisher {
             let mut changes = self.rows_of(&keys)?;
             let mut told: HashSet<_> = changes.iter().map(|(job_id, _)| job_id.clone()).collect();
             let gone = some.iter().filter(|(_, job_id)| told.insert(job_id.clone()));
-            changes.extend(gone.map(|(_, job_id)| (job_id.clone(), None)));
+            for (_, job_id) in gone {
+                changes.extend([Some(removed(job_id)), None].map(|row| (job_id.clone(), row)));
+            }
             send(&changes)?;
         }
         let delete =
@@ -117,7 +120,7 @@ impl Publisher {
     }
 
     fn rows_of(&self, keys: &[u64]) -> Result<Vec<(String, Option<String>)>> {
-        let keys = serde_json::Value::from(keys);
+        let keys = Value::from(keys);
         self.rows(&format!("job_key IN (SELECT unnest('{keys}'::UBIGINT[]))"))
     }
 
@@ -125,9 +128,9 @@ impl Publisher {
         let query = format!("{PUBLISHED} WHERE {condition}");
         let runner = self.admin.reader.runner();
         let rows = runner.watched(Limits::NONE, |db| fetch(db, &query, [], Limits::NONE))?;
-        let change = |row: serde_json::Map<String, serde_json::Value>| {
+        let change = |row: Map<String, Value>| {
             let job_id = row["job_id"].as_str().unwrap_or_default().to_owned();
-            (job_id, Some(serde_json::Value::Object(row).to_string()))
+            (job_id, Some(Value::Object(row).to_string()))
         };
         Ok(rows.objects().map(change).collect())
     }
@@ -140,6 +143,19 @@ impl Publisher {
     fn save(&self, done: &PublishedUpTo) -> Result<()> {
         self.admin.reader.log.update(|state| state.published = Some(done.clone()))
     }
+}
+
+/// The row that goes before a tombstone, for readers that skip those, as ClickHouse does.
+fn removed(job_id: &str) -> String {
+    let row = json!({
+        "job_id": job_id, "job_name": null, "kind": "task", "summary": null, "parent_id": null,
+        "surface": "unknown", "thread": null, "origin_surface": null, "work_surface": null,
+        "dry_run": false, "owed": false, "outcome": null, "started_at": null, "finished_at": null,
+        "delivered_at": null, "seen_at": null, "due_at": null, "dismissed_at": null,
+        "state": "removed", "reason": null, "next_action": "none", "overdue": false, "orphan": false,
+        "findings": [], "result_ref": null, "labels": null, "depends_on": null, "confirmed_by": null,
+    });
+    row.to_string()
 }
 
 /// The time by which the views judge.

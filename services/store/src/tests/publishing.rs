@@ -70,7 +70,7 @@ fn it_follows_events_handoffs_the_clock_erasures_and_settings() {
     topic.follow(&mut publishing, random);
     topic.assert_holds(&mut scratch, "advice that a reject has changed");
 
-    // A stopped store is erased from, with no publisher at work.
+    // A crash comes between an erasure and its tombstones.
     drop(publishing);
     let erased: Vec<String> = serde_json::from_value(ids(&mut scratch, "jobs WHERE owed")).unwrap();
     let erasure = scratch.store.reader().erasure_of(&Selection::Jobs(erased)).unwrap();

@@ -40,7 +40,8 @@ pub enum TopicKind {
     /// One partition, since every node reads all of it. Short segments keep that quick, and what no
     /// node has written for a week is deleted.
     Shards,
-    /// The latest row of each job. A segment is closed within a day, so that it can be compacted.
+    /// The latest row of each job. A record stays for a day before it may be compacted away, so a
+    /// reader that is less far behind misses no removal. A segment is closed within a day.
     Verdicts,
 }
 
@@ -59,7 +60,10 @@ impl TopicKind {
                 let week = ("retention.ms", "604800000".to_owned());
                 (1, vec![policy("compact,delete"), segments(600_000), week])
             }
-            Self::Verdicts => (PARTITIONS, vec![policy("compact"), segments(86_400_000)]),
+            Self::Verdicts => {
+                let day = ("min.compaction.lag.ms", "86400000".to_owned());
+                (PARTITIONS, vec![policy("compact"), segments(86_400_000), day])
+            }
         }
     }
 }
