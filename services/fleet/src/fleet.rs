@@ -12,6 +12,7 @@ use lasthop_store::Admin;
 use lasthop_transport::kafka::{TopicKind, messages_topic, shards_topic};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::changelog::{Change, Changelog};
 use crate::heartbeat::{Heartbeat, NodeState};
@@ -79,6 +80,7 @@ impl State {
             started_at: it.started_at,
             is_this_node: (&it.url, it.started_at) == (&self.own.url, self.own.started_at),
             has_other_settings: state != NodeState::Gone && it.settings != self.own.settings,
+            has_same_receivers: it.receivers.is_some() && it.receivers == self.own.receivers,
         };
         let nodes = self.members.states(&self.own.log, now).map(node).collect();
         Layout::new(self.shard.as_ref().map(|it| it.count), nodes)
@@ -181,6 +183,13 @@ impl Fleet {
         false
     }
 
+    /// Says which receivers this node has, by their keys. A node leaves its notifications only to one
+    /// that has the same, or some would go unsent.
+    pub fn note_receivers(&self, keys: &[&str]) {
+        let hash = keys.iter().fold(0, |hash: u64, key| hash.wrapping_add(xxh3_64(key.as_bytes())));
+        self.0.state.lock().own.receivers = Some(hash);
+    }
+
     pub fn duty(&self) -> Duty {
         self.0.state.lock().duty.clone()
     }
@@ -191,7 +200,11 @@ impl Fleet {
         let state = self.0.state.lock();
         let Some(heard_at) = state.members.heard_at(&state.own.key()) else { return false };
         let layout = state.layout(heard_at);
-        layout.alive().min_by_key(|it| (it.started_at, &it.url)).is_some_and(|it| it.is_this_node)
+        layout
+            .alive()
+            .filter(|it| it.has_same_receivers)
+            .min_by_key(|it| (it.started_at, &it.url))
+            .is_some_and(|it| it.is_this_node)
     }
 
     /// Tells this shard's standbys of changes to a receiver's notifications. It blocks until Kafka has them.

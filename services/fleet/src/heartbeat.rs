@@ -45,6 +45,8 @@ pub(crate) struct Heartbeat {
     pub(crate) log: String,
     /// A hash of the settings that its verdicts go by.
     pub(crate) settings: u64,
+    /// A hash of the receivers that it has. `None` until its notifier has started.
+    pub(crate) receivers: Option<u64>,
     pub(crate) levels: Levels,
     /// Whether a request is waiting there for the levels to rise, so that every node should hurry.
     pub(crate) is_waiting: bool,

@@ -28,6 +28,9 @@ pub struct Node {
     pub is_this_node: bool,
     /// Whether its deadlines, its window or its schedules differ from this node's.
     pub has_other_settings: bool,
+    /// Only such a node can send notifications in place of this one.
+    #[serde(skip)]
+    pub(crate) has_same_receivers: bool,
 }
 
 /// A node, and those of its partitions that it is to answer for.
@@ -61,6 +64,7 @@ impl Layout {
                 started_at: None,
                 is_this_node: true,
                 has_other_settings: false,
+                has_same_receivers: true,
             });
         }
         self
@@ -98,7 +102,8 @@ impl Layout {
     /// The partitions whose alerts this node sends. Every node works out the same shares, and they
     /// move only when a node goes or falls behind.
     pub fn own_duty(&self) -> Partitions {
-        let caught_up = self.nodes.iter().filter(|it| it.state == NodeState::CaughtUp);
+        let caught_up =
+            self.nodes.iter().filter(|it| it.state == NodeState::CaughtUp && it.has_same_receivers);
         let own = share_out(self.all(), caught_up).0.into_iter().find(|it| it.node.is_this_node);
         own.map(|it| it.partitions).unwrap_or_default()
     }
@@ -140,6 +145,7 @@ mod tests {
             started_at: Some(Timestamp(place as i64)),
             is_this_node: place + 1 == nodes.len(),
             has_other_settings: false,
+            has_same_receivers: true,
         };
         Layout::new(Some(6), nodes.iter().enumerate().map(node).collect())
     }

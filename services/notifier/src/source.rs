@@ -72,7 +72,7 @@ pub trait StateStore: Send + Sync {
     /// The same, for this node alone.
     fn save_here(&self, receiver: &str, changes: Vec<StateChange>) -> Result<(), Error>;
 
-    /// Deletes the records of every other receiver.
+    /// Says which receivers there are, and deletes the records of every other.
     fn retain(&self, receivers: &[&str]) -> Result<(), Error>;
 }
 

@@ -177,6 +177,7 @@ impl StateStore for NotifierBackend {
     }
 
     fn retain(&self, receivers: &[&str]) -> Result<(), Error> {
+        self.fleet().iter().for_each(|fleet| fleet.note_receivers(receivers));
         Ok(self.store.keep_notified(receivers)?)
     }
 }

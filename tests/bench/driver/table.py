@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from driver import agent_rows, plain_rows
+from driver import agent_rows, plain_rows, shards
 from driver.agent_rows import Latest
 from driver.embedded import LARGE_BATCH
 from driver.results import Results, Runs

@@ -66,3 +66,13 @@ def test_a_missed_run_and_a_gap_are_each_told_once(broker, tmp_path, receiver):
             [end] = wait_for(lambda: said(receiver, "gap", "resolved"), "its end")
         assert end["id"] == gap["id"]
         assert [len(said(receiver, it, "firing")) for it in ("missed", "gap")] == [1, 1]
+
+
+def test_a_receiver_that_only_the_standby_has_is_not_left_to_its_twin(broker, tmp_path, receiver):
+    topic = broker.create_topic(partitions=1)
+    with (
+        fleet(broker, topic, tmp_path, ["0"]) as [first],
+        node(broker, topic, tmp_path / "standby", "0", *settings(tmp_path, receiver)),
+    ):
+        post(first, orphan("lost"))
+        wait_for(lambda: jobs(receiver, "firing"), "the notification")
