@@ -94,6 +94,8 @@ pub struct Batch {
     event_bytes: usize,
     other_bytes: usize,
     pub anomalies: Anomalies,
+    /// Up to when Kafka had already deleted events when the store began to read a partition.
+    pub unread_until: Option<Timestamp>,
     /// What other shards have told this one of their jobs.
     pub messages: Vec<Envelope>,
     pub erasure: Erasure,

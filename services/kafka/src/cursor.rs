@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use lasthop_events::LastRecord;
+use lasthop_events::{LastRecord, Timestamp};
 
 /// Stands for the refused offset when the log is known to have been cut back.
 const CUT_BACK: i64 = -1;
@@ -16,6 +16,8 @@ pub(crate) struct Cursor {
     pub last: Option<LastRecord>,
     /// The offset of the last conditional record, against which the next one is checked.
     pub last_conditional: Option<i64>,
+    /// Until the first record is read: when the partition was found to have lost its oldest ones.
+    pub found_trimmed_at: Option<Timestamp>,
     /// Set while `last` is being fetched again. Nothing else shows a log that was cut back, and
     /// has grown again, while nobody was reading it.
     checking: bool,
@@ -39,7 +41,15 @@ impl Cursor {
     /// A cursor that is to start with the metadata that was asked for at `due`, or never.
     pub(crate) fn new(next: i64, last: Option<LastRecord>, due: Option<Instant>) -> Self {
         let halt = due.map(|since| Halt { since, refused: None });
-        Self { next, known_end: next, last, last_conditional: None, checking: false, halt }
+        Self {
+            next,
+            known_end: next,
+            last,
+            last_conditional: None,
+            found_trimmed_at: None,
+            checking: false,
+            halt,
+        }
     }
 
     pub(crate) fn halt(&mut self, refused: Option<i64>) {

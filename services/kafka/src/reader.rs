@@ -147,7 +147,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         let Some(cursor) = topic.cursors.get_mut(partition).filter(|it| it.halt.is_none()) else {
             return true;
         };
-        let offset = message.offset();
+        let (offset, records_before) = (message.offset(), self.batch.records());
         let record = LastRecord { offset, checksum: message.checksum() };
         let (next, last) = match kind {
             Fetched::Record if cursor.is_new(record) => {
@@ -175,8 +175,18 @@ impl<'a, S: Sink> Reader<'a, S> {
         };
         let cursor = &mut self.topics[index].cursors[partition];
         (cursor.next, cursor.last) = (next, last);
+        if let Some(found_at) = cursor.found_trimmed_at.take_if(|_| last.is_some()) {
+            // The deleted records were older than this one.
+            let written_at = Some(Timestamp(message.milliseconds().saturating_mul(1000)));
+            let until = written_at.filter(|at| at.0 > 0).map_or(found_at, |at| at.min(found_at));
+            self.batch.unread_until = self.batch.unread_until.max(Some(until));
+        }
         self.moved = true;
-        self.taken += 1;
+        // Most records from other shards hold no event. If they counted, no batch would be whole.
+        self.taken += match self.topics[index].source.role {
+            Role::Messages => self.batch.records().saturating_sub(records_before),
+            Role::Events | Role::Receipts => 1,
+        };
         if self.taken >= BATCH_RECORDS
             || self.batch.footprint() + self.outgoing.bytes() >= BATCH_BYTES
         {
@@ -382,6 +392,9 @@ impl<'a, S: Sink> Reader<'a, S> {
                 continue;
             }
             self.moved = true;
+            if found.role == Role::Events && cursor.last.is_none() && held.start > 0 {
+                cursor.found_trimmed_at.get_or_insert(self.clock.now());
+            }
             match cursor.resume(held, found.compacted) {
                 Ok(0) => {}
                 Ok(missed) => {

@@ -20,7 +20,7 @@ pub struct Completeness {
     /// When records were found to be gone that had been acknowledged, so that claims may be among
     /// them: Kafka deleted them unread, a snapshot was restored, or a loss or a new log was accepted.
     pub records_lost_at: Option<Timestamp>,
-    /// A client's last drop of events, or the cut-off of retention.
+    /// A client's last drop of events, the cut-off of retention, or where Kafka's log began for a new store.
     pub dropped_until: Option<Timestamp>,
     /// The arrival of the latest reject that is kept and names no job.
     pub nameless_reject_at: Option<Timestamp>,

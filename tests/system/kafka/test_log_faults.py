@@ -126,6 +126,29 @@ def test_a_gap_left_by_retention_is_counted_once_and_the_rest_is_read(broker, tm
         assert "Kafka deleted 25 records" in service.log()
 
 
+def test_a_new_store_advises_no_resend_of_a_job_whose_delivery_may_have_expired(broker, tmp_path):
+    writer = Writer(broker, broker.create_topic(partitions=1))
+    delivery = {
+        "type": "delivered",
+        "job_id": "cut",
+        "surface": "panel",
+        "occurred_at": ago(hours=3),
+    }
+    records = [(delivery, 3), (finished("cut", occurred_at=ago(hours=3, seconds=1)), 2.9)]
+    for event, hours in [*records, (finished("whole", occurred_at=ago(hours=2)), 2)]:
+        writer.raw(json.dumps(event).encode(), timestamp=int(1000 * (time.time() - 3600 * hours)))
+    [done] = broker.admin.delete_records([TopicPartition(writer.topic, 0, 1)]).values()
+    done.result()
+    with serve(broker, writer.topic, tmp_path) as service:
+        for _ in range(2):
+            expect(service, ["cut", "whole"])
+            advice = [service.job(it)["next_action"] for it in ("cut", "whole")]
+            assert advice == ["reconcile", "deliver"]
+            assert service.metric("lasthop_skipped_records_total") == 0
+            service.kill()
+            service.start()
+
+
 def test_retention_that_overtakes_a_running_reader_is_counted(broker, tmp_path):
     topic = broker.create_topic(partitions=1)
     holder = Writer(broker, topic, {"transactional.id": topic, "transaction.timeout.ms": "600000"})

@@ -215,6 +215,9 @@ impl LogState {
         if is_new_log || batch.anomalies.skipped_records > 0 {
             self.own_completeness.note_lost_records(now);
         }
+        if let Some(until) = batch.unread_until {
+            self.own_completeness.note_drop(until);
+        }
         if batch.following.is_some() {
             self.following.clone_from(&batch.following);
         }

@@ -47,7 +47,7 @@ fn counted(counts: &Counts) -> Figures {
     all
 }
 
-/// The same, from the rows of `jobs`, as docs/metrics.md defines each.
+/// The same, from the rows of `jobs`, as docs/reference/metrics.md defines each.
 fn defined(jobs: &[Value], now: Timestamp) -> Figures {
     let mut all = Figures::new();
     for job in jobs {

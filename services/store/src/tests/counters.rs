@@ -47,7 +47,7 @@ fn erase_job(scratch: &mut Scratch, job_id: &str) {
     erase(scratch, &scratch.store.reader().erasure_of(&selection).unwrap());
 }
 
-/// What docs/metrics.md says, worked out from the view `jobs` with a record of every job.
+/// What docs/reference/metrics.md says, worked out from the view `jobs` with a record of every job.
 #[derive(Default)]
 struct Model {
     has_labels: bool,

@@ -1,4 +1,4 @@
-//! The verdict rules of `docs/events.md`, written a second time, word for word and with no care
+//! The verdict rules of `docs/reference/rules.md`, written a second time, word for word and with no care
 //! for speed. It shares no code with the fold or the views.
 //!
 //! Only tests use it. It turns events, as JSON, into the rows that the view `jobs` must have.

@@ -2,7 +2,7 @@
 //!
 //! The [`world`] holds what really arrived. The [`actors`] send, crash, time out, repeat themselves
 //! and race, and their reports reach the [`service`] late, twice or never. They keep only to what
-//! "What the promise assumes" in `docs/reconciling.md` asks of them. Then, in every history:
+//! "What the promise assumes" in `docs/guides/reconciling.md` asks of them. Then, in every history:
 //!
 //! - nobody who follows the advice and the claims causes a double;
 //! - the advice on an overdue job is to send exactly when a claim would be granted;
