@@ -194,9 +194,9 @@ impl Fleet {
         self.0.state.lock().duty.clone()
     }
 
-    /// Whether this is the node that tells receivers of a gap: the one that has run longest. While Kafka
+    /// Whether this is the node that tells receivers of a gap or a witness: the one that has run longest. While Kafka
     /// is out of reach, it is the one that had when that began.
-    pub fn tells_of_gaps(&self) -> bool {
+    pub fn tells_of_blind_spots(&self) -> bool {
         let state = self.0.state.lock();
         let Some(heard_at) = state.members.heard_at(&state.own.key()) else { return false };
         let layout = state.layout(heard_at);

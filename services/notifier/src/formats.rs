@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::chat;
 use crate::notice::{Kind, Notice, Status};
 use crate::route::Route;
+use crate::source::BlindSpot;
 
 /// The jobs' rows in one request may be this large, unless it has only one.
 const REQUEST_BYTES: usize = 128 << 10;
@@ -89,7 +90,7 @@ fn latest(notices: &[Notice]) -> impl Iterator<Item = &Notice> {
 fn kind_name(notice: &Notice) -> &'static str {
     match notice.kind {
         Kind::Alert(kind) => kind.name(),
-        Kind::Gap => "gap",
+        Kind::Blind(spot) => spot.name(),
         Kind::Test => "test",
     }
 }
@@ -131,7 +132,8 @@ fn alert(notice: &Notice, now: Timestamp) -> Value {
         Kind::Alert(AlertKind::Missed) => ("LasthopJobNeverStarted", "critical"),
         Kind::Alert(AlertKind::Unseen) => ("LasthopJobUnseen", "warning"),
         Kind::Alert(AlertKind::Finding) => ("LasthopJobFinding", "warning"),
-        Kind::Gap => ("LasthopShardGap", "critical"),
+        Kind::Blind(BlindSpot::Gap) => ("LasthopShardGap", "critical"),
+        Kind::Blind(BlindSpot::Witness) => ("LasthopWitnessNotReading", "critical"),
         Kind::Test => ("LasthopTest", "warning"),
     };
     let is_one_job = notice.count == 1 && notice.kind != Kind::Alert(AlertKind::Missed);
@@ -152,7 +154,7 @@ fn alert(notice: &Notice, now: Timestamp) -> Value {
     let theirs = theirs.into_iter().map(|(key, value)| (label_name(key), value.as_str()));
     let ends_in = match (notice.status, notice.kind) {
         (Status::Resolved, _) => Duration::ZERO,
-        (Status::Firing, Kind::Alert(_) | Kind::Gap) if !notice.is_past => ALERT_LASTS,
+        (Status::Firing, Kind::Alert(_) | Kind::Blind(_)) if !notice.is_past => ALERT_LASTS,
         (Status::Firing, _) => BRIEF_ALERT_LASTS,
     };
     let ends_at = notice.began_at.max(now + ends_in);

@@ -14,13 +14,13 @@
 //! The crate knows the service only through [`Verdicts`] and [`StateStore`].
 
 mod alerts;
+mod blind_spots;
 mod chat;
 mod closer;
 mod dispatcher;
 mod ending;
 mod filter;
 mod formats;
-mod gap;
 mod misses;
 mod new_misses;
 mod notice;
@@ -42,13 +42,14 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use alerts::FiringAlerts;
+use blind_spots::BlindSpotWatch;
 use dispatcher::Dispatcher;
-use gap::GapWatch;
 use target::Target;
 
 pub use receiver::{NotifySection, Receiver};
 pub use source::{
-    Error, Gap, Job, JobState, ListedJob, StateChange, StateStore, Timetables, Verdicts, Version,
+    BlindSpot, Error, Job, JobState, ListedJob, Sight, StateChange, StateStore, Timetables,
+    Verdicts, Version,
 };
 pub use target::{Failing, ReceiverStats};
 
@@ -106,14 +107,18 @@ async fn supervise(
         forget_other_receivers(targets.clone(), Arc::clone(&store)).await;
         let mut tasks = JoinSet::new();
         for target in targets {
-            let gap = GapWatch::new(
-                target.clone(),
-                &own_url,
-                verdicts.clone(),
-                store.clone(),
-                clock.clone(),
-            );
-            tasks.spawn(gap.run(stop.clone()));
+            for spot in BlindSpot::ALL {
+                let (verdicts, store) = (verdicts.clone(), store.clone());
+                let watch = BlindSpotWatch::new(
+                    spot,
+                    target.clone(),
+                    &own_url,
+                    verdicts,
+                    store,
+                    clock.clone(),
+                );
+                tasks.spawn(watch.run(stop.clone()));
+            }
             let dispatcher =
                 Dispatcher::new(target, &own_url, alerts.clone(), store.clone(), clock.clone());
             tasks.spawn(dispatcher.run(stop.clone()));
@@ -130,9 +135,11 @@ async fn supervise(
 /// A failure is only logged, since the records that are left do no harm.
 async fn forget_other_receivers(targets: Vec<Arc<Target>>, store: Arc<dyn StateStore>) {
     let forget = move || {
-        let keys =
-            targets.iter().flat_map(|it| [it.receiver.key.clone(), gap::key_of(&it.receiver)]);
-        let keys: Vec<_> = keys.collect();
+        let keys_of = |it: &Arc<Target>| {
+            let spots = BlindSpot::ALL.map(|spot| blind_spots::key_of(&it.receiver, spot));
+            spots.into_iter().chain([it.receiver.key.clone()])
+        };
+        let keys: Vec<_> = targets.iter().flat_map(keys_of).collect();
         store.retain(&keys.iter().map(String::as_str).collect::<Vec<_>>())
     };
     if let Ok(Err(error)) = tokio::task::spawn_blocking(forget).await {

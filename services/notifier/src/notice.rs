@@ -8,6 +8,7 @@ use crate::ending::{Ending, Endings};
 use crate::misses::Misses;
 use crate::receiver::digest;
 use crate::route::Route;
+use crate::source::BlindSpot;
 use crate::source::{Error, Job, Verdicts};
 use crate::state::Notification;
 
@@ -31,8 +32,7 @@ impl Status {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     Alert(AlertKind),
-    /// Some partitions have no shard.
-    Gap,
+    Blind(BlindSpot),
     Test,
 }
 

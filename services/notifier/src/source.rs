@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use lasthop_events::Timestamp;
@@ -27,8 +28,8 @@ pub trait Verdicts: Send + Sync {
     /// Every shard judges the schedules, but only one node tells of them.
     fn notifies_of_schedules(&self) -> bool;
 
-    /// `None` unless the service is a shard, and knows how many partitions there are.
-    fn gap(&self) -> Option<Gap>;
+    /// `None` while that is not known.
+    fn sight(&self, spot: BlindSpot) -> Option<Sight>;
 
     /// This is `None` while the service is not caught up or is a shard's standby, when no alert may be
     /// sent or resolved.
@@ -76,13 +77,35 @@ pub trait StateStore: Send + Sync {
     fn retain(&self, receivers: &[&str]) -> Result<(), Error>;
 }
 
-/// Whether every partition has a node that is caught up.
-pub enum Gap {
-    Closed,
-    Open {
-        /// A clause that names the partitions.
+/// A way in which the service can miss jobs altogether.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BlindSpot {
+    /// Some partitions have no node that is caught up.
+    Gap,
+    /// A witness is not reading its chat.
+    Witness,
+}
+
+impl BlindSpot {
+    pub(crate) const ALL: [Self; 2] = [Self::Gap, Self::Witness];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Gap => "gap",
+            Self::Witness => "witness",
+        }
+    }
+}
+
+/// Whether the service has one blind spot.
+pub enum Sight {
+    Clear,
+    Blind {
+        /// A clause that names the partitions or the witnesses.
         words: String,
-        /// One node of the fleet tells of it.
+        /// If it ends sooner, as after a restart, nobody is told.
+        grace: Duration,
+        /// One node of a fleet tells of it.
         is_ours_to_tell: bool,
     },
 }

@@ -1,4 +1,4 @@
-//! The catalogue of metrics. `docs/metrics.md` describes each.
+//! The catalogue of metrics. `docs/reference/metrics.md` describes each.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -1,20 +1,24 @@
 //! Gives the notifier the service's verdicts, and a place in the store for its own state. It also
 //! says how the receivers are doing, for `/v1/status`.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use lasthop_events::Timestamp;
 use lasthop_fleet::Fleet;
 use lasthop_notifier::{
-    Error, Gap, Job, JobState, ListedJob, Notifier, ReceiverStats, StateChange, StateStore,
-    Timetables, Verdicts, Version,
+    BlindSpot, Error, Job, JobState, ListedJob, Notifier, ReceiverStats, Sight, StateChange,
+    StateStore, Timetables, Verdicts, Version,
 };
 use lasthop_store::{Admin, AlertingJob, Limits, Reads};
 use lasthop_verdict::{AlertKind, Finding};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Auditor, explained};
+use crate::{Auditor, Witnesses, explained};
 
+/// A shorter gap is only a restart.
+const GAP_GRACE: Duration = Duration::from_secs(10);
 /// What a look-up adds to a job's row, and a notification leaves out.
 const LOOK_UP_FIELDS: [&str; 7] =
     ["explanation", "events_total", "events", "rejects", "caught_up", "judged_at", "may_look_at"];
@@ -54,6 +58,7 @@ pub(crate) fn receivers(notifier: &Notifier) -> Vec<ReceiverStatus> {
 pub struct NotifierBackend {
     pub auditor: Auditor,
     pub store: Admin,
+    pub witnesses: Witnesses,
 }
 
 impl NotifierBackend {
@@ -72,12 +77,18 @@ impl Verdicts for NotifierBackend {
         self.fleet().is_none_or(|fleet| fleet.duty().partitions.contains(0))
     }
 
-    fn gap(&self) -> Option<Gap> {
-        let (fleet, layout) = self.fleet().map(|fleet| (fleet, fleet.layout()))?;
-        match layout.gap() {
-            Some(words) => Some(Gap::Open { words, is_ours_to_tell: fleet.tells_of_gaps() }),
-            None => layout.partitions.map(|_| Gap::Closed),
-        }
+    fn sight(&self, spot: BlindSpot) -> Option<Sight> {
+        let blindness = match spot {
+            BlindSpot::Gap => {
+                let layout = Some(self.fleet()?.layout()).filter(|it| it.partitions.is_some())?;
+                layout.gap().map(|words| (words, GAP_GRACE))
+            }
+            BlindSpot::Witness => self.witnesses.not_reading(),
+        };
+        Some(blindness.map_or(Sight::Clear, |(words, grace)| {
+            let is_ours_to_tell = self.fleet().is_none_or(Fleet::tells_of_blind_spots);
+            Sight::Blind { words, grace, is_ours_to_tell }
+        }))
     }
 
     fn version(&self, kind: AlertKind) -> Option<Version> {

@@ -107,6 +107,20 @@ impl Witnesses {
         self.reports.lock().values().cloned().map(status).collect()
     }
 
+    /// A clause that names the witnesses which are not reading, if there are any. With it comes the time
+    /// within which the quickest of them would report again.
+    pub(crate) fn not_reading(&self) -> Option<(String, Duration)> {
+        let mut all = self.status();
+        all.retain(|it| it.state != WitnessState::Reading);
+        let reports = self.reports.lock();
+        let within =
+            all.iter().filter_map(|it| reports.get(&it.name)).map(|it| it.0.next_within_seconds);
+        let clause =
+            |it: &WitnessStatus| format!("the witness {} is {}", it.name, <&str>::from(it.state));
+        let clauses: Vec<_> = all.iter().map(clause).collect();
+        Some((clauses.join(", and "), Duration::from_secs(within.min()?.into())))
+    }
+
     pub(crate) fn routes(&self, access: &Access) -> Router {
         let reporting = Router::new().route(REPORT_PATH, post(report));
         let retiring = Router::new().route(RETIRE_PATH, post(retire));

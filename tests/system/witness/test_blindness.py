@@ -5,6 +5,7 @@ import json
 import pytest
 from harness.fleet import fleet
 from harness.lasthop import Service, ago, lasthop, wait_for
+from harness.receiver import notifying
 from harness.witness import FAST, Witness, audit
 
 
@@ -130,6 +131,22 @@ def test_the_scopes_emit_look_and_read_are_enough(chat, tmp_path):
             wait_for(lambda: service.status()["witnesses"], "its report")
             wait_for(lambda: witness.witnessed("not_found"), "its look")
         assert witness.verdicts() == {chat.job_id(asked): "seen", "j": "not_attempted"}
+
+
+@pytest.mark.parametrize("chat", ["slack"], indirect=True)
+def test_receivers_hear_that_it_has_stopped_and_that_it_reads_again(chat, receiver, tmp_path):
+    def statuses():
+        return [(it["kind"], it["status"]) for it in receiver.items("notifications")]
+
+    settings = f'[[notify]]\nurl = "{receiver.url}"\nmatch.surface = "email"'
+    with notifying(tmp_path, settings) as service:
+        witness = Witness(chat, service, tmp_path / "state")
+        with witness.running("--interval", "300ms", *FAST):
+            wait_for(lambda: service.status()["witnesses"], "its report")
+        assert "the witness slack/UBOT is stopped" in receiver.notifications(1)[0]["text"]
+        with witness.running("--interval", "300ms", *FAST):
+            receiver.notifications(2)
+            assert statuses()[:2] == [("witness", "firing"), ("witness", "resolved")]
 
 
 @pytest.mark.parametrize("chat", ["slack"], indirect=True)

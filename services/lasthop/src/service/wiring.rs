@@ -208,7 +208,11 @@ impl Service<'_> {
             let listener = runtime.block_on(async { listener.try_into() })?;
             runtime.spawn(postgres::listen(postgres, listener, listening.stop.clone()));
         }
-        let backend = NotifierBackend { auditor: auditor.clone(), store: admin.clone() };
+        let backend = NotifierBackend {
+            auditor: auditor.clone(),
+            store: admin.clone(),
+            witnesses: witnesses.clone(),
+        };
         let notifier = Notifier::start(receivers, &listening.url, backend, clock, runtime);
         let sequencer = Sequencer::new(auditor.clone(), ingest.clone(), shared_log);
         let back = Back {

@@ -46,7 +46,7 @@ impl Verdicts for World {
         true
     }
 
-    fn gap(&self) -> Option<crate::Gap> {
+    fn sight(&self, _: crate::BlindSpot) -> Option<crate::Sight> {
         None
     }
 

@@ -11,8 +11,8 @@ impl Job<'_> {
         match self.found.rejects.first() {
             Some(Reject { id, error, .. }) => steps.push(format!(
                 "Do not resend or rerun yet: check reject {id} first, which names this job and may \
-                 be its delivery or other news ({error}). `lasthop rejects` lists it. Send that \
-                 event again mended, then `lasthop discard {id}`."
+                 be its delivery or other news ({error}). `lasthop rejects` lists it. Fix that \
+                 event and send it again, then `lasthop discard {id}`."
             )),
             None => steps.extend(self.step()),
         }
@@ -79,7 +79,7 @@ impl Job<'_> {
             }
             ("escalate", _) if self.found.failed_for_good => format!(
                 "Have someone reach the recipient another way: sending it again cannot work, or is \
-                 not known to. Once the cause is mended, {}",
+                 not known to. Once the cause is fixed, {}",
                 self.how_to_allow_a_resend()
             ),
             ("escalate", _) => format!(
