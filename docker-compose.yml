@@ -1,4 +1,4 @@
-# Kafka, Lasthop, Prometheus, Alertmanager and Grafana on one machine: see docs/monitoring.md.
+# Kafka, Lasthop, Prometheus, Alertmanager and Grafana on one machine: see docs/guides/monitoring.md.
 name: lasthop
 
 services:
@@ -32,8 +32,8 @@ services:
     command:
       [serve, --data, /data, --listen, "0.0.0.0:19470", --brokers, "kafka:19092", --postgres, "0.0.0.0:19432"]
     environment:
-      LASTHOP_READ_TOKEN: ${LASTHOP_READ_TOKEN:?put it in .env, as docs/monitoring.md shows}
-      LASTHOP_WRITE_TOKEN: ${LASTHOP_WRITE_TOKEN:?put it in .env, as docs/monitoring.md shows}
+      LASTHOP_READ_TOKEN: ${LASTHOP_READ_TOKEN:?put it in .env, as docs/guides/monitoring.md shows}
+      LASTHOP_WRITE_TOKEN: ${LASTHOP_WRITE_TOKEN:?put it in .env, as docs/guides/monitoring.md shows}
       # Until you put this one in .env too, nobody can erase jobs or discard rejects.
       LASTHOP_ADMIN_TOKEN: ${LASTHOP_ADMIN_TOKEN:-}
     ports: ["127.0.0.1:19470:19470", "127.0.0.1:19432:19432"]

@@ -1,5 +1,5 @@
 # A Slack app for Lasthop's witness, which can list and read the channels that it is invited to.
-# docs/witness.md says how to use it. It takes no events, and cannot post.
+# docs/guides/witness.md says how to use it. It takes no events, and cannot post.
 display_information:
   name: Lasthop witness
   description: Checks that requests to a bot were answered

@@ -68,7 +68,7 @@ def build() -> model.Dashboard:
         ),
         lines(
             "Alerts on Lasthop itself",
-            "The health alerts that are pending or firing. docs/runbook.md has an entry for each.",
+            "The health alerts that are pending or firing. The runbook has an entry for each.",
             {"{{alertname}}": f"count by (alertname) ({alerts}) or {none} unless on () {alerts}"},
         ).decimals(0),
         lines(

@@ -1,4 +1,4 @@
-"""A results panel that tells Lasthop when its results are really seen. See docs/browser.md.
+"""A results panel that tells Lasthop when its results are really seen. See docs/guides/browser.md.
 
 Run it with the LASTHOP_RECEIPT_SECRET that the service has, and its LASTHOP_READ_TOKEN if any.
 """

@@ -1,4 +1,4 @@
-// A job's envelope, and where it says that the result is owed, by the rules of docs/events.md.
+// A job's envelope, and where it says that the result is owed, by the rules of docs/reference/rules.md.
 
 import { asId, asThread, type Event, type Id, moment, snakeCase } from "./events.js";
 import type { Place } from "./transcript/place.js";

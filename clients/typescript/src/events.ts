@@ -3,7 +3,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 
-/** With the field names of docs/events.md. A field that is `undefined` is absent. */
+/** With the field names of docs/reference/events.md. A field that is `undefined` is absent. */
 export type Event = Record<string, unknown>;
 export type Id = string | number | bigint;
 export type Outcome = "complete" | "no_op" | "incomplete" | "failed";

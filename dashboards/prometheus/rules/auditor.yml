@@ -11,7 +11,7 @@ groups:
           description: >-
             No Lasthop has answered Prometheus for 2 minutes. New orphans go unnoticed, and alerts
             on results keep their last state.
-          runbook: docs/runbook.md#lasthopabsent
+          runbook: docs/guides/runbook.md#lasthopabsent
 
       - alert: LasthopShardMissing
         expr: |
@@ -24,7 +24,7 @@ groups:
           description: >-
             No replica of shard {{ $labels.shard }} has answered for 2 minutes. New orphans among
             its jobs go unnoticed, and its counts keep their last values.
-          runbook: docs/runbook.md#lasthopshardmissing
+          runbook: docs/guides/runbook.md#lasthopshardmissing
 
       # One node may be cut off from Kafka by itself, so the one that misses the fewest is believed.
       - alert: LasthopPartitionsMissing
@@ -36,7 +36,7 @@ groups:
           description: >-
             Partitions with no node that is caught up: {{ $value }}. Until they have one, no shard
             grants a claim or reports a new orphan. Any node's /v1/status names them.
-          runbook: docs/runbook.md#lasthoppartitionsmissing
+          runbook: docs/guides/runbook.md#lasthoppartitionsmissing
 
       - alert: LasthopShardsOverlap
         expr: max without (instance, pod) (lasthop_partitions_overlapping) > 0
@@ -47,7 +47,7 @@ groups:
           description: >-
             Partitions that two different shards have: {{ $value }}. Sums of the metrics count their
             jobs twice. The page and the commands count them once.
-          runbook: docs/runbook.md#lasthopshardsoverlap
+          runbook: docs/guides/runbook.md#lasthopshardsoverlap
 
       - alert: LasthopSettingsDiffer
         expr: max without (instance, pod) (lasthop_nodes_with_other_settings) > 0
@@ -58,7 +58,7 @@ groups:
           description: >-
             Some nodes have other deadlines or schedules than the rest. A job's verdict then depends
             on its shard, and a run can be reported as missed although it started.
-          runbook: docs/runbook.md#lasthopsettingsdiffer
+          runbook: docs/guides/runbook.md#lasthopsettingsdiffer
 
       # Catches what lasthop_info cannot: a standby, or a gateway.
       - alert: LasthopTargetDown
@@ -68,7 +68,7 @@ groups:
         annotations:
           summary: A Lasthop process does not answer
           description: Prometheus has failed to scrape {{ $labels.instance }} for 5 minutes.
-          runbook: docs/runbook.md#lasthoptargetdown
+          runbook: docs/guides/runbook.md#lasthoptargetdown
 
       # Looking back 3 minutes keeps the clock running through a crash loop, in which the shard
       # is never gone for long enough to count as missing.
@@ -83,7 +83,7 @@ groups:
           description: >-
             For 5 minutes no replica of shard {{ $labels.shard }} has been caught up with fresh
             counts. New orphans among its jobs go unnoticed, and its counts keep their last values.
-          runbook: docs/runbook.md#lasthopbehind
+          runbook: docs/guides/runbook.md#lasthopbehind
 
       - alert: LasthopReplicaBehind
         expr: lasthop:replica:believed == 0 and ignoring (instance, pod) lasthop:shard:believed == 1
@@ -94,7 +94,7 @@ groups:
           description: >-
             {{ $labels.instance }} has been behind for 15 minutes. Another replica of shard
             {{ $labels.shard }} is up to date, and the alerts follow that one.
-          runbook: docs/runbook.md#lasthopreplicabehind
+          runbook: docs/guides/runbook.md#lasthopreplicabehind
 
       - alert: LasthopStale
         expr: time() - lasthop_refreshed_timestamp_seconds > 180
@@ -105,7 +105,7 @@ groups:
           description: >-
             {{ $labels.instance }} answers, but last computed its counts
             {{ humanizeDuration $value }} ago. The alerts ignore them.
-          runbook: docs/runbook.md#lasthopstale
+          runbook: docs/guides/runbook.md#lasthopstale
 
       - alert: LasthopRejecting
         expr: |
@@ -121,7 +121,7 @@ groups:
           description: >-
             Events rejected as {{ $labels.cause }} in the last 15 minutes: {{ $value }}. A rejected
             finish hides an orphan, and a rejected delivery makes a false one.
-          runbook: docs/runbook.md#lasthoprejecting
+          runbook: docs/guides/runbook.md#lasthoprejecting
 
       # Each process counts its own, and only since its start.
       - alert: LasthopEventsForbidden
@@ -134,7 +134,7 @@ groups:
           description: >-
             {{ $labels.instance }} refused events from a token that lacks the scope {{ $labels.scope }},
             and did not keep them. A refused finish hides an orphan.
-          runbook: docs/runbook.md#lasthopeventsforbidden
+          runbook: docs/guides/runbook.md#lasthopeventsforbidden
 
       - alert: LasthopDoubtfulEvents
         expr: sum without (shard) (lasthop:shard:warnings) > 0
@@ -144,7 +144,7 @@ groups:
           description: >-
             Events with the warning {{ $labels.kind }}{{ with $labels.field }} ({{ . }}){{ end }}:
             {{ $value }}. The verdicts on their jobs may be wrong, and may hide an orphan.
-          runbook: docs/runbook.md#lasthopdoubtfulevents
+          runbook: docs/guides/runbook.md#lasthopdoubtfulevents
 
       # A provider's account may well send other mail, so this waits until no receipt finds a job.
       - alert: LasthopReceiptsMatchNothing
@@ -162,7 +162,7 @@ groups:
           description: >-
             Receipts on {{ $labels.surface }} that belong to no job: {{ $value }}, and no delivery
             there is confirmed. A bounce would go unnoticed.
-          runbook: docs/runbook.md#lasthopreceiptsmatchnothing
+          runbook: docs/guides/runbook.md#lasthopreceiptsmatchnothing
 
       # Anyone can knock at a hook, so refusals count only while nothing is accepted.
       - alert: LasthopHookRefusing
@@ -179,7 +179,7 @@ groups:
           description: >-
             The hook {{ $labels.hook }} has refused every request for the last hour. Its provider's
             bounces are not being heard.
-          runbook: docs/runbook.md#lasthophookrefusing
+          runbook: docs/guides/runbook.md#lasthophookrefusing
 
       - alert: LasthopUnknownStatus
         expr: |
@@ -193,7 +193,7 @@ groups:
           description: >-
             The hook {{ $labels.hook }} ignored the status {{ $labels.status }}, which may be a
             failure.
-          runbook: docs/runbook.md#lasthopunknownstatus
+          runbook: docs/guides/runbook.md#lasthopunknownstatus
 
       - alert: LasthopNotifierFailing
         expr: lasthop_notifier_failing == 1
@@ -204,7 +204,7 @@ groups:
           description: >-
             For 5 minutes {{ $labels.instance }} has failed to notify {{ $labels.receiver }}, whose
             readers have not heard of what was lost meanwhile.
-          runbook: docs/runbook.md#lasthopnotifierfailing
+          runbook: docs/guides/runbook.md#lasthopnotifierfailing
 
       # A witness behind a load balancer reports to one replica at a time, so any that hears it will do.
       - alert: LasthopWitnessDown
@@ -216,7 +216,7 @@ groups:
           description: >-
             For 5 minutes the witness {{ $labels.witness }} has been stopped, behind, or unable to
             read some of {{ $labels.surface }}. Requests that are ignored there go unnoticed.
-          runbook: docs/runbook.md#lasthopwitnessdown
+          runbook: docs/guides/runbook.md#lasthopwitnessdown
 
       - alert: LasthopReloadFailed
         expr: lasthop_reload_failed == 1
@@ -227,7 +227,7 @@ groups:
           description: >-
             {{ $labels.instance }} runs on its older settings, and would not start with those in
             its file.
-          runbook: docs/runbook.md#lasthopreloadfailed
+          runbook: docs/guides/runbook.md#lasthopreloadfailed
 
       # Not increase(): a gap is found at start-up, often after so long an outage that Prometheus
       # has no earlier sample to compare with.
@@ -242,7 +242,7 @@ groups:
           description: >-
             Records that {{ $labels.instance }} will never read: {{ $value }}. It may miss real
             orphans and report false ones.
-          runbook: docs/runbook.md#lasthoprecordsskipped
+          runbook: docs/guides/runbook.md#lasthoprecordsskipped
 
       - alert: LasthopStoreDamaged
         expr: lasthop_store_damaged == 1
@@ -252,7 +252,7 @@ groups:
           description: >-
             The log of {{ $labels.instance }} is damaged, so its verdicts could not be derived
             again. Its /v1/status says which events are affected.
-          runbook: docs/runbook.md#lasthopstoredamaged
+          runbook: docs/guides/runbook.md#lasthopstoredamaged
 
       - alert: LasthopPublishingStuck
         expr: time() - lasthop_published_timestamp_seconds > 600 and on (job, instance) lasthop_caught_up == 1
@@ -263,7 +263,7 @@ groups:
           description: >-
             The topic that {{ $labels.instance }} publishes to last had all of its verdicts
             {{ humanizeDuration $value }} ago. Whatever reads that topic may miss new orphans.
-          runbook: docs/runbook.md#lasthoppublishingstuck
+          runbook: docs/guides/runbook.md#lasthoppublishingstuck
 
       - alert: LasthopProducersSilent
         expr: |
@@ -275,7 +275,7 @@ groups:
           description: >-
             The last event arrived {{ humanizeDuration $value }} ago. Lasthop cannot audit a result
             that it never heard of.
-          runbook: docs/runbook.md#lasthopproducerssilent
+          runbook: docs/guides/runbook.md#lasthopproducerssilent
 
       - alert: LasthopNothingToAudit
         expr: |
@@ -291,4 +291,4 @@ groups:
           description: >-
             Lasthop is up to date, but no job that owes a result finished within its window. Having
             no orphans says nothing until one does.
-          runbook: docs/runbook.md#lasthopnothingtoaudit
+          runbook: docs/guides/runbook.md#lasthopnothingtoaudit

@@ -18,7 +18,7 @@ groups:
             {{- if ne $labels.surface "other" }}&surface={{ urlquery $labels.surface }}{{ end -}}
             &reason={{ $labels.reason }}
             {{- if and $labels.team (ne $labels.team "other") }}&label=team%3D{{ urlquery $labels.team }}{{ end }}
-          runbook: docs/runbook.md#lasthopneworphan
+          runbook: docs/guides/runbook.md#lasthopneworphan
 
       # An alert of its own, because changing a label of the one above would resolve that page.
       - alert: LasthopAnotherOrphan
@@ -33,7 +33,7 @@ groups:
             Orphans there with reason {{ $labels.reason }}: {{ $value }}.
             {{- if eq $labels.reason "unknown" }} A send may have got through: do not resend. Look, and run lasthop reconcile.{{ end }}
           orphans_url: *orphans_url
-          runbook: docs/runbook.md#lasthopanotherorphan
+          runbook: docs/guides/runbook.md#lasthopanotherorphan
 
       - alert: LasthopOrphanBacklog
         expr: |
@@ -46,7 +46,7 @@ groups:
             The oldest orphan on {{ $labels.surface }} finished over 30 minutes ago.
             Orphans there with reason {{ $labels.reason }}: {{ $value }}.
           orphans_url: *orphans_url
-          runbook: docs/runbook.md#lasthoporphanbacklog
+          runbook: docs/guides/runbook.md#lasthoporphanbacklog
 
       # Measured from the newest orphan and not from now, so a surface that is merely idle is fine.
       - alert: LasthopSurfaceDeliversNothing
@@ -61,7 +61,7 @@ groups:
           description: >-
             {{ $labels.surface }} has {{ $value }} orphans. It delivered nothing in the hour before
             the newest fell due, and has delivered nothing since.
-          runbook: docs/runbook.md#lasthopsurfacedeliversnothing
+          runbook: docs/guides/runbook.md#lasthopsurfacedeliversnothing
 
       - alert: LasthopResultsUnseen
         expr: sum without (shard) (lasthop:shard:unseen_overdue) > 0
@@ -71,7 +71,7 @@ groups:
           description: >-
             Results delivered on {{ $labels.surface }} that nobody looked at within see_within:
             {{ $value }}.
-          runbook: docs/runbook.md#lasthopresultsunseen
+          runbook: docs/guides/runbook.md#lasthopresultsunseen
 
       - alert: LasthopWorkAbandoned
         expr: |
@@ -82,7 +82,7 @@ groups:
           description: >-
             Jobs for {{ $labels.surface }} that passed their deadline with no finish and no
             heartbeat: {{ $value }}.
-          runbook: docs/runbook.md#lasthopworkabandoned
+          runbook: docs/guides/runbook.md#lasthopworkabandoned
 
       - alert: LasthopQuestionUnanswered
         expr: |
@@ -92,7 +92,7 @@ groups:
           summary: A question has gone unanswered
           description: >-
             Questions past their deadline whose askers wait on {{ $labels.surface }}: {{ $value }}.
-          runbook: docs/runbook.md#lasthopquestionunanswered
+          runbook: docs/guides/runbook.md#lasthopquestionunanswered
 
       - alert: LasthopAnotherAbandoned
         expr: |
@@ -105,7 +105,7 @@ groups:
           description: >-
             Another {{ $labels.kind }} for {{ $labels.surface }} passed its deadline unfinished.
             Overdue there now: {{ $value }}.
-          runbook: docs/runbook.md#lasthopanotherabandoned
+          runbook: docs/guides/runbook.md#lasthopanotherabandoned
 
       - alert: LasthopRunMissed
         expr: lasthop:schedule_missed == 1
@@ -113,7 +113,7 @@ groups:
         annotations:
           summary: A scheduled run never started
           description: No run of {{ $labels.job_name }} has started since its latest was due.
-          runbook: docs/runbook.md#lasthoprunmissed
+          runbook: docs/guides/runbook.md#lasthoprunmissed
 
       # Every recovered orphan is a late_delivery: alerting on it would punish the repair.
       - alert: LasthopFindings
@@ -123,4 +123,4 @@ groups:
           summary: Jobs broke a rule of delivery
           description: >-
             Jobs on {{ $labels.surface }} with the finding {{ $labels.finding }}: {{ $value }}.
-          runbook: docs/runbook.md#lasthopfindings
+          runbook: docs/guides/runbook.md#lasthopfindings

@@ -63,7 +63,7 @@ groups:
         annotations:
           summary: Results are missing their deadlines fast enough to break the SLO within days
           description: Only {{ humanizePercentage $value }} of recent jobs were delivered in time.
-          runbook: docs/runbook.md#lasthopbudgetburningfast
+          runbook: docs/guides/runbook.md#lasthopbudgetburningfast
 
       - alert: LasthopBudgetBurningSlowly
         expr: |2
@@ -82,4 +82,4 @@ groups:
         annotations:
           summary: Results are missing their deadlines more often than the SLO allows
           description: Only {{ humanizePercentage $value }} of the last days' jobs were delivered in time.
-          runbook: docs/runbook.md#lasthopbudgetburningslowly
+          runbook: docs/guides/runbook.md#lasthopbudgetburningslowly

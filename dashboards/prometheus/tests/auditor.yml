@@ -85,7 +85,7 @@ tests:
               description: >-
                 Events rejected as malformed in the last 15 minutes: 2. A rejected finish hides an
                 orphan, and a rejected delivery makes a false one.
-              runbook: docs/runbook.md#lasthoprejecting
+              runbook: docs/guides/runbook.md#lasthoprejecting
     promql_expr_test:
       - eval_time: 23m
         expr: count by (cause) (ALERTS{alertname="LasthopRejecting", alertstate="firing"})
@@ -203,7 +203,7 @@ tests:
               description: >-
                 The last event arrived 1h 1m 0s ago. Lasthop cannot audit a result that it never
                 heard of.
-              runbook: docs/runbook.md#lasthopproducerssilent
+              runbook: docs/guides/runbook.md#lasthopproducerssilent
 
   - name: producers are not blamed while Lasthop is behind
     interval: 1m

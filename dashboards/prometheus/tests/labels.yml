@@ -51,13 +51,13 @@ tests:
                 A job finished, and its result was not delivered on chat in time. Orphans there with
                 reason send_failed: 1.
               orphans_url: http://127.0.0.1:19470/?view=orphans&order=newest&surface=chat&reason=send_failed&label=team%3Dr%26d
-              runbook: docs/runbook.md#lasthopneworphan
+              runbook: docs/guides/runbook.md#lasthopneworphan
           - exp_labels: {severity: critical, about: results, surface: chat, reason: send_failed, team: other}
             exp_annotations:
               summary: *summary
               description: *description
               orphans_url: http://127.0.0.1:19470/?view=orphans&order=newest&surface=chat&reason=send_failed
-              runbook: docs/runbook.md#lasthopneworphan
+              runbook: docs/guides/runbook.md#lasthopneworphan
 
   - name: an orphan whose team comes to light takes its page to that team
     interval: 1m

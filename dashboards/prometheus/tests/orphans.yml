@@ -53,7 +53,7 @@ tests:
                 A job finished, and its result was not delivered on chat in time. Orphans there with
                 reason unknown: 1. A send may have got through: do not resend. Look, and run lasthop reconcile.
               orphans_url: http://127.0.0.1:19470/?view=orphans&order=newest&surface=chat&reason=unknown
-              runbook: docs/runbook.md#lasthopneworphan
+              runbook: docs/guides/runbook.md#lasthopneworphan
 
   - name: a loss pages although an old orphan was closed at the same moment
     interval: 1m

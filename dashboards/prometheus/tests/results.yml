@@ -133,7 +133,7 @@ tests:
             exp_annotations:
               summary: Another task or question has passed its deadline
               description: "Another question for chat passed its deadline unfinished. Overdue there now: 2."
-              runbook: docs/runbook.md#lasthopanotherabandoned
+              runbook: docs/guides/runbook.md#lasthopanotherabandoned
 
   - name: findings warn, except a late delivery
     interval: 1m

@@ -32,7 +32,7 @@ tests:
                 The oldest orphan on chat finished over 30 minutes ago. Orphans there with reason
                 not_attempted: 5.
               orphans_url: http://127.0.0.1:19470/?view=orphans&order=newest&surface=chat&reason=not_attempted
-              runbook: docs/runbook.md#lasthoporphanbacklog
+              runbook: docs/guides/runbook.md#lasthoporphanbacklog
 
   - name: a replica that is behind neither hides its twin's orphan nor adds its own
     interval: 1m
@@ -145,7 +145,7 @@ tests:
                 The oldest orphan on chat finished over 30 minutes ago. Orphans there with reason
                 not_attempted: 2.
               orphans_url: http://127.0.0.1:19470/?view=orphans&order=newest&surface=chat&reason=not_attempted
-              runbook: docs/runbook.md#lasthoporphanbacklog
+              runbook: docs/guides/runbook.md#lasthoporphanbacklog
     promql_expr_test:
       - eval_time: 12m
         expr: count by (shard) (ALERTS{alertname="LasthopShardMissing", alertstate="firing"})
@@ -233,14 +233,14 @@ tests:
               description: >-
                 Events with the warning unknown_field (thread_ts): 5. The verdicts on their jobs may
                 be wrong, and may hide an orphan.
-              runbook: docs/runbook.md#lasthopdoubtfulevents
+              runbook: docs/guides/runbook.md#lasthopdoubtfulevents
           - exp_labels: {severity: warning, about: auditor, kind: clock_ahead}
             exp_annotations:
               summary: Lasthop accepted events that look mistaken
               description: >-
                 Events with the warning clock_ahead: 1. The verdicts on their jobs may be wrong, and
                 may hide an orphan.
-              runbook: docs/runbook.md#lasthopdoubtfulevents
+              runbook: docs/guides/runbook.md#lasthopdoubtfulevents
       - {alertname: LasthopDoubtfulEvents, eval_time: 3m, exp_alerts: []}
     promql_expr_test:
       - eval_time: 2m

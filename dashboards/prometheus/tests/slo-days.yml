@@ -17,7 +17,7 @@ tests:
             exp_annotations:
               summary: Results are missing their deadlines more often than the SLO allows
               description: Only 96.91% of the last days' jobs were delivered in time.
-              runbook: docs/runbook.md#lasthopbudgetburningslowly
+              runbook: docs/guides/runbook.md#lasthopbudgetburningslowly
 
   - name: the three days' pair ends once six hours are within the objective
     interval: 1h

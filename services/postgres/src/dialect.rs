@@ -2,7 +2,7 @@
 //! quietly give other rows. The sandbox checks the outcome, so nothing here is a guard.
 //!
 //! The functions that the rules call are in `queries/postgres/catalog.sql`. So are `LIKE` and `~`,
-//! which need no rule. `docs/sql.md` lists the differences that remain.
+//! which need no rule. `docs/reference/relations.md` lists the differences that remain.
 
 use std::ops::Range;
 use std::sync::LazyLock;

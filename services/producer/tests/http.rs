@@ -108,3 +108,15 @@ fn a_claim_is_granted_only_by_a_201() {
     assert!(producer.claim("r-1", "a").is_err());
     assert!(requests.try_iter().all(|request| request.head.starts_with("POST /v1/claims ")));
 }
+
+#[test]
+fn the_manuals_example_sends_one_event() -> Result<(), Box<dyn std::error::Error>> {
+    use lasthop_producer::v2::{Draft, EventType, Field, HttpProducer};
+
+    let (url, requests) = listen(|_, _| (200, r#"{"accepted":1,"rejected":[]}"#.to_owned()));
+    let finished = Draft::new(EventType::JobFinished, "r-1").with(Field::OriginSurface, "panel");
+    let outcome = HttpProducer::new(&url)?.send(&[finished.build()?])?;
+    assert!(outcome.rejected.is_empty());
+    assert_eq!(requests.recv()?.events, 1);
+    Ok(())
+}

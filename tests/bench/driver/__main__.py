@@ -53,7 +53,13 @@ def parse() -> Options:
     names = list(contenders.CONTENDERS)
     add("--contenders", nargs="+", choices=names, default=names, help="in the two catch-ups")
     variants = AGENT_VARIANTS
-    add("--variants", nargs="+", choices=variants, default=variants, help="in agent-growth and agent-shards")
+    add(
+        "--variants",
+        nargs="+",
+        choices=variants,
+        default=variants,
+        help="in agent-growth and agent-shards",
+    )
     for name, default, what in [
         ("runs", 3, "runs of each measurement"),
         ("seed", 1, "the workload's seed"),

@@ -44,7 +44,9 @@ def load(bench: Bench, topic: Topic, shards: int) -> Figures:
     stores = {directory / str(place): own for place, own in enumerate(options(shards))}
     with ExitStack() as stack:
         follow = bench.follow(topic)
-        nodes = [stack.enter_context(serve("--data", it, *follow, *own)) for it, own in stores.items()]
+        nodes = [
+            stack.enter_context(serve("--data", it, *follow, *own)) for it, own in stores.items()
+        ]
         while not is_done(nodes, topic):
             if time.monotonic() - started > bench.options.load_seconds:
                 raise MeasurementError(f"/metrics was not right in {bench.options.load_seconds} s")
@@ -83,9 +85,14 @@ def rows(latest: Latest) -> Iterator[Row]:
             if not (fleet := latest(f"{shards} shards {variant}", one.size)):
                 continue
             what = f"`{variant}` {at(one)}, {shards} {'shard' if shards == 1 else 'shards'}"
-            yield judged(f"{what}: CPU an event, against one process", "at most 1.3×", cpu, fleet, one)
+            yield judged(
+                f"{what}: CPU an event, against one process", "at most 1.3×", cpu, fleet, one
+            )
             target = f"at most {1.3 / shards:.0%}"
             yield judged(f"{what}: the largest store", target, partial(disk, shards), fleet, one)
             yield judged(
-                f"{what}: the largest peak memory", "", lambda it: (memory(it["peak_bytes"]), None), fleet
+                f"{what}: the largest peak memory",
+                "",
+                lambda it: (memory(it["peak_bytes"]), None),
+                fleet,
             )

@@ -2,14 +2,14 @@
 
 import os
 import pty
-import re
 import signal
 import subprocess
 import sys
 from datetime import datetime
 
 import pytest
-from harness.lasthop import BINARY, ROOT, Service, environment, lasthop, wait_for
+from harness.lasthop import BINARY, Service, environment, lasthop, wait_for
+from harness.manual import example
 
 # So that a loaded machine does not lose the last event.
 PATIENT = {"LASTHOP_SEND_TIMEOUT": "90s"}
@@ -141,8 +141,8 @@ def test_a_time_may_be_given_as_a_duration(shared):
 
 
 @pytest.mark.parametrize("code, state", [(0, "exempt"), (1, "never_delivered")])
-def test_the_readmes_cron_line_owes_only_a_failure(tmp_path, code, state):
-    [line] = re.findall(r"^lasthop (run .*)$", (ROOT / "README.md").read_text(), re.M)
+def test_the_manuals_cron_line_owes_only_a_failure(tmp_path, code, state):
+    line = example("cron-line").removeprefix("lasthop ")
     (script := tmp_path / "backup.sh").write_text(f"#!/bin/sh\nexit {code}")
     script.chmod(0o755)
     with Service("serve", "--data", tmp_path / "data") as service:

@@ -50,7 +50,7 @@ def test_demo_traffic_is_optional(services):
 def test_there_are_no_default_tokens():
     done = config(env={})
     assert done.returncode != 0
-    assert "docs/monitoring.md" in done.stderr
+    assert "docs/guides/monitoring.md" in done.stderr
 
 
 def test_services_are_pinned_checked_kept_and_on_loopback(services):

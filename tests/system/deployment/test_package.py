@@ -51,7 +51,7 @@ def test_the_main_job_runs_on_the_archives_own_library(unpacked, tmp_path, monke
 
 
 def test_the_archive_has_what_goes_with_the_binary(unpacked):
-    for folder in "dashboards", "queries", "schemas", "docs":
+    for folder in "dashboards", "queries", "schemas", "docs", "examples":
         assert {path.name for path in (unpacked / folder).iterdir()} == {
             path.name for path in (ROOT / folder).iterdir()
         }

@@ -151,7 +151,7 @@ def test_the_schema_and_the_service_accept_and_reject_the_same_events(with_scena
     assert [str(event)[:120] for event in differ] == []
 
 
-def test_they_differ_as_the_readme_says(with_scenarios):
+def test_they_differ_as_the_manual_says(with_scenarios):
     base = {"type": "job_finished", "job_id": "differences"}
     forgiven = [
         {"misspelt": 1},
@@ -180,9 +180,9 @@ def test_they_differ_as_the_readme_says(with_scenarios):
 
 @pytest.mark.quick
 def test_the_routes_are_those_of_the_manual():
-    table = (ROOT / "docs/api.md").read_text().split("\n## ")[0]
+    table = (ROOT / "docs/reference/api.md").read_text()
     manual = {(m.lower(), path) for m, path in re.findall(r"`(GET|POST) ([^`?]+)", table)}
-    assert manual | {("get", "/v1/jobs")} == set(OPERATIONS)
+    assert manual == set(OPERATIONS)
 
 
 @pytest.mark.parametrize(("method", "path"), OPERATIONS)
@@ -310,7 +310,7 @@ def test_rebuilding(with_scenarios):
 @pytest.mark.quick
 def test_the_metrics_are_in_the_manual(with_scenarios):
     exported = set(re.findall(r"^# TYPE (\w+)", with_scenarios.request("/metrics").text, re.M))
-    manual = set(re.findall(r"`(lasthop_\w+)", (ROOT / "docs/metrics.md").read_text()))
+    manual = set(re.findall(r"`(lasthop_\w+)", (ROOT / "docs/reference/metrics.md").read_text()))
     assert "lasthop_store_damaged" in exported and exported <= manual
 
 

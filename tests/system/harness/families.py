@@ -42,7 +42,10 @@ def _job(rng: random.Random, number: int, count: int) -> list[Event]:
         events += [event(it, 2, **place) for it in ["delivered", "seen"][: rng.randint(1, 2)]]
     elif fate != "lost":
         # Two jobs share a message now and then, as in a digest.
-        message = {"surface": place["surface"], "message_id": f"m{number - rng.choice([0] * 9 + [1])}"}
+        message = {
+            "surface": place["surface"],
+            "message_id": f"m{number - rng.choice([0] * 9 + [1])}",
+        }
         events.append(event("delivery_attempted", 2, **place | message))
         kinds = {"receipt": ["delivered", "seen"], "bounce": ["delivered", "delivery_failed"]}
         for later, kind in enumerate(kinds.get(fate, []), 3):
@@ -53,7 +56,7 @@ def _job(rng: random.Random, number: int, count: int) -> list[Event]:
 
 
 def families(seed: int, count: int) -> list[Event]:
-    """Their events and some receipts with no job, in no order. No verdict changes with the clock."""
+    """Their events and some receipts with no job, shuffled. No verdict changes with time."""
     rng = random.Random(seed)
     events = [event for number in range(count) for event in _job(rng, number, count)]
     stray = {"type": "delivered", "surface": "sms", "occurred_at": ago(hours=3)}

@@ -67,7 +67,9 @@ def whole_job(service: Service, job_id: str) -> Any:
     """The job, or None if no shard has it."""
 
     def ask() -> list[Any] | None:
-        answer = insist(lambda: service.request(f"/v1/jobs?{urllib.parse.urlencode({'id': job_id})}"))
+        answer = insist(
+            lambda: service.request(f"/v1/jobs?{urllib.parse.urlencode({'id': job_id})}")
+        )
         assert answer.status in (200, 404), answer.text
         found = answer.json()
         # A job that a reject names is never said to be caught up.

@@ -1,6 +1,5 @@
 """Runs programs on Node that use the TypeScript client, as `scripts/build-clients` has built it."""
 
-import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -60,8 +59,3 @@ def running(
 def node_running(script: str, env: Mapping[str, str]) -> Iterator[subprocess.Popen[str]]:
     with _command(script) as command, running(command, env) as process:
         yield process
-
-
-def examples(page: str, language: str = "js") -> list[str]:
-    """The code blocks of a page of the manual."""
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from harness.lasthop import ROOT, free_port, request, wait_for
+from harness.manual import example
 from harness.openclaw_chats import Discord, Slack
 from harness.openclaw_fakes import Model, Telegram
 
@@ -158,10 +160,10 @@ class Gateway:
         return done.stdout
 
     def install(self, plugin: Path, name: str) -> None:
-        """Takes the steps of docs/openclaw.md."""
-        self.command("plugins", "install", plugin, "--force", "--accept-capabilities")
-        access = f"plugins.entries.{name}.hooks.allowConversationAccess"
-        self.command("config", "set", access, "true")
+        """Takes the manual's first steps. The caller builds the client and starts the gateway."""
+        for step in example("openclaw-install").splitlines()[1:3]:
+            own = step.replace("./clients/openclaw", shlex.quote(str(plugin)))
+            self.command(*shlex.split(own.replace(".lasthop.", f".{name}."))[1:])
 
     def events_url(self, app: str) -> str:
         return f"http://127.0.0.1:{self.port}/slack/{app}"

@@ -1,4 +1,4 @@
-"""Compares verdicts with what readers really see, by the three promises of docs/integrations.md."""
+"""Compares verdicts with what readers see, by the promises of docs/guides/integrations.md."""
 
 import os
 from collections import Counter

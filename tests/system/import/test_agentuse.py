@@ -6,7 +6,7 @@ import time
 
 import pytest
 from harness.lasthop import lasthop, rows
-from harness.node import examples
+from harness.manual import example
 
 NOW = int(time.time() * 1000)
 JOBS = "SELECT id, state, reason, outcome, findings, next_action FROM jobs"
@@ -148,7 +148,7 @@ def test_a_call_delivers_only_its_own_child(data, sessions):
 
 def test_a_service_follows_runs_as_they_change_and_gets_no_text(data, sessions, service):
     def emit():
-        command = shlex.split(examples("agentuse.md", "sh")[1])[1:]
+        command = shlex.split(example("agentuse-emit"))[1:]
         lasthop(*command, env={"LASTHOP_URL": service.url, "AGENTUSE_DATA_DIR": str(data)})
         return spelt(service.sql(JOBS))
 
@@ -193,10 +193,10 @@ def test_a_service_follows_runs_as_they_change_and_gets_no_text(data, sessions, 
 
 def test_the_manuals_audit_finds_the_folder_and_any_part_of_it_will_do(data, sessions, tmp_path):
     own = session(sessions, "unread", COMPLETE).parent
-    command = shlex.split(examples("agentuse.md", "sh")[0])[1:]
+    command = shlex.split(example("agentuse-audit"))[1:]
     env = {"XDG_DATA_HOME": str(tmp_path), "AGENTUSE_DATA_DIR": ""}
     lasthop(*command, "--fail-on", "orphans", env=env, code=1)
-    (config := tmp_path / "lasthop.toml").write_text(examples("agentuse.md", "toml")[0])
+    (config := tmp_path / "lasthop.toml").write_text(example("agentuse-settings"))
     lasthop(*command, "--fail-on", "orphans", "--config", config, env=env)
     for path in sessions.parent, own, own / "session.json":
         assert verdicts(path) == {"unread": "not_attempted complete"}

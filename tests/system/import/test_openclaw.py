@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 from harness.audit import audit, read_lines, rows, verdicts, write_lines
+from harness.lasthop import lasthop
+from harness.manual import example
 
 SAMPLES = Path(__file__).parent / "openclaw"
 FROM = "--from", "openclaw-cron"
@@ -99,6 +101,8 @@ def test_the_folder_gives_each_run_once_and_nothing_else(tmp_path):
     (tmp_path / "agents").mkdir()
     write_lines(tmp_path / "agents/transcript.jsonl", [{"role": "user"}])
     assert by_schedule(tmp_path) == QUIET | STATE
+    command = example("openclaw-audit").replace("~/.openclaw", str(tmp_path)).split()[1:]
+    lasthop(*command, "--fail-on", "orphans", code=1)
     assert rows("FROM jobs WHERE len(findings) > 0", *FROM, tmp_path) == []
     assert by_schedule(tmp_path / "cron/runs") == QUIET
     assert "no longer writes" in audit(*FROM, tmp_path / "cron").stderr

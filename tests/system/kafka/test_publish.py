@@ -1,4 +1,4 @@
-"""`serve --publish` keeps each job's verdict in a topic, where ClickHouse counts them as Lasthop does."""
+"""`serve --publish` keeps the verdicts in a topic, where ClickHouse counts them as Lasthop does."""
 
 import json
 
@@ -6,7 +6,7 @@ import jsonschema
 from confluent_kafka.admin import ConfigResource
 from harness.clickhouse import ClickHouse
 from harness.families import families
-from harness.fleet import fleet, own_rows, settle, whole_rows
+from harness.fleet import fleet, own_rows, settle, whole_job, whole_rows
 from harness.kafka import topic_name
 from harness.lasthop import ROOT, ago, lasthop, wait_for
 from harness.page import orphan
@@ -41,7 +41,7 @@ def test_one_process_publishes_what_it_had_what_falls_due_and_what_is_erased(bro
         settle([service])
     with serve(broker, topic, tmp_path, "--publish", verdicts) as service:
         post(service, [finished("due", deliver_by=ago(seconds=-4))])
-        wait_for(lambda: service.job("due")["overdue"], "the job to fall due")
+        wait_for(lambda: whole_job(service, "due")["overdue"], "the job to fall due")
         expect_published(broker, verdicts, service)
         assert history(broker, verdicts)["due"][-1]["next_action"] == "deliver"
         wait_for(lambda: service.metric("lasthop_published_timestamp_seconds"), "the metric")
@@ -57,7 +57,9 @@ def test_one_process_publishes_what_it_had_what_falls_due_and_what_is_erased(bro
 
 def test_clickhouse_gives_a_fleets_own_counts(broker, tmp_path):
     topic, verdicts, events = broker.create_topic(), topic_name(), families(1, 300)
-    tables, join = ((ROOT / f"queries/clickhouse/{it}.sql").read_text() for it in ("tables", "orphan_join"))
+    tables, join = (
+        (ROOT / f"queries/clickhouse/{it}.sql").read_text() for it in ("tables", "orphan_join")
+    )
     tables = tables.replace("kafka:9092", broker.address).replace("lasthop.verdicts", verdicts)
     with (
         fleet(broker, topic, tmp_path, ["0-1", "2-3"], "--publish", verdicts) as nodes,
@@ -77,5 +79,7 @@ def test_clickhouse_gives_a_fleets_own_counts(broker, tmp_path):
         wait_for(lambda: clickhouse.query(join) == counts, "ClickHouse to give the same counts")
         assert len(counts) == 3 and all(row["never_delivered"] and row["seen"] for row in counts)
         some = "SELECT job_id, state, findings FROM jobs"
-        own = sorted((row for it in nodes for row in own_rows(it, some)), key=lambda it: it["job_id"])
+        own = sorted(
+            (row for it in nodes for row in own_rows(it, some)), key=lambda it: it["job_id"]
+        )
         wait_for(lambda: clickhouse.query(f"{some} ORDER BY job_id") == own, "the same jobs")

@@ -37,11 +37,11 @@ def test_every_alert_has_a_case_that_fires_and_one_that_does_not():
 
 @pytest.mark.quick
 def test_every_alert_is_described_and_has_a_runbook_entry():
-    runbook = (ROOT / "docs/runbook.md").read_text()
+    runbook = (ROOT / "docs/guides/runbook.md").read_text()
     assert set(re.findall(r"^### (Lasthop\w+)$", runbook, re.M)) == set(ALERTS)
     for name, rule in ALERTS.items():
         assert rule["annotations"]["summary"] and rule["annotations"]["description"]
-        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+        assert rule["annotations"]["runbook"] == f"docs/guides/runbook.md#{name.lower()}"
         assert f"### {name}\n\n{rule['labels']['severity'].title()}: " in runbook
         assert rule["labels"]["severity"] in ("critical", "warning")
 
@@ -63,7 +63,7 @@ def test_an_alert_that_replaces_itself_is_never_reported_resolved():
 
 def test_the_rules_read_only_metrics_that_exist():
     """A misspelt name is no error to Prometheus: the alert just never fires."""
-    known = set(re.findall(r"`(lasthop_\w+)", (ROOT / "docs/metrics.md").read_text()))
+    known = set(re.findall(r"`(lasthop_\w+)", (ROOT / "docs/reference/metrics.md").read_text()))
     known |= {rule["record"] for rule in RULES if "record" in rule}
     used = {name for rule in RULES for name in re.findall(r"lasthop[_:][\w:]+", rule["expr"])}
     assert used and used <= known

@@ -10,10 +10,12 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from harness.lasthop import ROOT, Service, environment, free_port, wait_for
+from harness.manual import example
 from harness.seen import SECRET, delivered, receipt
 from harness.tabs import ChromiumTabs, FirefoxTabs
 
 ENV = {"LASTHOP_RECEIPT_SECRET": SECRET, "LASTHOP_READ_TOKEN": "r", "LASTHOP_WRITE_TOKEN": "w"}
+SCRIPT, RESULT = example("seen-html").splitlines()
 BADGE = "document.querySelector('#badge:not([hidden])')?.textContent"
 # Lets twice as many of a page's timer ticks pass as seen.js needs, however slow the machine is.
 LONG_ENOUGH = """new Promise((done) => {
@@ -54,7 +56,7 @@ def publish(tmp_path, port, for_panel):
     """Serves a page of the application, and gives its URL."""
 
     def write(body, name="index.html"):
-        script = f'<script src="{for_panel.url}/seen.js" defer></script>'
+        script = SCRIPT.replace("https://lasthop.example.com", for_panel.url)
         (tmp_path / name).write_text(f'<!doctype html><meta charset="utf-8">{WATCH}{script}{body}')
         return f"http://127.0.0.1:{port}/{name}"
 
@@ -80,7 +82,8 @@ def example_panel(service, port):
 
 def result(service, job_id, style=""):
     service.post(delivered(job_id))
-    return f'<p id="{job_id}" style="{style}" data-lasthop-receipt="{receipt(job_id)}">result</p>'
+    own = RESULT.replace("<article", f'<article id="{job_id}" style="margin: 1em 0; {style}"')
+    return own.replace("TOKEN", receipt(job_id))
 
 
 def seen(service):

@@ -1,17 +1,16 @@
 """Lasthop as an application service of a real Synapse, registered as the manual says."""
 
-import re
-
 from harness import hooks, synapse
 from harness.hooks import SECRETS, checked_outcome, outcome
-from harness.lasthop import ROOT, Service, ago, wait_for
+from harness.lasthop import Service, ago, wait_for
+from harness.manual import example
 from harness.records import post
 
 TEXT = "the-words-of-a-message"
 
 
 def test_a_member_who_reads_the_room_sees_what_was_owed_to_them(tmp_path):
-    [shown] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/providers.md").read_text(), re.S)
+    shown = example("matrix-registration")
     options = ["--data", tmp_path / "data", "--config", hooks.settings(tmp_path)]
     with Service("serve", *options, env=SECRETS) as service:
         registration = shown.replace("https://lasthop.example.com", service.url)

@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import re
+import signal
 import subprocess
 from contextlib import ExitStack
 
@@ -12,6 +13,7 @@ from harness import postfix
 from harness.audit import AS_OF, audit, rows, verdicts, write_lines
 from harness.hooks import SAMPLES, accepted, checked_outcome, outcome
 from harness.lasthop import BINARY, Service, ago, environment, lasthop, wait_for
+from harness.manual import example
 from harness.records import post
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="Postfix starts only as root")
@@ -40,11 +42,12 @@ def test_a_real_log_through_a_pipe_and_as_a_file(tmp_path):
             "reconcile",
             "delivered_not_seen",
         ]
-        tail = subprocess.Popen(["tail", "-n+1", "-F", relay.log], stdout=subprocess.PIPE)
-        command = [BINARY, "emit", "--url", service.url, *ZONE]
-        emit = subprocess.Popen(command, stdin=tail.stdout, env=environment())
-        stack.callback(emit.wait)
-        stack.callback(tail.kill)
+        line = example("postfix-tail").replace("/var/log/mail.log", str(relay.log))
+        line = line.replace("lasthop", str(BINARY)).replace("Europe/Berlin", ZONE[-1])
+        env = environment({"LASTHOP_URL": service.url})
+        pipeline = subprocess.Popen(["sh", "-c", line], env=env, process_group=0)
+        stack.callback(pipeline.wait)
+        stack.callback(os.killpg, pipeline.pid, signal.SIGKILL)
 
         relay.send(shared, [f"{name}@example.com" for name in ["ann", "gone", "banned"]])
         for name in ["slow", "void"]:

@@ -8,7 +8,7 @@ import pytest
 from harness.kafka import topic_name
 from harness.lasthop import ROOT, Service, ago, free_port, lasthop, wait_for
 from harness.page import event, orphan
-from harness.records import Writer, caught_up, insist, names, post, serve
+from harness.records import caught_up, insist, names, post, serve
 
 SCENARIOS = ROOT / "schemas/examples"
 

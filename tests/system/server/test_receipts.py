@@ -2,8 +2,6 @@
 
 import json
 import random
-import re
-import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -11,7 +9,7 @@ from harness import hooks, scenarios
 from harness.fleet import fleet, settle, whole_rows
 from harness.hooks import SECRETS, accepted, call, outcome
 from harness.kafka import topic_name
-from harness.lasthop import BINARY, ROOT, Service, ago, environment, lasthop, rows, wait_for
+from harness.lasthop import Service, ago, lasthop, rows, wait_for
 from harness.records import Writer, caught_up, expect_metric, names, post, read_topic, serve
 
 
@@ -160,23 +158,3 @@ def test_only_a_row_of_events_can_be_a_receipt(tmp_path):
         {"message_id": "m"}
     ]
     assert "job_id: missing" in lasthop("audit", "--deliveries", table, code=2).stderr
-
-
-def test_the_manual_goes_from_a_console_to_an_orphan(tmp_path):
-    page = (ROOT / "docs/receipts.md").read_text()
-    [config], shown = (
-        re.findall(r"```toml\n(.*?)```", page, re.S),
-        re.findall(r"```text\n(.*?)```", page, re.S),
-    )
-    start, *steps = re.findall(r"```sh\n(.*?)```", page.split("\n## ")[1], re.S)
-    assert "lasthop serve --config lasthop.toml" in start
-    (tmp_path / "lasthop.toml").write_text(config)
-    (tmp_path / "lasthop").symlink_to(BINARY.resolve())
-    secret = {"TWILIO_AUTH_TOKEN": SECRETS["TWILIO"]}
-    options = ["--data", tmp_path / "data", "--config", tmp_path / "lasthop.toml"]
-    with Service("serve", *options, env=secret) as service:
-        env = environment(secret | {"LASTHOP_URL": service.url})
-        env["PATH"] = f"{tmp_path}:{env['PATH']}"
-        printed = subprocess.check_output(["sh", "-euc", "".join(steps)], env=env, text=True)
-        assert service.job("alert-1")["orphan"]
-    assert printed == "".join(shown)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness.lasthop import Service, ago, lasthop, rows, wait_for
-from harness.records import caught_up, finished, names, post, serve
+from harness.records import caught_up, finished, post
 
 TOKENS = {f"LASTHOP_{role}_TOKEN": f"{role}-secret" for role in ["READ", "WRITE", "ADMIN"]}
 SPOILT = {"type": "delivered", "job_id": "sent", "parts": 1}

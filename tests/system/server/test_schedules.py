@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 from harness.lasthop import Service, lasthop, rows, wait_for
 from harness.page import cells, event, headline, orphan
-from harness.prometheus import TOKENS, Monitoring
 from harness.receiver import notifying
-from harness.records import caught_up, expect_metric, post
+from harness.records import expect_metric, post
 from playwright.sync_api import expect
 
 pytest_plugins = ["harness.browser"]

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 import jwt
 import pytest
-from harness.lasthop import ROOT, Service, ago, lasthop, request, wait_for
+from harness.lasthop import Service, ago, lasthop, request, wait_for
+from harness.manual import example
 from harness.seen import SECRET, delivered, receipt
 
 ORIGIN = "https://app.example"
@@ -49,11 +50,7 @@ def test_the_command_makes_a_receipt_that_marks_only_its_job_seen(with_origins):
 
 
 def test_the_documented_test_vector_is_what_the_command_and_pyjwt_make():
-    vector = dict(
-        re.findall(
-            r"^(secret|claims|token) +(\S+)$", (ROOT / "schemas/formats.md").read_text(), re.M
-        )
-    )
+    vector = dict(re.findall(r"^(secret|claims|token) +(\S+)$", example("seen-token"), re.M))
     claims = json.loads(vector["claims"])
     assert jwt.encode(claims, vector["secret"], "HS256") == vector["token"]
     made = lasthop(

@@ -10,7 +10,7 @@ import pytest
 from harness.lasthop import BINARY, Service, environment, lasthop, wait_for
 from harness.page import event, orphan
 from harness.receiver import notifying
-from harness.records import caught_up, expect_metric, names, post, serve
+from harness.records import caught_up, expect_metric, post, serve
 
 MARK = "zebra"
 

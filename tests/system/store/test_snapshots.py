@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from harness import scenarios
 from harness.lasthop import ROOT, Service, lasthop, wait_for
+from harness.manual import example
 
 SHELLS = {"2.0.1": "duckdb_cli/duckdb", "1.4.4": "bin/duckdb"}
 QUERIES = sorted((ROOT / "queries").glob("*.sql"))
@@ -102,9 +103,7 @@ def test_shards_snapshots_are_queried_together_as_the_manual_says(taken, tmp_pat
     folder, answers = taken
     for name in ("shard-a.duckdb", "shard-b.duckdb"):
         lasthop("snapshot", tmp_path / name, "--data", folder / "data")
-    (tmp_path / "open.sql").write_text(
-        (ROOT / "docs/sql.md").read_text().split("## Several shards")[1].split("```")[1][3:]
-    )
+    (tmp_path / "open.sql").write_text(example("shards-snapshots"))
     # The two hold the same jobs, as no shards do, and a join would match each with both.
     query = ROOT / "queries/report.sql"
     together = [int(row["finished"]) for row in shell("2.0.1", tmp_path, query.read_text())]

@@ -1,4 +1,4 @@
-"""How many calls the witness makes. docs/witness.md gives these figures."""
+"""How many calls the witness makes. docs/guides/witness.md gives these figures."""
 
 import time
 from collections import Counter
@@ -34,7 +34,7 @@ def test_a_large_workspace_costs_what_the_manual_says(chat, witness):
         counts.append(len(chat.calls))
     assert Counter(witness.verdicts().values()) == {"seen": 400}
     row = f"| {chat.name.title()} | {counts[0]:,} | {counts[1]:,} |"
-    assert row in (ROOT / "docs/witness.md").read_text()
+    assert row in (ROOT / "docs/guides/witness.md").read_text()
 
 
 def test_a_quiet_round_costs_no_more_with_more_history(chat, witness):

@@ -1,11 +1,13 @@
 """A Slack export and DiscordChatExporter's JSON, in the shapes that those programs write."""
 
 import json
+import shlex
 import shutil
 from datetime import UTC, datetime
 
 import pytest
 from harness.lasthop import lasthop, rows
+from harness.manual import example
 
 DAY = 1_700_000_000
 
@@ -120,6 +122,15 @@ def test_a_discord_export(tmp_path):
         "discord/1/102",
         "https://discord.com/channels/7/1/102",
     )
+
+
+def test_the_manuals_commands_find_the_unanswered_requests(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.make_archive("Acme Slack export", "zip", slack_export(tmp_path / "slack"))
+    ignored = discord_file("1", "GuildTextChat", "5", [(1, "Ann", "@Helper ignored")])
+    write(tmp_path / "exports/general.json", ignored)
+    for line in example("witness-exports").splitlines():
+        assert "got no answer" in lasthop(*shlex.split(line, comments=True)[1:]).stdout
 
 
 def test_what_is_no_export_is_named_and_not_quoted(tmp_path):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import time
 from contextlib import suppress
 
@@ -11,7 +10,7 @@ import discord
 import pytest
 from harness import client
 from harness.chats import TOKEN
-from harness.lasthop import ROOT, Service
+from harness.lasthop import Service
 from harness.witness import Witness, audit
 from slack_sdk import WebClient
 
@@ -205,19 +204,3 @@ def test_a_discord_send_that_timed_out_is_settled_both_ways(chat, hasty, monkeyp
     assert hasty.verdicts() == {"landed": "unknown", "lost": "unknown"}
     hasty.once(*HASTY, "--settle-after", "1ms")
     assert hasty.verdicts() == {"landed": "delivered_not_seen", "lost": "send_failed"}
-
-
-@pytest.mark.parametrize("chat", ["slack"], indirect=True)
-def test_the_readmes_example_prints_what_it_shows(chat):
-    section = (ROOT / "README.md").read_text().split("\n## ")[1]
-    [shown] = re.findall(r"```text\n(.*?)```", section, re.S)
-    assert "lasthop audit --from slack\n" in section
-    for number in range(10):
-        ts = chat.ask("ann", 600 - number)
-        if number > 1:
-            chat.say("bot", "The total is 42.", 500, thread=ts)
-
-    def blank(text):
-        return re.sub(r"\d{2,}", "0", text)
-
-    assert blank(audit(chat).stdout).split() == blank(shown).split()

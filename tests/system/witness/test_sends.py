@@ -1,6 +1,9 @@
 """What the witness makes of the sends that a job reports."""
 
+import json
+
 import pytest
+from harness.manual import example
 
 ANSWER = "The total is 42."
 FINISH = "job_finished", 60, {"failure_policy": "retry"}
@@ -47,6 +50,15 @@ def test_a_claim_is_confirmed_or_withdrawn(chat, witness):
         assert len(failures) == 2 and all(it["message_id"] for it in failures)
     assert witness.service.job("there")["confirmed_by"] == chat.name
     assert witness.service.job("gone")["next_action"] == "escalate"
+
+
+@pytest.mark.parametrize("chat", ["slack"], indirect=True)
+def test_a_post_with_the_manuals_metadata_settles_its_attempt(chat, witness, asked):
+    tag = json.loads(example("slack-metadata").replace("ITS_ATTEMPT_ID", "a"))
+    chat.say("bot", ANSWER, 58, thread=asked, **tag)
+    witness.report("j", chat.address(asked), FINISH, ATTEMPT)
+    witness.once()
+    assert witness.verdicts() == {"j": "delivered_not_seen"}
 
 
 def test_a_result_that_is_deleted_later_is_lost_and_is_never_seen(chat, witness, asked):

@@ -1,4 +1,4 @@
-"""Where an envelope says that a result is owed, by the rules of docs/events.md."""
+"""Where an envelope says that a result is owed, by the rules of docs/reference/rules.md."""
 
 from ._events import Event, as_id
 from ._messages import Place

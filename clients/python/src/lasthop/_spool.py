@@ -1,7 +1,7 @@
 """The directory that keeps events while Lasthop is down.
 
-`lasthop run` shares its format, which schemas/formats.md gives. It needs no lock, because a file
-appears whole and an event that is sent twice changes no verdict.
+`lasthop run` shares its format, which docs/reference/spool.md gives. It needs no lock, because a
+file appears whole and an event that is sent twice changes no verdict.
 """
 
 import os

@@ -1,6 +1,6 @@
 // The directory that keeps events while Lasthop is down.
 //
-// `lasthop run` and the Python client share its format, which schemas/formats.md gives. It needs no
+// `lasthop run` and the Python client share its format, which docs/reference/spool.md gives. It needs no
 // lock, because a file appears whole and an event that is sent twice changes no verdict. Its calls
 // are synchronous, since they are also made while the process exits, but for the one that waits for
 // the disk.

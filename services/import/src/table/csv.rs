@@ -49,7 +49,7 @@ pub(super) fn stage(
          DROP TABLE staging.cells",
         reader(&path, header.delimiter, width, true)
     );
-    duck.execute(&load).map_err(|error| anyhow!("{error}; mend the quotes or separators there"))?;
+    duck.execute(&load).map_err(|error| anyhow!("{error}; fix the quotes or separators there"))?;
     let last = format!("SELECT c0, line::VARCHAR FROM {staged} ORDER BY row DESC LIMIT 1");
     match duck.texts(&last)?.first().map(Vec::as_slice) {
         Some([Some(end), _]) if end == END => {}

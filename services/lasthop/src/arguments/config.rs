@@ -15,9 +15,8 @@ pub const DEFAULT_DATA: &str = "lasthop-data";
 
 #[derive(Clone, clap::Args)]
 pub struct ConfigArgs {
-    /// A TOML file of settings: finish_within, deliver_within, see_within, window, retention,
-    /// expected_fields, public_url, and [surfaces.NAME], [jobs.NAME], [hooks.NAME], [tokens.NAME] and
-    /// [[notify]] tables
+    /// A TOML file of settings: deadlines, retention, schedules, receivers, hooks and tokens. See
+    /// docs/reference/settings.md
     #[arg(long, env = "LASTHOP_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
 }

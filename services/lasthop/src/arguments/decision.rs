@@ -13,10 +13,10 @@ pub type Job = Map<String, Value>;
 
 #[derive(clap::Args)]
 pub struct Decision {
-    /// Who decides so [default: $USER]
+    /// Who decides this, for the record [default: $USER]
     #[arg(long, env = "LASTHOP_ACTOR")]
     actor: Option<String>,
-    /// Why
+    /// The reason, for the record
     #[arg(long, env = "LASTHOP_SUMMARY", value_name = "TEXT")]
     summary: Option<String>,
     /// A token that can operate, such as the service's write token

@@ -116,7 +116,7 @@ impl Args {
         health.iter().try_for_each(all_was_read)?;
         ensure!(
             totals.rejected == 0,
-            "rejected lines or rows ({}) are missing from this audit; mend them, as listed above, \
+            "rejected lines or rows ({}) are missing from this audit; fix them, as listed above, \
              and run it again",
             totals.rejected
         );

@@ -98,7 +98,7 @@ impl Args {
         eprintln!("Events sent: {sent}");
         ensure!(
             totals.rejected == 0,
-            "rejected and not sent: {}, as listed above; mend the input and emit it again",
+            "rejected and not sent: {}, as listed above; fix the input and emit it again",
             totals.rejected
         );
         Ok(ExitCode::SUCCESS)

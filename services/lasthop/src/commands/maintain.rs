@@ -179,7 +179,7 @@ impl Discard {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lasthop warnings\n  lasthop warnings --clear")]
 pub struct Warnings {
-    /// Forget them after listing them, once the producers are mended. No variable sets this
+    /// Forget them after listing them, once the producers are fixed. No variable sets this
     #[arg(long)]
     clear: bool,
     #[command(flatten)]

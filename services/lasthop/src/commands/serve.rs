@@ -48,7 +48,8 @@ pub struct Args {
     #[arg(long, env = "LASTHOP_PUBLISH", value_name = "TOPIC", requires = "brokers", value_parser = topic_name)]
     publish: Option<String>,
 
-    /// Keep the store although its mode, cluster, topics or partitions have changed
+    /// Keep the store although it was filled from another Kafka cluster, from other topics or
+    /// partitions, or with Kafka where it now runs without, or the reverse
     #[arg(long, env = "LASTHOP_ACCEPT_NEW_LOG", value_parser = clap::builder::BoolishValueParser::new())]
     accept_new_log: bool,
 

@@ -1,6 +1,6 @@
 //! What a destination is called in a spool, however its address is spelt.
 //!
-//! The clients follow the same rule, which schemas/formats.md gives. It is a rule on the text, so no
+//! The clients follow the same rule, which docs/reference/spool.md gives. It is a rule on the text, so no
 //! URL parser is used: each language's would tidy an address in its own way.
 
 use std::collections::BTreeSet;

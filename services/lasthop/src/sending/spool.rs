@@ -1,6 +1,6 @@
 //! The directory that keeps events while Lasthop is down.
 //!
-//! The clients share its format, which schemas/formats.md gives. It needs no lock, because a file
+//! The clients share its format, which docs/reference/spool.md gives. It needs no lock, because a file
 //! appears whole and an event that is sent twice changes no verdict.
 
 use std::env;
@@ -186,7 +186,10 @@ impl Taken {
         for file in self.damaged {
             let kept = file.with_extension("damaged");
             if fs::rename(&file, &kept).is_ok() {
-                warn(&format!("some lines of {} are not events: mend and emit it", kept.display()));
+                warn(&format!(
+                    "some lines of {} are not events: fix it, and send it with `lasthop emit`",
+                    kept.display()
+                ));
             }
         }
         Ok(())

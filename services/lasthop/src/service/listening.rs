@@ -28,7 +28,7 @@ pub struct ListenArgs {
     #[arg(long, env = "LASTHOP_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
     admin_token: Option<String>,
 
-    /// Listen beyond loopback although a token is not set
+    /// Listen on other addresses than loopback, although reading or posting needs no token
     #[arg(long, env = "LASTHOP_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
     insecure: bool,
 }

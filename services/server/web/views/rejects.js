@@ -9,7 +9,7 @@ import { list } from "./list.js";
 export const rejects = (visit) =>
   list(visit, "rejects", {
     title: "Rejects",
-    about: "Refused input, newest first. Mend its producer, then use lasthop replay or discard.",
+    about: "Refused input, newest first. Fix its producer, then use lasthop replay or discard.",
     things: "rejects",
     unlabelled: true,
     filters: [{ label: "Job", name: "job_id" }],

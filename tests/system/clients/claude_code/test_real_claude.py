@@ -8,7 +8,7 @@ from harness import client
 from harness.chats import serving
 from harness.claude_code import REPLY, Model, claude, say, use, with_channel
 from harness.lasthop import ROOT, lasthop, wait_for
-from harness.node import examples
+from harness.manual import example
 
 ANSWER = use(REPLY, chat_id="77", text="The total is 42.")
 
@@ -50,7 +50,7 @@ def model():
 def home(tmp_path_factory, model):
     home = tmp_path_factory.mktemp("home")
     (home / "clients").symlink_to(ROOT / "clients")
-    steps = examples("claude-code.md", "sh")[0].splitlines()
+    steps = example("claude-code-install").splitlines()
     for step in [*steps, "claude plugin validate ./clients/claude-code"]:
         done = claude(home, model, {}, *shlex.split(step)[1:])
         assert done.returncode == 0, done.stdout + done.stderr

@@ -11,7 +11,7 @@ import lasthop
 import pytest
 from harness import client
 from harness.client import row, verdict
-from harness.lasthop import ROOT
+from harness.manual import example
 from lasthop.integrations import bolt
 from slack_bolt import App, Assistant, BoltRequest
 from slack_bolt.lazy_listener import LazyListenerRunner
@@ -208,9 +208,7 @@ def test_a_lazy_listener_that_runs_in_another_invocation(connected, slack):
 
 def test_the_manuals_bot_and_its_hand_off(it, slack):
     """Only Socket Mode is replaced, by one event, since the stand-in has none."""
-    bot, _, hand_off = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S
-    )
+    bot, hand_off = example("python-bolt-bot"), example("python-hand-off")
     setting = f"""import functools, os, slack_sdk, slack_bolt.adapter.socket_mode as socket_mode
 from slack_bolt import BoltRequest
 os.environ.update(SLACK_BOT_TOKEN="xoxb-test", SLACK_APP_TOKEN="xapp-test")
@@ -228,8 +226,14 @@ import queue
 requests, client, think = queue.Queue(), app.client, str.upper
 accept("{it.channel}", "1700.2", "Why?")
 work(*requests.get())
+import celery
+tasks, channel, thread_ts, question = celery.Celery(), "{it.channel}", "1700.3", "Why?"
+tasks.conf.task_always_eager = True
+@tasks.task
+def answer(question): client.chat_postMessage(channel=channel, thread_ts=thread_ts, text=question)
+{example("python-address")}
 lasthop.flush(90)
 """
     client.python(setting + bot + hand_off + use, {"LASTHOP_URL": it.service.url})
     jobs = it.service.sql(f"SELECT id FROM jobs WHERE thread LIKE '{it.channel}/%'")
-    assert [verdict(it.service, job["id"]) for job in jobs] == 2 * ["delivered"]
+    assert [verdict(it.service, job["id"]) for job in jobs] == 3 * ["delivered"]

@@ -8,7 +8,8 @@ from harness.chats import serving
 from harness.discord_chat import MODAL_SUBMIT, DiscordChat
 from harness.discord_requests import check_requests
 from harness.lasthop import wait_for
-from harness.node import examples, running
+from harness.manual import example
+from harness.node import running
 
 SETTING = "import discord_bots\ndiscord_bots.use_the_stand_in()\n"
 BOT = """import discord, lasthop, os
@@ -117,7 +118,7 @@ def test_a_bot_with_only_slash_commands_owes_nothing_to_a_mention(discord, servi
 
 
 def test_the_manuals_bot(discord, service, start):
-    with start(examples("discord-py.md", "python")[0]):
+    with start(example("discord-py-bot")):
         wait_for(lambda: discord.gateway.bots, "the bot to connect")
         comes_to(service, discord.channel, discord.ask("ann"), "delivered")
         discord.faults[discord.channel] = [None, "not_in_channel"]

@@ -8,8 +8,9 @@ import pytest
 from harness import client
 from harness.chats import serving
 from harness.discord_chat import DiscordChat
-from harness.lasthop import ROOT, free_port, wait_for
-from harness.node import LIBRARIES, PACKAGE, examples, running
+from harness.lasthop import free_port, wait_for
+from harness.manual import example, page_text
+from harness.node import LIBRARIES, PACKAGE, running
 
 # Only the platforms' addresses differ from a real run.
 REDIRECT = """import { DefaultRestOptions } from "discord.js";
@@ -40,11 +41,13 @@ def folder(tmp_path_factory):
     """An empty folder into which the package was installed, from a copy of its own folder alone."""
     root = tmp_path_factory.mktemp("package")
     built = shutil.ignore_patterns("dist", "node_modules", "*.tgz")
-    copy, quiet = shutil.copytree(PACKAGE, root / "copy", ignore=built), ["--no-audit", "--no-fund"]
-    check("npm", "install", "--prefer-offline", *quiet, cwd=copy)
-    check("npm", "pack", cwd=copy)
+    shutil.copytree(PACKAGE, root / "clients/typescript", ignore=built)
     (folder := root / "around/application").mkdir(parents=True)
-    check("npm", "install", "--prefix", ".", *quiet, *copy.glob("*.tgz"), cwd=folder)
+    (folder / "package.json").write_text("{}")
+    pack, install = example("npm-pack").replace("path/to", str(root)).splitlines()
+    quiet = "export npm_config_audit=false npm_config_fund=false npm_config_prefer_offline=true"
+    check("sh", "-c", f"{quiet}; {pack}", cwd=root)
+    check("sh", "-c", f"{quiet}; {install}", cwd=folder)
     assert [it.name for it in folder.glob("node_modules/[!.]*")] == ["lasthop"]
     (folder.parent / "node_modules").symlink_to(LIBRARIES)
     return folder
@@ -77,7 +80,7 @@ def test_both_kinds_of_module_get_one_client_with_its_types(folder):
 
 
 def test_the_first_example_is_a_whole_discord_bot_with_two_added_lines(folder, service):
-    bot = examples("typescript.md")[0]
+    bot = example("discord-js-bot")
     assert sum("lasthop" in line for line in bot.splitlines()) == 2
     (folder / "redirect.mjs").write_text(REDIRECT)
     with serving(DiscordChat()) as discord:
@@ -92,7 +95,7 @@ def test_the_first_example_is_a_whole_discord_bot_with_two_added_lines(folder, s
 
 
 def test_the_examples_by_hand(folder, service):
-    _, by_hand, queue, recorded = examples("typescript.md")
+    by_hand, queue, recorded = example("js-by-hand"), example("js-hand-off"), example("js-record")
     setting = """const work = async () => "It is 42.", post = async () => "m-1", queue = [];
       import * as lasthop from "lasthop";"""
     use = "await accept('C1'); await answer(queue.pop());"
@@ -103,7 +106,7 @@ def test_the_examples_by_hand(folder, service):
 
 
 def test_the_slash_command(folder, service):
-    bot = examples("typescript.md")[0] + examples("typescript-chats.md")[0]
+    bot = example("discord-js-bot") + example("discord-js-command")
     (folder / "redirect.mjs").write_text(REDIRECT)
     with serving(DiscordChat()) as discord:
         env = discord.env | {"LASTHOP_URL": service.url}
@@ -117,7 +120,7 @@ def test_the_bolt_app(folder, service):
     """Only Socket Mode is replaced, by one event, since the stand-in has none."""
     event = {"type": "app_mention", "channel": "C1", "user": "U1", "ts": "1700.1", "text": "Why?"}
     arrival = f"app.processEvent({{ body: {json.dumps({'event': event})}, ack() {{}} }})"
-    bot = examples("typescript-chats.md")[1]
+    bot = example("js-bolt-bot")
     with client.slack() as slack:
         env = {"SLACK_BOT_TOKEN": "xoxb-test", "SLACK_APP_TOKEN": "xapp-test"}
         env |= {"SLACK_API_URL": slack.url, "LASTHOP_URL": service.url}
@@ -126,7 +129,7 @@ def test_the_bolt_app(folder, service):
 
 
 def test_the_grammy_bot_with_an_emulator_that_others_wrote(folder, service):
-    port, bot = free_port(), examples("typescript-chats.md")[2]
+    port, bot = free_port(), example("grammy-bot")
     emulator = f"""import TelegramServer from "telegram-test-api";
       const server = new TelegramServer({{ host: "127.0.0.1", port: {port} }});
       await server.start();
@@ -139,7 +142,7 @@ def test_the_grammy_bot_with_an_emulator_that_others_wrote(folder, service):
 
 
 def test_the_manual_names_the_versions_that_are_tested():
-    page = (ROOT / "docs/typescript-chats.md").read_text()
+    page = page_text("guides/typescript-chats.md")
     for name in "discord.js", "@slack/bolt", "bolt-4", "grammy":
         version = json.loads((LIBRARIES / name / "package.json").read_text())["version"]
         assert version.rpartition(".")[0] in page
