@@ -25,10 +25,6 @@ pub struct Operator {
     pub recorded: Vec<Operation>,
 }
 
-fn hex(key: [u8; 16]) -> String {
-    format!("{:032x}", u128::from_be_bytes(key))
-}
-
 impl Admin {
     /// A row that names nothing yet.
     pub(super) fn operation(&self, operation: &str, by: &Operator) -> Operation {
@@ -51,7 +47,7 @@ impl Admin {
     pub fn operations_of(&self, erasure: &Erasure, by: &Operator) -> Vec<Operation> {
         let mut rows = Vec::new();
         for jobs in erasure.jobs.chunks(ITEMS_PER_ROW) {
-            let job_hashes = jobs.iter().map(|job| hex(job.key)).collect();
+            let job_hashes = jobs.iter().map(|job| hex::encode(job.key)).collect();
             rows.push(Operation { job_hashes, ..self.operation("erase", by) });
         }
         if !erasure.receipts.is_empty() {
@@ -73,7 +69,8 @@ impl Admin {
     ) -> Result<Vec<Operation>> {
         let row = |ids: &[i64]| {
             let named = rejects::jobs_named(db, ids, MAX_JOBS_NAMED)?;
-            let job_hashes = named.iter().map(|job_id| hex(Key::of_job(job_id).0)).collect();
+            let job_hashes =
+                named.iter().map(|job_id| hex::encode(Key::of_job(job_id).0)).collect();
             Ok(Operation { job_hashes, reject_ids: ids.to_vec(), ..self.operation(operation, by) })
         };
         ids.chunks(ITEMS_PER_ROW).map(row).collect()
