@@ -6,6 +6,7 @@ import urllib.parse
 
 import pytest
 from harness import hooks
+from harness.fleet import fleet
 from harness.lasthop import Service, ago, free_port, lasthop, wait_for
 from harness.prometheus import PROMETHEUS, TOKENS, Monitoring, load, tool
 
@@ -177,7 +178,7 @@ def test_promtool_accepts_the_metrics_of_an_empty_store(tmp_path):
     tool("promtool", "check", "metrics", stdin=metrics)
 
 
-def test_promtool_accepts_the_metrics_of_the_demo_and_they_have_all_that_the_rules_read(tmp_path):
+def test_promtool_accepts_the_metrics_and_they_have_all_that_the_rules_read(broker, tmp_path):
     gateway = [
         "gateway",
         f"--data={tmp_path}",
@@ -198,6 +199,10 @@ def test_promtool_accepts_the_metrics_of_the_demo_and_they_have_all_that_the_rul
         assert notifying.request("/v1/witnesses", report.encode()).status == 204
         of_receivers = notifying.request("/metrics").text
     tool("promtool", "check", "metrics", stdin=of_receivers)
+    topic = broker.create_topic(partitions=1)
+    with fleet(broker, topic, tmp_path, ["0"], "--publish", f"{topic}.verdicts") as [shard]:
+        of_shards = shard.request("/metrics").text
+    tool("promtool", "check", "metrics", stdin=of_shards)
     with Service("demo") as demo:
         wait_for(lambda: demo.metric_if_any("lasthop_orphans"), "the demo's orphans")
         assert demo.post([{"type": "job_started", "job_id": "odd", "thread_ts": "1"}]).status == 200
@@ -206,5 +211,5 @@ def test_promtool_accepts_the_metrics_of_the_demo_and_they_have_all_that_the_rul
     tool("promtool", "check", "metrics", stdin=metrics)
     groups = [group for file in PROMETHEUS.glob("rules/*.yml") for group in load(file)["groups"]]
     queries = " ".join(rule["expr"] for group in groups for rule in group["rules"])
-    exported = set(re.findall(r"^lasthop_\w+", metrics + of_hooks + of_receivers, re.M))
+    exported = set(re.findall(r"^lasthop_\w+", metrics + of_hooks + of_receivers + of_shards, re.M))
     assert set(re.findall(r"lasthop_\w+", queries)) <= exported

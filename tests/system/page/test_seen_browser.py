@@ -168,7 +168,7 @@ def test_a_receipt_is_posted_once_even_across_a_reload(for_panel, publish, tabs)
     url = publish(listener + result(for_panel, "once"))
     tab = tabs.open(url)
     for posts in ["204", ""]:
-        wait_for(lambda: tabs.evaluate(tab, "window.once?.textContent") == "result ✓", "the event")
+        wait_for(lambda: tabs.evaluate(tab, "window.once?.textContent") == "The result ✓", "a tick")
         tabs.evaluate(tab, LONG_ENOUGH)
         assert tabs.evaluate(tab, "posts.join()") == posts
         tabs.navigate(tab, url)

@@ -42,8 +42,8 @@ def test_a_real_log_through_a_pipe_and_as_a_file(tmp_path):
             "reconcile",
             "delivered_not_seen",
         ]
-        line = example("postfix-tail").replace("/var/log/mail.log", str(relay.log))
-        line = line.replace("lasthop", str(BINARY)).replace("Europe/Berlin", ZONE[-1])
+        line = example("postfix-tail").replace("lasthop", str(BINARY))
+        line = line.replace("/var/log/mail.log", str(relay.log)).replace("Europe/Berlin", ZONE[-1])
         env = environment({"LASTHOP_URL": service.url})
         pipeline = subprocess.Popen(["sh", "-c", line], env=env, process_group=0)
         stack.callback(pipeline.wait)

@@ -235,5 +235,6 @@ def answer(question): client.chat_postMessage(channel=channel, thread_ts=thread_
 lasthop.flush(90)
 """
     client.python(setting + bot + hand_off + use, {"LASTHOP_URL": it.service.url})
-    jobs = it.service.sql(f"SELECT id FROM jobs WHERE thread LIKE '{it.channel}/%'")
+    # A block that was reported before it took its task's id leaves a job that owes nothing.
+    jobs = it.service.sql(f"SELECT id FROM jobs WHERE owed AND thread LIKE '{it.channel}/%'")
     assert [verdict(it.service, job["id"]) for job in jobs] == 3 * ["delivered"]
