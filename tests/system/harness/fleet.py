@@ -9,8 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from harness.kafka import Broker
-from harness.lasthop import Response, Service, wait_for
+from harness.lasthop import ROOT, Response, Service, wait_for
 from harness.records import caught_up, insist
+
+QUERIES = sorted(file.stem for file in (ROOT / "queries").glob("*.sql"))
+JOBS = "SELECT * EXCLUDE (last_seq) FROM jobs ORDER BY job_id"
+# These say when a store was asked or read a record, and where it keeps that.
+OF_THE_STORE = {"now", "version", "received_at", "id"}
 
 
 def node(
@@ -57,6 +62,13 @@ def whole_answer(service: Service, path: str, body: bytes | None = None) -> Resp
 
 def whole_rows(service: Service, name: str, **parameters: object) -> Any:
     return whole_answer(service, f"/v1/queries/{name}?{urllib.parse.urlencode(parameters)}").json()
+
+
+def comparable_rows(service: Service, name: str) -> list[dict[str, Any]]:
+    """A named query's rows, less what differs between two stores of the same events."""
+    rows = whole_rows(service, name)
+    rows = [{key: it for key, it in row.items() if key not in OF_THE_STORE} for row in rows]
+    return sorted(rows, key=str) if name == "rejects" else rows
 
 
 def own_rows(service: Service, statement: str) -> Any:

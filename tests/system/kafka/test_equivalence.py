@@ -5,13 +5,12 @@ import random
 
 import pytest
 from harness.families import SETTINGS, families
-from harness.fleet import fleet, own_rows, settle, summed, whole_job, whole_rows
+from harness.fleet import JOBS, QUERIES, comparable_rows, fleet, own_rows, settle, summed, whole_job
 from harness.kafka import Broker
-from harness.lasthop import ROOT, wait_for
+from harness.lasthop import wait_for
 from harness.records import Writer, serve
 
 SEEDS = range(8 if os.environ.get("LASTHOP_TEST_LONG") else 1)
-QUERIES = sorted(file.stem for file in (ROOT / "queries").glob("*.sql"))
 METRICS = [
     "lasthop_results",
     "lasthop_orphans",
@@ -24,14 +23,6 @@ METRICS = [
     "lasthop_rejected_total",
     "lasthop_time_to_deliver_seconds_bucket",
 ]
-JOBS = "SELECT * EXCLUDE (last_seq) FROM jobs ORDER BY job_id"
-# These say when a store was asked or read a record, and where it keeps that.
-OF_THE_STORE = {"now", "version", "received_at", "id"}
-
-
-def comparable(name, rows):
-    rows = [{key: it for key, it in row.items() if key not in OF_THE_STORE} for row in rows]
-    return sorted(rows, key=str) if name == "rejects" else rows
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -71,8 +62,8 @@ def test_every_verdict_finding_and_count_is_equal(tmp_path, seed):
             findings = [finding for job in expected for finding in job["findings"]]
             assert findings.count("unchecked_handoff") > 50 and len(expected) == 600
             for name in QUERIES:
-                one = comparable(name, whole_rows(whole, name))
-                assert one and comparable(name, whole_rows(rng.choice(nodes), name)) == one, name
+                one = comparable_rows(whole, name)
+                assert one and comparable_rows(rng.choice(nodes), name) == one, name
             for job in rng.sample(expected, 20):
                 both = [whole_job(it, job["job_id"]) for it in (whole, rng.choice(nodes))]
                 assert len({(it["state"], it["events_total"]) for it in both}) == 1
