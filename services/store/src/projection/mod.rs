@@ -22,6 +22,7 @@ pub(crate) mod feed;
 mod flush;
 mod job_rows;
 mod messages;
+mod pacing;
 pub(crate) mod projector;
 mod rebuild;
 mod receipts;

@@ -3,23 +3,23 @@
 use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use duckdb::Connection;
 use lasthop_events::Shard;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::db::columns::ROW_GROUP;
 use crate::db::database::Database;
 use crate::error::{Doing, Error, Result};
 use crate::key::Key;
 use crate::log::append::Log;
 use crate::log::packed::{PackedEvent, PackedEvents, by_job};
-use crate::log::state::{LogOffset, Mode};
+use crate::log::state::LogOffset;
 use crate::log::{erasures, messages};
 use crate::projection::checkpoint::{Checkpoint, Generation};
 use crate::projection::feed::Backlog;
-use crate::projection::flush::{BACKLOG_EVENTS, Flush, Unflushed};
+use crate::projection::flush::{Flush, Unflushed};
+use crate::projection::pacing::Pacing;
 use crate::projection::step::{Step, Tombstones};
 use crate::projection::unmatched_rows::Unmatched;
 use crate::projection::view::{Published, StateView, View};
@@ -30,13 +30,6 @@ use crate::state::file::StateStore;
 const STEP_BYTES: usize = if cfg!(test) { 8 << 10 } else { 24 << 20 };
 const STEP_ERASURES: i64 = if cfg!(test) { 3 } else { 5_000 };
 const STEP_MESSAGES: i64 = if cfg!(test) { 20 } else { 100_000 };
-/// A flush costs much the same however little it holds. So the next waits this many times as long as
-/// that took, up to `LONGEST_REST`, and gathers more steps.
-const REST: u32 = 3;
-const LONGEST_REST: Duration = Duration::from_millis(50);
-/// After a step of a backlog, a flush waits this long for the next, and this long in all.
-const BACKLOG_REST: Duration = Duration::from_millis(300);
-const LONGEST_BACKLOG_REST: Duration = Duration::from_millis(2_500);
 
 /// What all of a store's projectors work with.
 #[derive(Clone)]
@@ -57,10 +50,9 @@ pub(crate) struct Projector {
     /// As the last flush writes it.
     flushed: Checkpoint,
     unflushed: Unflushed,
-    /// It gives the time from which the next may start.
+    /// It gives the time at which it ended.
     flushing: Option<JoinHandle<Result<Instant>>>,
-    flush_began: Instant,
-    next_flush_at: Instant,
+    pacing: Pacing,
     /// The cost of the largest job of the last step.
     largest_job: usize,
 }
@@ -85,8 +77,7 @@ impl Projector {
             flushed: checkpoint,
             unflushed: Unflushed::default(),
             flushing: None,
-            flush_began: Instant::now(),
-            next_flush_at: Instant::now(),
+            pacing: Pacing::new(Instant::now()),
             largest_job: 0,
         }))
     }
@@ -117,14 +108,15 @@ impl Projector {
         let from = self.checkpoint.offset.next_seq;
         if from < backlog.end.next_seq {
             let all = backlog.appends.iter().flat_map(PackedEvents::iter);
-            let mut events =
-                Vec::with_capacity(backlog.appends.iter().map(PackedEvents::len).sum());
+            let lengths: Vec<_> = backlog.appends.iter().map(PackedEvents::len).collect();
+            let mut events = Vec::with_capacity(lengths.iter().sum());
             events.extend(all.filter(|event| event.stamp.seq >= from));
             // One append has each job's events together already.
             if backlog.appends.len() > 1 {
                 events = by_job(&events, |event| event.job_id);
             }
             self.project(&events, backlog.end.next_seq)?;
+            self.pacing.stepped(self.around.log.state().mode, &lengths, Instant::now());
         }
         while self.checkpoint.offset.next_message < backlog.end.next_message {
             self.receive(backlog.end.next_message)?;
@@ -198,14 +190,7 @@ impl Projector {
         if !self.checkpoint.has_receipts && events.iter().any(|event| event.job_id.is_empty()) {
             self.index_senders()?;
         }
-        self.step(LogOffset { next_seq, ..self.checkpoint.offset }, |step| step.project(events))?;
-        // Kafka's backlog comes in whole row groups, so there a shorter step is its last.
-        let is_from_kafka = self.around.log.state().mode == Some(Mode::Kafka);
-        if events.len() >= if is_from_kafka { ROW_GROUP as usize } else { BACKLOG_EVENTS } {
-            let last_chance = self.flush_began + LONGEST_BACKLOG_REST;
-            self.next_flush_at = (Instant::now() + BACKLOG_REST).min(last_chance);
-        }
-        Ok(())
+        self.step(LogOffset { next_seq, ..self.checkpoint.offset }, |step| step.project(events))
     }
 
     /// Most stores never get a receipt. One that does finds its jobs' messages in the log, once.
@@ -306,7 +291,7 @@ impl Projector {
     pub(super) fn flush_when_due(&mut self) -> Result<bool> {
         if self.flushing.as_ref().is_none_or(JoinHandle::is_finished) {
             self.end_flush()?;
-            if Instant::now() >= self.next_flush_at {
+            if self.pacing.is_due(Instant::now()) {
                 self.start_flush()?;
             }
         }
@@ -336,12 +321,8 @@ impl Projector {
             shard: self.around.log.state().shard(),
         };
         let Surroundings { db, log, published } = self.around.clone();
-        let began = Instant::now();
-        self.flush_began = began;
-        let commit = move || {
-            flush.commit(&db, &log, &published)?;
-            Ok(Instant::now() + (began.elapsed() * REST).min(LONGEST_REST))
-        };
+        self.pacing.began_flush(Instant::now());
+        let commit = move || flush.commit(&db, &log, &published).map(|()| Instant::now());
         let thread = thread::Builder::new().name("flush".to_owned()).spawn(commit);
         self.flushing = Some(thread.doing("start a flush")?);
         Ok(())
@@ -349,8 +330,8 @@ impl Projector {
 
     fn end_flush(&mut self) -> Result<()> {
         if let Some(thread) = self.flushing.take() {
-            let rested_at = thread.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-            self.next_flush_at = self.next_flush_at.max(rested_at);
+            let ended_at = thread.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+            self.pacing.ended_flush(ended_at);
         }
         Ok(())
     }
