@@ -1,7 +1,9 @@
 //! One step of a projector: it folds the jobs that some events touch, and reads no others but those
 //! that they are linked to.
 
+mod handoffs;
 mod messages;
+mod removal;
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -18,14 +20,13 @@ use crate::log::packed::PackedEvent;
 use crate::projection::checkpoint::Checkpoint;
 use crate::projection::flush::Unflushed;
 use crate::projection::job_rows::{RECENT_ROWS, Row, Sighting};
-use crate::projection::messages::{Message, Outbox};
-use crate::projection::receipts::{Goes, Matched, Matcher};
+use crate::projection::messages::Outbox;
+use crate::projection::receipts::{Matched, Matcher};
 use crate::projection::remote;
-use crate::projection::unmatched_rows::Unmatched;
 use crate::settings::Settings;
 use crate::state::entries;
 use crate::state::file::StateStore;
-use crate::state::job::{self, Chain, JobState, LinkStates};
+use crate::state::job::{Chain, JobState, LinkStates};
 use crate::state::read_ahead::read_ahead;
 use crate::state::receipts::{MessageSets, ReceiptFinder, Receipts};
 use crate::state::record::{Kind, Record};
@@ -283,62 +284,6 @@ impl<'a> Step<'a> {
         self.deliver_messages_if_many()
     }
 
-    /// Carries out an erasure, which the tombstones must have already. `unmatched` are the rows of its
-    /// receipts.
-    pub(super) fn erase(&mut self, erasure: &Erasure, unmatched: &[Unmatched]) -> Result<()> {
-        unmatched.iter().try_for_each(|receipt| self.remove_unmatched(receipt))?;
-        erasure.jobs.iter().try_for_each(|job| self.remove_job(Key(job.key), false))
-    }
-
-    pub(super) fn remove_unmatched(&mut self, receipt: &Unmatched) -> Result<()> {
-        Matcher::remove_unmatched(&mut self.tail, &mut self.unflushed.unmatched, receipt)?;
-        self.delete_from_log(receipt.seq);
-        Ok(())
-    }
-
-    /// Takes away all of a job's events, which has `expired` or else is erased. The link states that
-    /// it holds from this store's jobs stay until they are taken back.
-    pub(super) fn remove_job(&mut self, key: Key, expired: bool) -> Result<()> {
-        let mut job = self.load(key, None)?;
-        let Some(before) = self.folded(key, &job)? else {
-            self.outbox.send_changes(
-                key,
-                [None, self.tombstones.links.get(&key)],
-                &job.link_states,
-                &[],
-            );
-            return self.deliver_messages_if_many();
-        };
-        let mut seqs = Vec::new();
-        job::each_event(&self.tail, key, "", |logged| seqs.push(logged.seq))?;
-        if self.checkpoint.has_receipts {
-            seqs.extend(self.remove_sender(key, &job.events, expired)?);
-        }
-        seqs.into_iter().for_each(|seq| self.delete_from_log(seq));
-        self.unflushed.removed_rows.extend(job.row);
-        self.unflushed.rows.remove(job.row.take());
-        self.change(key, [Some(&before), None], &job.link_states, &[]);
-        self.unflushed.removed.push(before.job);
-        job.clear();
-        self.rewrite(Kind::Reset, key, &mut job)?;
-        self.deliver_messages_if_many()
-    }
-
-    /// Gives the `seq` of each receipt that goes with the job. Of an erased job's, those are only the
-    /// ones that the erasure names, since a job that has yet to be read may own any other.
-    fn remove_sender(&mut self, key: Key, events: &[Event], expired: bool) -> Result<Vec<i64>> {
-        let (erased, mut seqs) = (&self.tombstones.receipts, Vec::new());
-        let goes: Goes<'_> = &|fingerprint, _| expired || erased.contains(&fingerprint);
-        for (message, sets) in MessageSets::sent_by(events) {
-            let unmatched = &mut self.unflushed.unmatched;
-            seqs.extend(Matcher::remove_sender(&mut self.tail, unmatched, key, &sets, goes)?);
-            if let Some(mut remote) = self.remote() {
-                remote.give_up_receipts(message.message_id, sets.sending(key), expired);
-            }
-        }
-        Ok(seqs)
-    }
-
     fn delete_from_log(&mut self, seq: i64) {
         self.unflushed.deleted_events.push(seq);
         self.checkpoint.dropped_events += 1;
@@ -367,77 +312,6 @@ impl<'a> Step<'a> {
         }
         let [before, after] = folded.map(|folded| folded.map(|it| &it.job));
         Change::between(before, after, &mut self.unflushed.changes);
-    }
-
-    fn deliver_messages_if_many(&mut self) -> Result<()> {
-        if self.outbox.is_full() { self.deliver_messages() } else { Ok(()) }
-    }
-
-    fn deliver_messages(&mut self) -> Result<()> {
-        // A link state depends on another only for whether its sender names the reader, so an answer is
-        // never answered.
-        for _ in ["changes", "answers"] {
-            let messages = self.outbox.take();
-            messages.chunk_by(|a, b| a.to == b.to).try_for_each(|own| self.deliver(own))?;
-        }
-        assert_eq!(self.outbox.len(), 0, "an answer is never answered");
-        Ok(())
-    }
-
-    /// Gives one job its messages, which it may answer.
-    fn deliver(&mut self, messages: &[Message]) -> Result<()> {
-        let key = messages[0].to;
-        let (mut job, was_open) = match self.open.remove(&key) {
-            Some(open) => (open, true),
-            None => (self.read_to_open(key)?, false),
-        };
-        let links = job.folded.as_ref().map(|it| &it.links).or(self.tombstones.links.get(&key));
-        for message in messages {
-            entries::write_link_state(message.from, message.state, &mut job.body);
-            self.outbox.receive(message, links, &mut job.link_states);
-        }
-        self.judge_handoff(job.folded.as_mut().zip(job.row), &job.link_states);
-        // Only the step's own jobs stay open, since a few events can name very many others.
-        match was_open {
-            true => drop(self.open.insert(key, job)),
-            false => self.close(key, job)?,
-        }
-        Ok(())
-    }
-
-    /// Brings a job that has a row up to date with the link states that it now holds.
-    fn judge_handoff(&mut self, job: Option<(&mut Folded, i64)>, link_states: &LinkStates) {
-        if let Some((Folded { job: counted, links, .. }, row)) = job
-            && let handoff = links.handoff(link_states)
-            && handoff != counted.case.handoff
-        {
-            self.unflushed.rows.set_handoff(row, handoff);
-            let before = counted.clone();
-            counted.case.handoff = handoff;
-            Change::between(Some(&before), Some(counted), &mut self.unflushed.changes);
-        }
-    }
-
-    fn read_to_open(&mut self, key: Key) -> Result<OpenJob> {
-        let mut job = self.load(key, None)?;
-        let (folded, link_states) = (self.folded(key, &job)?, take(&mut job.link_states));
-        let (row, latest, has_remote_links) = (job.row, job.latest, !job.remote.is_empty());
-        let open = OpenJob { folded, row, link_states, has_remote_links, latest, body: Vec::new() };
-        self.job = job;
-        Ok(open)
-    }
-
-    fn close(
-        &mut self,
-        key: Key,
-        OpenJob { row, link_states, has_remote_links, latest, body, .. }: OpenJob,
-    ) -> Result<()> {
-        let record = match row.is_none() && link_states.is_empty() && !has_remote_links {
-            true => Record { kind: Kind::Reset, key, previous: latest, body: &[] },
-            false if body.is_empty() => return Ok(()),
-            false => Record { kind: Kind::Delta, key, previous: latest, body: &body },
-        };
-        self.tail.append(&record).map(drop)
     }
 
     /// `fetched` are the records that it had before the step, if those are at hand.
